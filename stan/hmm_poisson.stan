@@ -3,6 +3,11 @@ data {
   int<lower=1> N;
   array[N] int<lower=0> y;
 }
+transformed data {
+  row_vector[N] counts = to_row_vector(y);
+  // ADVI's stopping rule is relative to the ELBO, so this constant matters to it.
+  real log_factorials = sum(lgamma(counts + 1));
+}
 parameters {
   real<lower=0> mu_background;
   real<lower=0> mu_signal;
@@ -11,12 +16,9 @@ parameters {
   simplex[2] rho; // the first state
 }
 model {
-  matrix[2, N] log_emission;
-  for (n in 1 : N) {
-    log_emission[1, n] = poisson_lpmf(y[n] | mu_background);
-    log_emission[2, n] = poisson_lpmf(y[n] | mu_background + mu_signal);
-  }
-  target += hmm_marginal(log_emission, [t1', t2'], rho);
+  vector[2] rate = [mu_background, mu_background + mu_signal]';
+  matrix[2, N] log_poisson = log(rate) * counts - rep_matrix(rate, N);
+  target += hmm_marginal(log_poisson, [t1', t2'], rho) - log_factorials;
 
   mu_background ~ lognormal(-2, 1);
   mu_signal ~ lognormal(2, 1);

@@ -3,6 +3,11 @@ data {
   int<lower=1> N;
   array[N] int<lower=0> y;
 }
+transformed data {
+  row_vector[N] counts = to_row_vector(y);
+  // ADVI's stopping rule is relative to the ELBO, so this constant matters to it.
+  real log_factorials = sum(lgamma(counts + 1));
+}
 parameters {
   ordered[2] log_mu;
   simplex[2] t1; // transitions out of state 1
@@ -10,13 +15,9 @@ parameters {
   simplex[2] rho; // the first state
 }
 model {
-  real log_working = log_sum_exp(log_mu);
-  matrix[2, N] log_emission;
-  for (n in 1 : N) {
-    log_emission[1, n] = poisson_log_lpmf(y[n] | log_mu[1]);
-    log_emission[2, n] = poisson_log_lpmf(y[n] | log_working);
-  }
-  target += hmm_marginal(log_emission, [t1', t2'], rho);
+  vector[2] rate = cumulative_sum(exp(log_mu));
+  matrix[2, N] log_poisson = log(rate) * counts - rep_matrix(rate, N);
+  target += hmm_marginal(log_poisson, [t1', t2'], rho) - log_factorials;
 
   log_mu ~ normal([-2, 2], 1);
   t1 ~ dirichlet([3, 3]);

@@ -1,0 +1,26 @@
+"""The posterior in closed form, from the simulator's `exact_posterior`."""
+
+import copy
+from pathlib import Path
+
+import numpy as np
+
+from sbcflow import usercode
+from sbcflow.algorithms.method import Method, Posterior, Problem, Settings
+from sbcflow.algorithms.returned import posterior_from
+from sbcflow.config.study import Model
+from sbcflow.simulate.simulator import FUNCTIONS
+
+
+def fit(problem: Problem, settings: Settings, seed: int) -> Posterior:
+    rng, data = np.random.default_rng(seed), copy.deepcopy(problem.data)
+    draws = problem.simulator.call("exact_posterior", rng, data, problem.draws)
+    return posterior_from(draws, "exact_posterior()")
+
+
+def source(model: Model, settings: Settings) -> str:
+    usercode.require(Path(model.simulator), "exact_posterior(rng, data, draws)")
+    return usercode.source_digest(Path(model.simulator), set(FUNCTIONS) - {"exact_posterior"})
+
+
+METHOD = Method(Settings, fit, version=1, needs_stan=False, cost=0.1, source=source)

@@ -1,0 +1,1 @@
+"""From a cell's ranks to its verdict, its reading and its rows in the tables."""

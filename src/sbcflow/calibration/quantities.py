@@ -1,0 +1,113 @@
+"""Test and describe each quantity of a cell."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sbcflow.calibration.ranked import Ranked
+from sbcflow.calibration.stopping import EARLY_SHARE
+from sbcflow.config.study import Study
+from sbcflow.records import digest
+from sbcflow.stats import uniformity
+from sbcflow.stats.coverage import WIDTHS, coverage
+from sbcflow.stats.ranks import count_ranks
+from sbcflow.stats.shape import shape
+from sbcflow.stats.symmetry import symmetry_p_value
+from sbcflow.stats.uniformity import Counts
+
+COLUMNS = (
+    *("quantity", "p_value", "p_adjusted", "shape", "calibration_error", "truth_below_median"),
+    *("z_mean", "z_sd", "contraction", "vsbc_p", "ranked", "unranked", "nan_draws"),
+)
+
+
+def final_share(study: Study) -> float:
+    """The part of `alpha` that is left for the test at the end."""
+    return 1 - EARLY_SHARE * study.stop_early
+
+
+def _moments(ranked: Ranked, column: int) -> dict[str, float]:
+    """z-scores and contraction (Schad, Betancourt and Vasishth 2021), over the finite values."""
+    truth, mean, sd = ranked.truth[:, column], ranked.mean[:, column], ranked.sd[:, column]
+    finite = np.isfinite(truth) & np.isfinite(sd)
+    result = {}
+    with np.errstate(all="ignore"):
+        z = (mean - truth) / sd
+        if len(z := z[np.isfinite(z)]) > 1:
+            result = {"z_mean": z.mean(), "z_sd": z.std(ddof=1)}
+        if finite.sum() > 1 and (prior := truth[finite].var(ddof=1)) > 0:
+            result["contraction"] = 1 - np.mean(sd[finite] ** 2) / prior
+    return result
+
+
+def _describe(ranked: Ranked, column: int, counts: Counts, seed: int) -> dict[str, Any]:
+    name, total = ranked.quantities[column], int(counts.sum())
+    ties, nan_draws = ranked.ties[:, column], ranked.nan_draws[:, column]
+    present, has_rank = ~np.isnan(ties), ~np.isnan(ranked.rank[:, column])
+    # NaN in the truth and in every draw is agreement, as in the padding of a ragged array.
+    all_nan = np.isnan(ranked.truth[:, column]) & (nan_draws == ranked.max_rank)
+    row = {
+        "quantity": name,
+        "ranked": total,
+        "unranked": int((present & ~has_rank & ~all_nan).sum()),
+        "nan_draws": int(np.nansum(nan_draws)),
+    }
+    if present.any() and ((ties == ranked.max_rank) | all_nan)[present].all():
+        return row | {"shape": "constant"}
+    if not total:
+        return row
+    possible = len(counts)
+    ecdf = np.cumsum(counts) / total
+    rng = np.random.default_rng(int(digest(seed, *ranked.cell, name, "symmetry"), 16))
+    return (
+        row
+        | _moments(ranked, column)
+        | {
+            "shape": "ok",
+            "p_value": uniformity.p_value(counts),
+            "calibration_error": np.abs(ecdf - np.arange(1, possible + 1) / possible).max(),
+            "truth_below_median": (ecdf[possible // 2 - 1] + ecdf[(possible - 1) // 2]) / 2,
+            "vsbc_p": symmetry_p_value(counts, rng),
+        }
+    )
+
+
+def assess_quantities(ranked: Ranked, study: Study) -> tuple[pd.DataFrame, Counts]:
+    """A row for each quantity, worst first, and how often each rank occurs.
+
+    The frame's index gives each quantity's place in `ranked` and in the counts.
+    """
+    counts = np.zeros((len(ranked.quantities), ranked.max_rank + 1), dtype=np.int64)
+    for column, ranks in enumerate(ranked.rank.T):
+        counts[column] = count_ranks(ranks, ranked.max_rank)
+    rows = [_describe(ranked, column, own, study.seed) for column, own in enumerate(counts)]
+    table = pd.DataFrame(rows, columns=COLUMNS).astype({"shape": "str", "p_value": float})
+
+    tested = table["p_value"].notna()
+    if ranked.stopped_by:
+        # A p-value for a fixed number of simulations does not hold where the ranks chose it.
+        adjusted = table["quantity"][tested].map(ranked.stopped_by.adjusted_p_values()).fillna(1)
+    else:
+        adjusted = uniformity.holm(table["p_value"][tested].to_numpy()) / final_share(study)
+    table.loc[tested, "p_adjusted"] = np.clip(adjusted, uniformity.SMALLEST_P, 1)
+    order = ["p_adjusted", "p_value", "calibration_error"]
+    table = table.sort_values(order, ascending=[True, True, False], kind="stable")
+
+    rejected = list(table.index[table["p_adjusted"] < study.alpha])
+    if ranked.stopped_by and not rejected:  # the evidence is spread over several quantities
+        rejected = list(table.index[table["p_value"].notna()][:1])
+    for column in rejected:
+        table.loc[column, "shape"] = shape(counts[column])
+    return table, counts
+
+
+def coverage_table(tested: pd.DataFrame, counts: Counts) -> pd.DataFrame:
+    result = coverage(counts[tested.index], np.array(WIDTHS))
+    return pd.DataFrame(
+        {
+            "quantity": np.repeat(tested["quantity"].to_numpy(), len(WIDTHS)),
+            "width": np.tile(WIDTHS, len(tested)),
+            **{name: values.ravel() for name, values in result._asdict().items()},
+        }
+    )

@@ -1,0 +1,102 @@
+"""Say a verdict in words: what is wrong, how badly and how surely."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from sbcflow.calibration.quantities import final_share
+from sbcflow.calibration.verdict import MAX_TROUBLED, Calibration
+from sbcflow.errors import listed
+from sbcflow.stats.coverage import coverage
+from sbcflow.stats.power import detectable
+from sbcflow.stats.uniformity import Counts
+
+_JOINT = ("log_likelihood", "log_density")
+
+
+def covers(counts: Counts) -> str:
+    nominal, estimate, low, high = (100 * x[0] for x in coverage(counts, np.array([0.9])))
+    digits = 1 if 99 < estimate < 100 else 0
+    return f"{nominal:.0f}% intervals cover {estimate:.{digits}f}% ({low:.0f}–{high:.0f})"
+
+
+def _fault(row: Any, counts: Counts) -> str:
+    sentence = f"{row.shape} for {row.quantity}: "
+    if row.shape in ("too high", "too low"):
+        side, below = ("below" if row.shape == "too high" else "above"), row.truth_below_median
+        share = below if side == "below" else 1 - below
+        sentence += f"the truth is {side} the median in {share:.0%} of fits, and "
+    return sentence + covers(counts[row.Index])
+
+
+def _blames_mixing(calibration: Calibration) -> bool:
+    """Whether short chains are many, or are all that makes the cell fail."""
+    short = calibration.too_short
+    if not short.any():
+        return False
+    if short.sum() > MAX_TROUBLED * calibration.fits_ok:
+        return True
+    return Calibration.of(calibration.ranked.only(~short), calibration.study).rejected.empty
+
+
+def _failure(calibration: Calibration) -> Iterator[str]:
+    rejected = list(calibration.rejected.itertuples())
+    single = [row for row in rejected if row.quantity not in _JOINT]
+    # A variable's shape says more than that of a function of them all.
+    lead = (single or rejected)[0]
+    unmixed = _blames_mixing(calibration)
+    yield "the sampler did not mix; " * unmixed + _fault(lead, calibration.counts)
+    if others := [str(row.quantity) for row in rejected if row is not lead]:
+        yield f"Also off: {listed(others, 3)}"
+    if not single and not unmixed:
+        yield "No variable is off on its own: suspect unused data, or wrong correlations"
+
+
+def _pass(calibration: Calibration) -> Iterator[str]:
+    study, tested, fits = calibration.study, calibration.tested, len(calibration.ranked.fits)
+    yield f"no error found, with {calibration.fits_ok:,} of {fits:,} datasets fitted"
+    level = study.alpha * final_share(study) / len(tested)
+    bias, narrow, wide = detectable(level, int(tested["ranked"].median()), study.rank_draws + 1)
+    if np.isfinite([bias, narrow, wide]).all():
+        yield (
+            f"It could have missed a bias under {bias:.2f} sd, or an sd up to "
+            f"{1 - 1 / narrow:.0%} too small or {wide - 1:.0%} too large"
+        )
+    else:
+        yield "It could have missed an error of any size: raise alpha or simulations"
+    if not calibration.has_log_likelihood:
+        yield "No log-likelihood was ranked, so unused data would go unnoticed"
+
+
+def first_failure(calibration: Calibration) -> str:
+    failed = calibration.ranked.fits[~calibration.ranked.ok]
+    return " ".join(failed["message"].iloc[0].split()).rstrip(".") if len(failed) else ""
+
+
+def _notes(calibration: Calibration) -> Iterator[str]:
+    ranked, usable = calibration.ranked, calibration.fits_ok
+    fits = len(ranked.fits)
+    if ranked.stopped_by:
+        yield f"Stopped early, after {fits:,} of {ranked.planned:,} fits"
+    if usable < fits:
+        yield f"{usable:,} of {fits:,} fits are usable; the first failure: {first_failure(calibration)}"
+    if short := calibration.too_short.sum():
+        yield f"The chains stayed too short in {short:,} of {usable:,} fits"
+    for row in calibration.quantities.query("unranked > 0").head(3).itertuples():
+        yield f"{row.quantity} is NaN, and so not ranked, in {row.unranked:,} of {usable:,} fits"
+
+
+def reading(calibration: Calibration) -> str:
+    ranked = calibration.ranked
+    if len(ranked.fits) and not calibration.fits_ok:
+        sentences = [f"no verdict: all {len(ranked.fits):,} fits failed"]
+        sentences.append(f"The first failure: {first_failure(calibration)}")
+    elif calibration.verdict == "inconclusive":
+        sentences = [f"no error found, but {'; and '.join(calibration.doubts)}"]
+        sentences += _notes(calibration)
+    else:
+        sentences = [*(_failure if calibration.verdict == "fail" else _pass)(calibration)]
+        sentences += _notes(calibration)
+    partial = f"partial ({len(ranked.fits):,} of {ranked.planned:,} fits): " * ranked.is_partial
+    return partial + ". ".join(sentences) + "."

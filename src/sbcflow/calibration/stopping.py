@@ -1,0 +1,63 @@
+"""Where a cell stops early. That depends only on its ranks, taken in the order of `sim`."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from sbcflow.variables import Floats
+
+if TYPE_CHECKING:
+    from sbcflow.stats.sequential import EProcess
+
+# The part of `alpha` that early stopping spends. The final test has the rest.
+EARLY_SHARE = 0.2
+
+# A batch waits for all before the last of these edges that it lies beyond, which bounds the fits
+# wasted in whichever order jobs run. An error unseen by the last edge is not a clear failure.
+WAVE_EDGES = (50, 200, 800, 3_200, 12_800)
+
+
+class Monitor:
+    def __init__(self, alpha: float, max_rank: int) -> None:
+        self._level, self._max_rank = EARLY_SHARE * alpha, max_rank
+        self._process: EProcess | None = None
+        self._quantities: list[str] = []
+        self.fits = 0
+        self.has_stopped = False
+
+    def add(self, status: str, quantities: Sequence[str], ranks: Floats | None) -> None:
+        """Take the next fit, unless the cell has stopped."""
+        if self.has_stopped or self.fits >= WAVE_EDGES[-1]:
+            return
+        self.fits += 1
+        if status != "ok" or ranks is None or not len(quantities):
+            return
+        # An e-process needs its terms fixed, so it watches the quantities of the first fit.
+        if self._process is None:
+            from sbcflow.stats.sequential import EProcess  # planning does without SciPy
+
+            self._process = EProcess(len(quantities), self._max_rank)
+            self._quantities = list(quantities)
+        by_name = dict(zip(quantities, ranks, strict=True))
+        self._process.add(np.array([by_name.get(q, np.nan) for q in self._quantities], dtype=float))
+        self.has_stopped = self._process.rejects(self._level)
+
+    def add_table(self, table: Any) -> None:
+        """Take the rows of rank files."""
+        rows = table.select(["status", "quantity", "rank"]).slice(0, WAVE_EDGES[-1])
+        for batch in rows.to_batches(max_chunksize=50):
+            if self.has_stopped:
+                return
+            for row in batch.to_pylist():
+                self.add(row["status"], row["quantity"], row["rank"])
+
+    def p_value(self) -> float:
+        """For the whole cell. Like those below, it allows for every look and every quantity."""
+        assert self._process is not None
+        return float(np.exp(-self._process.log_e_value()) / EARLY_SHARE)
+
+    def adjusted_p_values(self) -> dict[str, float]:
+        assert self._process is not None
+        log_p = np.log(len(self._quantities) / EARLY_SHARE) - self._process.log_e_values()
+        return dict(zip(self._quantities, np.exp(np.minimum(log_p, 0)), strict=True))

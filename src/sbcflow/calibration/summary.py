@@ -1,0 +1,63 @@
+"""A cell's row in `summary.csv`."""
+
+from typing import Any
+
+import numpy as np
+
+from sbcflow.calibration.reading import reading
+from sbcflow.calibration.verdict import Calibration
+from sbcflow.stats.coverage import within_tolerance
+
+K_HAT_LIMIT = 0.7  # above it, importance weights are unreliable (Vehtari et al. 2024)
+
+_MEDIANS = (
+    *("longest_chain_seconds", "max_rhat", "min_ess_bulk", "min_ess_tail", "ess_per_iteration"),
+    *("ess_per_gradient", "ess_per_second", "max_relative_mcse", "squared_jump", "gradients"),
+    *("min_ebfmi", "k_hat", "importance_ess"),
+)
+_FLAGS = {
+    "fits_divergent": ("divergences", lambda count: count > 0),
+    "fits_at_max_treedepth": ("at_max_treedepth", lambda count: count > 0),
+    "fits_low_ebfmi": ("min_ebfmi", lambda fraction: fraction < 0.2),
+    "fits_high_k_hat": ("k_hat", lambda k_hat: k_hat > K_HAT_LIMIT),
+}
+
+
+def _median(values: np.ndarray) -> float:
+    """The lower median, which holds up among infinite values."""
+    known = values[~np.isnan(values)]
+    return float(np.quantile(known, 0.5, method="lower")) if len(known) else np.nan
+
+
+def summarise(calibration: Calibration) -> dict[str, Any]:
+    ranked, study, tested = calibration.ranked, calibration.study, calibration.tested
+    fits, usable, coverage = ranked.fits, ranked.fits[ranked.ok], calibration.coverage
+    counts = calibration.counts[tested.index]
+    row = {
+        **ranked.cell._asdict(),
+        "verdict": calibration.verdict,
+        "p_value": calibration.p_value,
+        "worst_quantity": tested["quantity"].iloc[0] if len(tested) else None,
+        "reading": reading(calibration),
+        "within_tolerance": within_tolerance(counts, study.tolerance, study.alpha),
+        "fits_ok": len(usable),
+        "fits_failed": len(fits) - len(usable),
+        # A fit that was cut off took at least its limit: leaving it out would flatter the method.
+        "median_seconds": fits["seconds"][fits["status"] != "failed"].median(),
+        "total_seconds": fits["seconds"].sum(),
+        "calibration_error": tested["calibration_error"].max(),
+        "coverage_error": (coverage["estimate"] - coverage["nominal"]).abs().max(),
+        "quantities_tested": len(tested),
+        "fits_planned": ranked.planned,
+        "stopped_early": ranked.stopped_by is not None,
+        "partial": ranked.is_partial,
+        "fits_timed_out": int((fits["status"] == "timeout").sum()),
+        "fits_retried": int((fits["retries"] > 0).sum()),
+        "fits_not_converged": int((~usable["converged"].astype(bool)).sum()),
+        "fits_too_short": int(calibration.too_short.sum()),
+        "fits_lengthened": int(fits["lengthened"].eq(True).sum()),
+        "seconds_added": fits["seconds_added"].sum(),
+    }
+    for name, (column, is_flagged) in _FLAGS.items():
+        row[name] = int(is_flagged(usable[column]).sum()) if usable[column].notna().any() else None
+    return row | {f"median_{name}": _median(usable[name].to_numpy(float)) for name in _MEDIANS}

@@ -1,0 +1,80 @@
+"""Write a study's tables, holding one cell in memory at a time, and read them back."""
+
+from collections.abc import Iterable
+from contextlib import ExitStack
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from sbcflow.calibration.ranked import counted, pivot
+from sbcflow.calibration.summary import summarise
+from sbcflow.calibration.verdict import Calibration
+from sbcflow.config.grid import Cell
+from sbcflow.config.study import Study
+from sbcflow.records import replacing, write_text
+from sbcflow.store.rank_files import fits_of, ranks_of
+
+_ROWS_AT_ONCE = 1_000_000
+_TEXT_COLUMNS = ("model", "algorithm", "quantity", "worst_quantity")
+
+
+def _with_cell(cell: Cell, table: pa.Table) -> pa.Table:
+    for place, (name, value) in enumerate(cell._asdict().items()):
+        table = table.add_column(place, name, pa.repeat(value, len(table)))
+    return table
+
+
+def _usable_ranks(table: pa.Table, max_rank: int) -> pa.Table:
+    ranks = ranks_of(table.filter(pc.equal(table["status"], "ok")))
+    place = ranks.column_names.index("rank") + 1
+    return ranks.add_column(
+        place, "max_rank", pa.repeat(pa.scalar(max_rank, pa.int32()), len(ranks))
+    )
+
+
+def write_tables(
+    folder: Path, study: Study, cells: Iterable[tuple[Cell, int, pa.Table]]
+) -> pd.DataFrame:
+    """From each cell with its planned simulations and its rank files' rows. Returns the summary."""
+    summary, frames = [], {"calibration": [], "coverage": []}  # type: ignore[var-annotated]
+    with ExitStack() as stack:
+        writers: dict[str, pq.ParquetWriter] = {}
+
+        def append(name: str, table: pa.Table) -> None:
+            if name not in writers:
+                draft = stack.enter_context(replacing(folder / f"{name}.parquet"))
+                writers[name] = stack.enter_context(pq.ParquetWriter(draft, table.schema))
+            writers[name].write_table(table)
+
+        for cell, planned, rows in cells:
+            table, monitor = counted(rows, study)
+            ranked = pivot(cell, planned, table, study.rank_draws, monitor)
+            append("fits", _with_cell(cell, fits_of(table)))
+            step = _ROWS_AT_ONCE // max(len(ranked.quantities), 1) + 1
+            for start in range(0, max(len(table), 1), step):
+                ranks = _usable_ranks(table.slice(start, step), study.rank_draws)
+                append("ranks", _with_cell(cell, ranks))
+
+            calibration = Calibration.of(ranked, study)
+            summary.append(summarise(calibration))
+            for name, frame in zip(
+                frames, (calibration.quantities, calibration.coverage), strict=True
+            ):
+                frames[name].append(frame.assign(**cell._asdict())[[*Cell._fields, *frame.columns]])
+
+    tables = {name: pd.concat(parts) for name, parts in frames.items()}
+    tables["summary"] = pd.DataFrame(summary)
+    counts = [name for name in tables["summary"] if str(name).startswith("fits_")]
+    tables["summary"] = tables["summary"].astype(dict.fromkeys(counts, "Int64"))
+    for name, frame in tables.items():
+        write_text(folder / f"{name}.csv", frame.to_csv(index=False, float_format="%.8g"))
+    return tables["summary"]
+
+
+def read_table(folder: Path, name: str) -> pd.DataFrame:
+    """A CSV table, in which a model named `NA` or `2024` stays text."""
+    text = dict.fromkeys(_TEXT_COLUMNS, "str")
+    return pd.read_csv(folder / f"{name}.csv", dtype=text, keep_default_na=False, na_values=[""])

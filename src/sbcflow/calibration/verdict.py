@@ -1,0 +1,95 @@
+"""A cell's verdict: `fail` on any rejection, and `pass` only where that was earned."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from sbcflow.calibration.quantities import coverage_table, assess_quantities
+from sbcflow.calibration.ranked import Ranked
+from sbcflow.config.study import Study
+from sbcflow.stats.movement import follows_truth
+from sbcflow.stats.uniformity import SMALLEST_P, Counts
+
+MIN_SIMULATIONS = 100
+# The share of fits that may have failed, stayed too short, or left a quantity unranked.
+MAX_TROUBLED = 0.1
+
+
+@dataclass
+class Calibration:
+    ranked: Ranked
+    study: Study
+    quantities: pd.DataFrame
+    counts: Counts
+
+    @classmethod
+    def of(cls, ranked: Ranked, study: Study) -> "Calibration":
+        return cls(ranked, study, *assess_quantities(ranked, study))
+
+    @cached_property
+    def tested(self) -> pd.DataFrame:
+        return self.quantities[self.quantities["p_value"].notna()]
+
+    @cached_property
+    def rejected(self) -> pd.DataFrame:
+        return self.tested[self.tested["shape"] != "ok"]
+
+    @cached_property
+    def coverage(self) -> pd.DataFrame:
+        return coverage_table(self.tested, self.counts)
+
+    @property
+    def fits_ok(self) -> int:
+        return int(self.ranked.ok.sum())
+
+    @property
+    def has_log_likelihood(self) -> bool:
+        return "log_likelihood" in self.tested["quantity"].to_numpy()
+
+    @property
+    def too_short(self) -> np.ndarray:
+        return self.ranked.fits["too_short"].eq(True).to_numpy()
+
+    @property
+    def p_value(self) -> float:
+        """Below `alpha` exactly when the cell fails."""
+        if self.ranked.stopped_by:
+            return max(self.ranked.stopped_by.p_value(), SMALLEST_P)
+        return float(self.tested["p_adjusted"].min())
+
+    @cached_property
+    def doubts(self) -> list[str]:
+        """Why finding no error would prove too little."""
+        ranked, fits, usable = self.ranked, len(self.ranked.fits), self.fits_ok
+        doubts = []
+        if ranked.is_partial:
+            doubts.append("the study has not finished")
+        if fits - usable > MAX_TROUBLED * fits:
+            doubts.append(f"over {MAX_TROUBLED:.0%} of the fits failed")
+        if usable < MIN_SIMULATIONS:
+            doubts.append(f"a pass needs {MIN_SIMULATIONS} usable simulations, not {usable}")
+        if self.too_short.sum() > MAX_TROUBLED * usable:
+            doubts.append("the sampler did not mix")
+        # Stan cannot evaluate its density at a value on a bound, which a correct fit may have.
+        asked_for = self.quantities[self.quantities["quantity"] != "log_density"]
+        if len(patchy := asked_for["quantity"][asked_for["unranked"] > MAX_TROUBLED * usable]):
+            doubts.append(f"{patchy.iloc[0]} is NaN in over {MAX_TROUBLED:.0%} of the fits")
+        if self.tested.empty:
+            doubts.append("nothing was left to test")
+        elif not self.has_log_likelihood and not self._data_moved_the_posterior():
+            doubts.append(
+                "the data were not seen to move the posterior, and no log-likelihood was ranked"
+            )
+        return doubts
+
+    def _data_moved_the_posterior(self) -> bool:
+        columns = [i for i in self.tested.index if self.ranked.is_parameter[i]]
+        return follows_truth(self.ranked.truth[:, columns], self.ranked.mean[:, columns])
+
+    @property
+    def verdict(self) -> str:
+        if len(self.rejected):
+            return "fail"
+        return "inconclusive" if self.doubts else "pass"

@@ -1,0 +1,1 @@
+"""A study's config: its typed definition, and how it is read."""

@@ -1,0 +1,38 @@
+"""Expand a study's grid into cells."""
+
+import itertools
+from collections.abc import Collection
+from typing import NamedTuple
+
+from sbcflow.config.study import MAX_CELLS, MAX_FITS, Study
+from sbcflow.errors import UserError, unknown
+
+
+class Cell(NamedTuple):
+    model: str
+    algorithm: str
+    N: int
+
+    def __str__(self) -> str:
+        return f"{self.model}, {self.algorithm}, N = {self.N}"
+
+
+def expand_grid(study: Study, algorithms: Collection[str]) -> dict[Cell, int]:
+    """Each cell with its number of simulations, in the grid's order."""
+    cells: dict[Cell, int] = {}
+    for number, block in enumerate(study.grid, 1):
+        for kind, names, choices in (
+            ("model", block.models, study.models),
+            ("algorithm", block.algorithms, algorithms),
+        ):
+            for name in names:
+                if name not in choices:
+                    raise UserError(f"grid[{number}].{kind}s: {unknown(kind, name, choices)}")
+        for model, size, algorithm in itertools.product(block.models, block.N, block.algorithms):
+            cell = Cell(model, algorithm, size)
+            cells[cell] = max(cells.get(cell, 0), block.simulations)
+            if len(cells) > MAX_CELLS:
+                raise UserError(f"grid: it has over {MAX_CELLS:,} cells, which is the limit.")
+    if (fits := sum(cells.values())) > MAX_FITS:
+        raise UserError(f"grid: it has {fits:,} fits, and the limit is {MAX_FITS:,}.")
+    return cells

@@ -1,0 +1,95 @@
+"""The definition of a study's config. Each method defines its own settings, in `algorithms`."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, JsonValue, PositiveFloat, field_validator
+
+from sbcflow.config.fields import File, Name, OneOrMore, Section
+from sbcflow.errors import unknown
+
+MAX_FITS = 10_000_000
+MAX_CELLS = 10_000
+
+# The options that CmdStanPy hands to stanc.
+_STANC_OPTIONS = (
+    *("O", "O0", "O1", "Oexperimental", "allow-undefined", "include-paths", "name"),
+    *("use-opencl", "warn-pedantic", "warn-uninitialized"),
+)
+
+
+class Model(Section):
+    stan: File | None = None
+    """The Stan program. The methods `python` and `exact` can do without one."""
+    simulator: File
+    """The Python file that defines `simulate`."""
+    options: dict[str, JsonValue] = {}
+    """Keyword arguments for `simulate`."""
+    variables: Annotated[list[str], Field(min_length=1), OneOrMore] | None = None
+    """The variables to store and rank. By default, everything in truth."""
+    datasets: Name | None = None
+    """Models with the same label and simulator get the same datasets. By default, the name."""
+    log_density: bool = True
+    """Also rank the Stan program's log density, where truth covers all its parameters."""
+    stanc_options: dict[str, bool | int | str | list[str]] = {}
+    """Options for Stan's compiler, as in CmdStanPy: `{O1: true, include-paths: [lib]}`."""
+    cpp_options: dict[str, bool | int | str] = {}
+    """Variables for CmdStan's makefile, as in CmdStanPy: `{STAN_THREADS: true}`."""
+    user_header: File | None = None
+    """A C++ header that defines functions which the Stan program only declares."""
+
+    @field_validator("stanc_options")
+    @classmethod
+    def _options_are_known(cls, options: dict[str, Any]) -> dict[str, Any]:
+        for name in options:
+            if name not in _STANC_OPTIONS:
+                raise ValueError(unknown("option", name, _STANC_OPTIONS))
+        folders = options.get("include-paths", [])
+        folders = folders if isinstance(folders, list) else str(folders).split(",")
+        for folder in folders:
+            if not Path(folder).is_dir():
+                raise ValueError(f"include-paths: no folder '{folder}'.")
+        return options | {"include-paths": folders} if folders else options
+
+
+class Block(Section):
+    models: Annotated[list[Name], Field(min_length=1), OneOrMore]
+    """Names from `models`."""
+    algorithms: Annotated[list[Name], Field(min_length=1), OneOrMore]
+    """Built-in names, or names from `algorithms`."""
+    N: Annotated[list[Annotated[int, Field(ge=0, le=100_000_000)]], Field(min_length=1), OneOrMore]
+    """The sizes of one dataset."""
+    simulations: int = Field(ge=1, le=MAX_FITS)
+    """Datasets for each cell. A `pass` needs 100. A cell in two blocks gets the larger number."""
+
+
+class Study(Section):
+    name: Name
+    """Results go to `results/<name>/`."""
+    seed: int = 1
+    """Every random number derives from this."""
+    models: dict[Name, Model] = Field(min_length=1)
+    """Models by name."""
+    algorithms: dict[Name, dict[str, JsonValue]] = {}
+    """Algorithms by name: each has a `method` and any of that method's settings."""
+    grid: Annotated[list[Block], Field(min_length=1), OneOrMore]
+    """Blocks, each a full cross of its models, algorithms and N."""
+    rank_draws: int = Field(default=99, ge=9, le=9_999)
+    """How many draws of each fit the truth is ranked among."""
+    alpha: float = Field(default=0.05, ge=1e-12, le=0.5)
+    """The chance that a correct cell fails."""
+    tolerance: float = Field(default=0.05, gt=0, lt=1)
+    """The error in an interval's coverage that you can live with."""
+    timeout: PositiveFloat | None = None
+    """Seconds for one fit, with its retries and diagnostics."""
+    batch_size: int | Literal["auto"] = "auto"
+    """Fits in one job. `auto` shares each cell among the cores; 1 gives a job per dataset."""
+    stop_early: bool = False
+    """Stop fitting a cell once it has clearly failed."""
+
+    @field_validator("batch_size", mode="before")
+    @classmethod
+    def _auto_or_positive(cls, size: Any) -> Any:
+        if size != "auto" and not (str(size).isdecimal() and int(size) > 0):
+            raise ValueError(f"must be 'auto' or a whole number from 1 up, but is {size!r}.")
+        return size

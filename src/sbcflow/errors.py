@@ -1,0 +1,34 @@
+"""The three ways in which things go wrong, each with its own consequence."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class UserError(Exception):
+    """The study's files need mending. The run stops, and the message is shown with no traceback."""
+
+
+class MachineError(Exception):
+    """The machine failed (disk, memory, a signal). Nothing is stored, and the next run retries."""
+
+
+class FitFailed(Exception):
+    """The algorithm failed on one dataset. This is stored as a result, and the run goes on."""
+
+    def __init__(self, reason: str, *, worth_retrying: bool = True) -> None:
+        super().__init__(reason)
+        self.worth_retrying = worth_retrying
+
+
+def listed(names: Iterable[str], limit: int = 30) -> str:
+    names = list(names)
+    more = f" and {len(names) - limit} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + more
+
+
+def unknown(kind: str, name: object, choices: Iterable[str]) -> str:
+    """A message for a name that is not among `choices`, with the nearest one that is."""
+    by_lower = {choice.lower(): choice for choice in choices}
+    nearest = difflib.get_close_matches(str(name).lower(), by_lower, n=1, cutoff=0.5)
+    hint = f" Did you mean '{by_lower[nearest[0]]}'?" if nearest else ""
+    return f"unknown {kind} '{name}'.{hint} Available: {listed(by_lower.values()) or 'none'}."

@@ -1,0 +1,1 @@
+"""Figures, as Matplotlib objects that are saved as PNG and PDF."""

@@ -1,0 +1,178 @@
+"""The figures of one cell, with a panel for each of its worst quantities."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from sbcflow.calibration.summary import K_HAT_LIMIT
+from sbcflow.calibration.verdict import Calibration
+from sbcflow.figures import ranks
+from sbcflow.figures.sheet import ALERT, CHANCE, MAX_PANELS, Sheet, log_scale, shortened
+from sbcflow.variables import Floats
+
+_MAX_POINTS = 1000
+_RANK = "Rank of the truth, as a fraction of the draws"
+_BAND = "Grey: the band that a calibrated curve stays wholly within, {confidence} of the time. Red dots lie outside it."
+
+RANK_FIGURES = {
+    "rank_histogram": (
+        ranks.histogram,
+        "Rank histogram",
+        ("Rank of the truth among the draws", "Count ÷ count expected"),
+        "Grey: the band that all bars stay within, at least {confidence} of the time, if calibrated.",
+    ),
+    "ecdf": (ranks.ecdf, "ECDF of the ranks", (_RANK, "Share of fits ranked lower"), _BAND),
+    "ecdf_difference": (
+        ranks.ecdf_difference,
+        "ECDF difference",
+        (_RANK, "ECDF minus uniform"),
+        _BAND,
+    ),
+    "coverage": (
+        ranks.coverage_curve,
+        "Coverage",
+        ("Width of the central interval (%)", "Intervals that hold the truth (%)"),
+        "Grey: where a calibrated coverage lies {confidence} of the time, at each width alone.",
+    ),
+}
+
+
+def fit_count(calibration: Calibration) -> str:
+    ranked = calibration.ranked
+    state = ", stopped early" if ranked.stopped_by else ", partial" if ranked.is_partial else ""
+    return f"{calibration.fits_ok:,} of {len(ranked.fits):,} fits usable{state}"
+
+
+def worst_of(shown: int, total: int) -> str:
+    return f" The worst {shown} of {total:,} quantities." if shown < total else ""
+
+
+def _panels(
+    calibration: Calibration, title: str, note: str, labels: tuple[str, str]
+) -> tuple[Figure, list[tuple[Axes, int]]]:
+    shown = calibration.tested.head(MAX_PANELS)
+    note = note.replace("\n", worst_of(len(shown), len(calibration.tested)) + "\n", 1)
+    sheet = Sheet(f"{title}: {calibration.ranked.cell}", note, max(len(shown), 1), labels)
+    if shown.empty:
+        sheet.axes[0].set_axis_off()
+        sheet.axes[0].text(0.5, 0.5, "Nothing could be ranked.", ha="center")
+    for axes, row in zip(sheet.axes, shown.itertuples(), strict=False):
+        name = shortened(str(row.quantity))
+        if row.unranked:
+            name += f"\nNaN in {row.unranked:,} fits"
+        if row.shape != "ok":
+            name += f"; {row.shape}" if row.unranked else f"\n{row.shape}"
+        axes.set_title(name, color="black" if row.shape == "ok" else ALERT)
+    return sheet.figure, list(zip(sheet.axes, shown.index, strict=False))
+
+
+def rank_figure(kind: str, calibration: Calibration, colour: str, count: str) -> Figure:
+    draw, title, labels, band = RANK_FIGURES[kind]
+    alpha = calibration.study.alpha
+    note = f"{count}\n{band.format(confidence=f'{100 * (1 - alpha):g}%')}"
+    figure, panels = _panels(calibration, title, note, labels)
+    for axes, column in panels:
+        draw(axes, calibration.counts[column], alpha, colour)
+    return figure
+
+
+def _points(axes: Axes, x: Floats, y: Floats, colour: str) -> tuple[Floats, Floats]:
+    finite = np.flatnonzero((np.abs(x) < 1e100) & (np.abs(y) < 1e100))[:_MAX_POINTS]
+    size, alpha = (1.6, 0.4) if len(finite) > 100 else (2.5, 0.8)
+    axes.plot(x[finite], y[finite], "o", ms=size, mew=0, alpha=alpha, color=colour)
+    return x[finite], y[finite]
+
+
+def _first(calibration: Calibration) -> str:
+    return f" The first {_MAX_POINTS:,} fits are shown." * (calibration.fits_ok > _MAX_POINTS)
+
+
+def estimates(calibration: Calibration, colour: str, count: str) -> Figure:
+    note = f"{count}\nInformative data put the points near the diagonal.{_first(calibration)}"
+    labels = ("True value", "Posterior mean")
+    figure, panels = _panels(calibration, "Estimate against truth", note, labels)
+    for axes, column in panels:
+        truth, mean = calibration.ranked.truth[:, column], calibration.ranked.mean[:, column]
+        x, y = _points(axes, truth, mean, colour)
+        if len(x):
+            axes.plot([x.min(), x.max()], [x.min(), x.max()], color="#555555", lw=0.6)
+            if min(x.min(), y.min()) > 0 and max(x.max(), y.max()) > 15 * np.median(x):
+                log_scale(axes, "x", x)
+                log_scale(axes, "y", [*x, *y])
+    return figure
+
+
+def contraction(calibration: Calibration, colour: str, count: str) -> Figure:
+    note = (
+        f"{count}\nGrey: about 95% of z-scores, if calibrated. Contraction near 0 means that the "
+        f"data taught nothing. Points beyond the axes sit on their edge.{_first(calibration)}"
+    )
+    labels = ("Contraction: 1 − posterior variance ÷ prior variance", "z-score of the mean")
+    figure, panels = _panels(calibration, "z-score against contraction", note, labels)
+    for axes, column in panels:
+        ranked = calibration.ranked
+        truth, mean, sd = ranked.truth[:, column], ranked.mean[:, column], ranked.sd[:, column]
+        finite = truth[np.isfinite(truth)]
+        with np.errstate(all="ignore"):
+            shrunk = 1 - sd**2 / (finite.var() if len(finite) else np.nan)
+            z = (mean - truth) / sd
+        axes.axhspan(-2, 2, color=CHANCE, lw=0)
+        _points(axes, np.maximum(shrunk, -0.5), np.clip(z, -6, 6), colour)
+        axes.set(xlim=(-0.55, 1.05), ylim=(-6.4, 6.4), xticks=[0, 0.5, 1], yticks=[-5, 0, 5])
+    return figure
+
+
+def troubled_fits(calibration: Calibration, colour: str, count: str) -> Figure | None:
+    """The share of troubled fits in each slice of each true value's prior."""
+    ranked, fits = calibration.ranked, calibration.ranked.fits
+    flagged = (fits["divergences"] > 0) | (fits["k_hat"] > K_HAT_LIMIT)
+    troubled = (~fits["converged"].astype(bool) | flagged).to_numpy()
+    known = np.flatnonzero(~np.isnan(ranked.truth).any(axis=0))
+    columns = [c for c in known if len(np.unique(ranked.truth[:, c])) > 1]
+    columns = [c for c in columns if ranked.is_parameter[c]] or columns
+    if not columns or len(fits) < 20 or troubled.all() or not troubled.any():
+        return None
+    slices = 10 if len(fits) >= 200 else 5
+    groups = {
+        c: np.array_split(np.argsort(ranked.truth[:, c], kind="stable"), slices) for c in columns
+    }
+    shares = {c: np.array([troubled[rows].mean() for rows in groups[c]]) for c in columns}
+    shown = sorted(columns, key=lambda column: -shares[column].var())[:MAX_PANELS]
+
+    note = (
+        f"{count}{worst_of(len(shown), len(columns))}\n{troubled.sum():,} are troubled: failed, not "
+        f"converged, divergent, or with k-hat over {K_HAT_LIMIT}. Grey: what chance allows each "
+        "slice, 95% of the time, if trouble does not depend on the value."
+    )
+    labels = (f"True value, in {slices} equally likely slices of the prior", "Troubled fits (%)")
+    sheet = Sheet(f"Where fits are troubled: {ranked.cell}", note, len(shown), labels)
+    size = len(fits) // slices
+    low, high = ranks.chance_limits(size, np.array(troubled.mean()), 0.05)
+    for axes, column in zip(sheet.axes, shown, strict=True):
+        axes.axhspan(float(100 * low / size), float(100 * high / size), color=CHANCE, lw=0)
+        axes.plot(100 * shares[column], "o-", ms=3, color=colour, clip_on=False)
+        ticks = [0, slices // 2, slices - 1]
+        middles = (groups[column][i][len(groups[column][i]) // 2] for i in ticks)
+        axes.set_xticks(ticks, [f"{ranked.truth[row, column]:.3g}" for row in middles])
+        axes.set(title=shortened(ranked.quantities[column]), ylim=(0, None))
+    return sheet.figure
+
+
+def cell_figures(calibration: Calibration, colour: str) -> Iterator[tuple[str, Figure]]:
+    count = f"{fit_count(calibration)}. Verdict: {calibration.verdict}."
+    for kind in RANK_FIGURES:
+        yield kind, rank_figure(kind, calibration, colour, count)
+
+    converged = calibration.ranked.fits["converged"].to_numpy(bool)
+    if 0 < converged.sum() < calibration.fits_ok:
+        subset = Calibration.of(calibration.ranked.only(converged), calibration.study)
+        alone = f"The {converged.sum():,} converged fits alone; {fit_count(calibration)}."
+        for kind in RANK_FIGURES:
+            yield f"{kind}_converged", rank_figure(kind, subset, colour, alone)
+
+    yield "estimates", estimates(calibration, colour, count)
+    yield "contraction", contraction(calibration, colour, count)
+    if figure := troubled_fits(calibration, colour, count):
+        yield "troubled_fits", figure

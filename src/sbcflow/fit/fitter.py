@@ -1,0 +1,153 @@
+"""Fit one cell's simulations, with one clock, bounded retries and bounded lengthening."""
+
+import importlib
+import os
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from sbcflow.algorithms import Algorithm
+from sbcflow.algorithms.method import Posterior, Problem
+from sbcflow.config.study import Model
+from sbcflow.errors import FitFailed, UserError
+from sbcflow.fit.evaluate import Evaluation, matched
+from sbcflow.fit.record import Fit
+from sbcflow.fit.thinning import Thinned, thin_chains, thin_independent
+from sbcflow.simulate.simulation import Simulation
+from sbcflow.simulate.simulator import Simulator
+from sbcflow.variables import columns_of
+
+if TYPE_CHECKING:
+    from sbcflow.stan.dataset import Dataset
+    from sbcflow.stan.program import Program
+
+# Raise this when a seed would give other kept draws or diagnostics: it outdates all stored fits.
+VERSION = 1
+
+# Chains with too few effective draws are run again at these multiples of their length.
+LENGTHS = (1, 3, 9)
+
+
+@dataclass
+class _Tally:
+    seconds: float = 0.0
+    seconds_added: float = 0.0
+    retries: int = 0
+    lengthened: bool = False
+
+    @contextmanager
+    def clock(self) -> Iterator[None]:
+        start = time.perf_counter()
+        try:
+            yield
+        finally:
+            elapsed = time.perf_counter() - start
+            self.seconds += elapsed
+            self.seconds_added += elapsed * self.lengthened
+
+    def columns(self) -> dict[str, float]:
+        return {name: value for name, value in vars(self).items() if name != "seconds"}
+
+
+@dataclass
+class Fitter:
+    model: Model
+    algorithm: Algorithm
+    simulator: Simulator
+    rank_draws: int
+    executable: Path | None
+
+    @cached_property
+    def _program(self) -> "Program | None":
+        """Loaded with the first fit, so that a job whose fits are all stored starts quickly."""
+        method, settings = self.algorithm.method, self.algorithm.settings
+        os.environ["STAN_NUM_THREADS"] = str(settings.cores())
+        if method.prepare:
+            method.prepare(settings)
+        if method.needs_stan:
+            importlib.import_module("arviz_stats.base")
+        if self.executable is None:
+            return None
+        from sbcflow.stan.program import Program
+
+        return Program(self.executable)
+
+    def prepare(self) -> None:
+        """Do the imports and loading that no fit should be charged for."""
+        self._program  # noqa: B018
+
+    def fit(self, simulation: Simulation) -> Fit:
+        tally = _Tally()
+        with tempfile.TemporaryDirectory() as folder:
+            dataset = None
+            if self._program:
+                from sbcflow.stan.dataset import Dataset
+
+                dataset = Dataset(self._program, simulation.data, Path(folder))
+            try:
+                return self._fit(simulation, dataset, tally)
+            except FitFailed as failure:
+                return Fit("failed", str(failure), tally.seconds, tally.columns())
+
+    def _fit(self, simulation: Simulation, dataset: "Dataset | None", tally: _Tally) -> Fit:
+        settings = self.algorithm.settings
+        fixed = settings.fixed_draws()
+        draws = fixed or max(settings.default_draws(), self.rank_draws)
+        for length in LENGTHS[: 1 if fixed else None]:
+            tally.lengthened = length > 1
+            problem = Problem(simulation.data, draws * length, self.simulator, dataset)
+            posterior, seed = self._run(problem, simulation, tally)
+            thinned = self._thin(posterior, simulation, tally)
+            if not thinned.diagnostics.get("too_short"):
+                break
+
+        functions = self.simulator.needing_more_than_stored(simulation)
+        evaluation = Evaluation(
+            *(self.model, self.simulator, simulation, dataset, self.algorithm.method.needs_stan),
+            *(posterior.names, thinned.draws, seed),
+        )
+        names, values = zip(*evaluation.columns(functions), strict=True)
+        message = " ".join(filter(None, [posterior.trouble, *thinned.troubles]))
+        diagnostics = tally.columns() | thinned.diagnostics | {"converged": not message}
+        all_names = [name for group in names for name in group]
+        return Fit(
+            "ok", message, tally.seconds, diagnostics, all_names, np.hstack(values), functions
+        )
+
+    def _run(
+        self, problem: Problem, simulation: Simulation, tally: _Tally
+    ) -> tuple[Posterior, int]:
+        """The posterior from the first try that works, and that try's seed."""
+        while True:
+            seed = simulation.seeds.seed("fit", tally.retries)
+            try:
+                with tally.clock():
+                    return self.algorithm.method.fit(problem, self.algorithm.settings, seed), seed
+            except FitFailed as failure:
+                if not failure.worth_retrying or tally.retries + 1 == self.algorithm.settings.tries:
+                    raise
+                tally.retries += 1
+
+    def _thin(self, posterior: Posterior, simulation: Simulation, tally: _Tally) -> Thinned:
+        count = int(np.prod(posterior.draws.shape[:-1]))
+        if count < self.rank_draws:
+            raise UserError(
+                f"algorithm {self.algorithm.name} gave {count} draws, but rank_draws is "
+                f"{self.rank_draws}."
+            )
+        if posterior.draws.ndim == 3:
+            ranked = matched(self.simulator.stored(simulation.truth), posterior.names)[2]
+            ranked += columns_of(posterior.names, self.model.variables or [])
+            return thin_chains(posterior, sorted(set(ranked)), self.rank_draws)
+        rng = simulation.seeds.rng("thin")
+        if getattr(self.algorithm.settings, "psis", False):
+            with tally.clock():  # here the weights are part of the algorithm
+                return thin_independent(posterior, self.rank_draws, rng, resample=True)
+        return thin_independent(posterior, self.rank_draws, rng, resample=False)

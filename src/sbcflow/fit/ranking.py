@@ -1,0 +1,63 @@
+"""Turn a stored fit into its row of results. This needs no new fit, whatever `quantities` gains."""
+
+from collections import Counter
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from sbcflow.errors import UserError
+from sbcflow.fit.record import Fit
+from sbcflow.simulate.simulation import Simulation
+from sbcflow.simulate.simulator import Simulator
+from sbcflow.stats.ranks import rank
+from sbcflow.variables import columns_of, flatten
+
+
+def rank_fit(
+    fit: Fit, simulation: Simulation, simulator: Simulator, parameters: Collection[str]
+) -> dict[str, Any]:
+    """The fit's columns and a list by quantity for each column of the ranks."""
+    row: dict[str, Any] = {
+        "sim": simulation.seeds.sim,
+        "status": fit.status,
+        "seconds": fit.seconds,
+    }
+    row |= fit.diagnostics
+    stored = simulator.stored(simulation.truth)
+    if fit.status != "ok":
+        # The truth is kept, to show where in the prior the fits fail.
+        stored_names, truth = flatten(stored)
+        message = f"{fit.message} In {simulation}."
+        return row | {
+            "message": message,
+            "converged": False,
+            "quantity": stored_names,
+            "truth": truth,
+        }
+    if ess := row.get("min_ess_bulk"):
+        row["ess_per_second"] = ess / fit.seconds
+        row["ess_per_gradient"] = ess / row["gradients"] if row.get("gradients") else None
+
+    names, blocks = list(fit.names), [fit.values]
+    position = {name: column for column, name in enumerate(names)}
+    rows = fit.values[:, [position[name] for name in flatten(stored)[0]]]
+    for function in simulator.ranked_functions:
+        if function not in fit.evaluated:
+            more_names, values = simulator.evaluate(function, stored, rows, simulation.data)
+            names += more_names
+            blocks.append(values)
+    if len(set(names)) < len(names):
+        repeated = Counter(names).most_common(1)[0][0]
+        raise UserError(f"quantities() returns '{repeated}', which is ranked already. Rename it.")
+
+    values = np.hstack(blocks)
+    truth, draws = values[0], values[1:]
+    ranks = rank(truth, draws, lambda column: simulation.seeds.rng("ties", names[column]))
+    # Anything else can follow the truth through the data alone, even if the fit ignores them.
+    is_parameter = np.zeros(len(names), dtype=bool)
+    is_parameter[columns_of(tuple(names), [v for v in stored if v in parameters] or stored)] = True
+    with np.errstate(all="ignore"):
+        mean, sd = draws.mean(axis=0), draws.std(axis=0, ddof=1)
+    by_quantity = {"quantity": names, "truth": truth, "mean": mean, "sd": sd, **ranks._asdict()}
+    return row | by_quantity | {"message": fit.message, "is_parameter": is_parameter}

@@ -1,0 +1,126 @@
+"""`report.html`: one self-contained page, made from the tables and the figures."""
+
+import base64
+import json
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import pandas as pd
+
+from sbcflow.calibration.tables import read_table
+from sbcflow.config.study import Study
+from sbcflow.records import write_text
+from sbcflow.report import text
+
+# Beyond so many cells, each has one figure in the page, or a browser would labour to open it.
+ALL_FIGURES_UP_TO = 40
+_QUANTITIES_SHOWN, _FAILURES_SHOWN = 20, 10
+
+_CELL_FIGURES = {
+    "ecdf_difference": "ECDF difference",
+    "rank_histogram": "Rank histogram",
+    "coverage": "Coverage",
+    "ecdf": "ECDF",
+    "estimates": "Estimate against truth",
+    "contraction": "z-score against contraction",
+    "troubled_fits": "Where in the prior fits are troubled",
+    "ecdf_difference_converged": "ECDF difference, converged fits alone",
+    "coverage_converged": "Coverage, converged fits alone",
+}
+_GROUP_FIGURES = {
+    "overlay": "The algorithms overlaid",
+    "time_per_fit": "Time per fit",
+    "k_hat": "k-hat over datasets",
+    "coverage_by_k_hat": "Coverage against k-hat",
+}
+_STUDY_FIGURES = {"overview": "Calibration error against time", "calibration_by_N": "Against N"}
+
+
+def fastest_that_passed(summary: pd.DataFrame, fits: pd.DataFrame) -> list[tuple[str, float, int]]:
+    """Of one model and N: the algorithms that passed, fastest first, on the simulations they share.
+
+    Each comes with its median seconds and the number of those simulations.
+    """
+    passed = fits[fits["algorithm"].isin(summary["algorithm"][summary["verdict"] == "pass"])]
+    passed = passed[passed["status"] != "failed"]
+    shared = passed.pivot(index="sim", columns="algorithm", values="seconds").dropna()
+    return [(str(name), own, len(shared)) for name, own in shared.median().sort_values().items()]
+
+
+def _figures(folder: Path, titles: dict[str, str], limit: int | None) -> list[dict[str, str]]:
+    paths = {title: folder / f"{name}.png" for name, title in list(titles.items())[:limit]}
+    return [
+        {"title": title, "png": base64.b64encode(path.read_bytes()).decode()}
+        for title, path in paths.items()
+        if path.exists()
+    ]
+
+
+def _records(frame: pd.DataFrame) -> list[dict[Any, Any]]:
+    return frame.astype(object).where(frame.notna(), None).to_dict("records")
+
+
+def _groups(folder: Path, summary: pd.DataFrame, limit: int | None) -> list[dict[str, Any]]:
+    cell = ["model", "algorithm", "N"]
+    at_90 = read_table(folder, "coverage").query("width == 0.9")
+    quantities = read_table(folder, "calibration").merge(at_90, "left", [*cell, "quantity"])
+    quantities_of = dict(iter(quantities.groupby(cell)))
+    fits = pd.read_parquet(
+        folder / "fits.parquet", columns=[*cell, "sim", "status", "message", "seconds"]
+    )
+    fits_of = dict(iter(fits.groupby(["model", "N"])))
+
+    groups = []
+    for (model, size), rows in summary.groupby(["model", "N"], sort=False):
+        figures, own_fits = (
+            folder / "figures" / str(model) / f"N{size}",
+            fits_of.get((model, size), fits[:0]),
+        )
+        cells = {}
+        for place, row in zip(rows.index, _records(rows), strict=True):
+            name = row["algorithm"]
+            own = quantities_of.get((model, name, size), quantities[:0])
+            failed = own_fits[(own_fits["algorithm"] == name) & (own_fits["status"] != "ok")]
+            cells[name] = row | {
+                "anchor": f"cell-{place}",
+                "quantities": _records(own.head(_QUANTITIES_SHOWN)),
+                "quantity_count": len(own),
+                "failures": _records(failed.head(_FAILURES_SHOWN)),
+                "figures": _figures(figures / name, _CELL_FIGURES, limit),
+            }
+        group = {"model": model, "N": size, "cells": cells}
+        group["fastest"] = fastest_that_passed(rows, own_fits)
+        groups.append(group | {"figures": _figures(figures, _GROUP_FIGURES, limit)})
+    return groups
+
+
+def _number(value: float | None, form: str = ".3g") -> str:
+    return (
+        "–"
+        if value is None
+        else format(value, ",.0f" if abs(value) >= 1000 and form == ".3g" else form)
+    )
+
+
+def write_report(folder: Path, study: Study) -> None:
+    summary = read_table(folder, "summary")
+    limit = None if len(summary) <= ALL_FIGURES_UP_TO else 1
+    pages = jinja2.Environment(
+        loader=jinja2.PackageLoader("sbcflow.report", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    pages.filters |= {"seconds": text.seconds, "p_value": text.p_value, "number": _number}
+    page = pages.get_template("report.html").render(
+        study=study,
+        algorithms=list(summary["algorithm"].unique()),
+        groups=_groups(folder, summary, limit),
+        figures=_figures(folder / "figures", _STUDY_FIGURES, None),
+        is_partial=summary["partial"].any(),
+        has_all_figures=limit is None,
+        versions=json.loads((folder / "provenance.json").read_text())["versions"],
+    )
+    write_text(folder / "report.html", page)

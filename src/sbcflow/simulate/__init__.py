@@ -1,0 +1,1 @@
+"""Draw true values and their datasets with the user's simulator."""

@@ -1,0 +1,40 @@
+"""One draw of true values with its dataset, and files of them."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from sbcflow.records import decode, encode, replacing
+from sbcflow.seeds import Seeds
+from sbcflow.variables import flatten
+
+
+@dataclass(frozen=True)
+class Simulation:
+    seeds: Seeds
+    truth: dict[str, Any]
+    data: dict[str, Any]
+
+    def __str__(self) -> str:
+        names, values = flatten(self.truth)
+        shown = [f"{name} = {value:.4g}" for name, value in zip(names[:10], values, strict=False)]
+        more = ", ..." if len(names) > len(shown) else ""
+        return f"simulation {self.seeds.sim} (truth: {', '.join(shown)}{more})"
+
+
+def write_simulations(path: Path, simulations: Iterable[Simulation]) -> None:
+    with replacing(path) as draft, draft.open("wb") as file:
+        for simulation in simulations:
+            file.write(encode([list(simulation.seeds), simulation.truth, simulation.data]) + b"\n")
+
+
+def read_simulations(path: Path, held: range, wanted: range) -> Iterator[Simulation]:
+    """Those of the `wanted` simulations that are in a file of the simulations `held`."""
+    start, stop = max(wanted.start, held.start), min(wanted.stop, held.stop)
+    with path.open("rb") as file:
+        lines = itertools.islice(file, start - held.start, None)
+        for _ in range(start, stop):
+            seeds, truth, data = decode(next(lines, b""))
+            yield Simulation(Seeds(*seeds), truth, data)

@@ -1,0 +1,39 @@
+"""Tell from a CmdStan process's exit and console why it failed, and who is to blame."""
+
+import re
+import signal
+
+from sbcflow.errors import FitFailed, MachineError
+
+# Signals that a program brings on itself. Any other came from outside.
+CRASH_SIGNALS = (signal.SIGSEGV, signal.SIGABRT, signal.SIGFPE, signal.SIGILL)
+
+_CAUSE = re.compile(
+    r"^[ \t]*((?:Exception|Error|Line search failed|Initialization failed|No pathfinders|"
+    r"stan::|Log probability evaluates|Gradient evaluated at).*)",
+    re.MULTILINE,
+)
+
+
+def failure_of(code: int, console: str) -> FitFailed | MachineError:
+    if "std::bad_alloc" in console:
+        return MachineError("Stan ran out of memory.")
+    if code < 0:
+        name = signal.Signals(-code).name
+        if -code in CRASH_SIGNALS:
+            return FitFailed(f"Stan crashed with {name}.")
+        return MachineError(f"A Stan process was ended from outside, by {name}.")
+    if code in (126, 127):
+        return MachineError(f"The compiled Stan program could not start: {console.strip()}")
+
+    causes = list(dict.fromkeys(line.strip() for line in _CAUSE.findall(console)))
+    reason = " ".join(causes[-3:] or console.strip().splitlines()[-1:])[:1000]
+    if bound := re.search(r"_model_namespace::\w+_model: (.*)", reason):
+        return FitFailed(
+            f"Stan refused the data: {bound[1]}. Check the prior: it may be so wide that it gives "
+            "data outside the declared bounds.",
+            worth_retrying=False,
+        )
+    if "processing stage=data initialization" in reason:
+        return FitFailed(f"Stan refused the data: {reason}", worth_retrying=False)
+    return FitFailed(reason or f"Stan exited with code {code}.")

@@ -1,0 +1,67 @@
+"""What a compiled Stan program is made from. Planning uses this, so it runs no compiler."""
+
+import os
+import re
+from pathlib import Path
+from typing import cast
+
+from sbcflow.config.study import Model
+from sbcflow.errors import UserError
+from sbcflow.records import digest
+
+_INCLUDE = re.compile(r'#\s*include\s*(?:"([^"]+)"|<([^>]+)>|(\S+))')
+
+
+def cmdstan_folder() -> Path:
+    if "CMDSTAN" not in os.environ:
+        raise UserError("CmdStan was not found. Start the command with ./run, or set CMDSTAN.")
+    return Path(os.environ["CMDSTAN"])
+
+
+def cmdstan_version() -> str:
+    makefile = (cmdstan_folder() / "makefile").read_text()
+    return str(re.findall(r"^CMDSTAN_VERSION := (\S+)", makefile, re.MULTILINE)[0])
+
+
+def read_code(path: Path) -> str:
+    # Only comments can hold bytes that are not UTF-8, so replacing them changes nothing.
+    return path.read_text(encoding="utf-8-sig", errors="replace")
+
+
+def include_folders(model: Model) -> list[Path]:
+    """Where stanc looks for an `#include`, in order."""
+    assert model.stan is not None
+    given = cast(list[str], model.stanc_options.get("include-paths", []))
+    return [*(Path(folder).resolve() for folder in given), Path(model.stan).resolve().parent]
+
+
+def _with_includes(path: Path, folders: list[Path] | None) -> list[Path]:
+    """A file and all that it includes from `folders` or, as in C++, from beside the includer."""
+    files = [path]
+    for file in files:
+        for groups in _INCLUDE.findall(read_code(file)):
+            places = (folder / "".join(groups) for folder in folders or [file.parent])
+            found = next((place.resolve() for place in places if place.is_file()), None)
+            if found and found not in files:
+                files.append(found)
+    return files
+
+
+def source_files(model: Model) -> list[Path]:
+    assert model.stan is not None
+    header = _with_includes(Path(model.user_header), None) if model.user_header else []
+    return _with_includes(Path(model.stan), include_folders(model)) + header
+
+
+def program_digest(model: Model) -> str:
+    assert model.stan is not None
+    local = cmdstan_folder() / "make" / "local"
+    flags = local.read_text() if local.exists() else ""
+    return digest(
+        Path(model.stan).stem,  # it names the C++ namespace, which a header may use
+        [read_code(file) for file in source_files(model)],
+        {name: value for name, value in model.stanc_options.items() if name != "include-paths"},
+        model.cpp_options,
+        cmdstan_version(),
+        [line for line in flags.splitlines() if not line.startswith("TBB_")],  # those are paths
+    )

@@ -1,0 +1,62 @@
+"""Rank true values among draws (Talts et al. 2018), with ties at random (Modrák et al. 2023)."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sbcflow.variables import Floats
+
+# 64 units in the last place: rounding error, and still far below an sd of 1 at a value of 1e9.
+RELATIVE_MARGIN = 2.0**-46
+_RESIDUE = 1e-12
+
+
+class Ranks(NamedTuple):
+    rank: Floats
+    """NaN where the truth or any draw is NaN."""
+    ties: NDArray[np.int64]
+    nan_draws: NDArray[np.int64]
+
+
+def distinct_rows(draws: Floats) -> int:
+    return len({row.tobytes() for row in draws})
+
+
+def _is_rounding_residue(truth: Floats, draws: Floats) -> NDArray[np.bool_]:
+    """Which quantities are zero but for rounding, as the sum of a sum-to-zero vector is.
+
+    No relative margin can see that. Such values are tiny and, unlike a quantity that is truly
+    tiny, lie on a coarse grid: they repeat although the draws as a whole do not.
+    """
+    pool = np.vstack([truth, draws])
+    tiny = np.abs(pool).max(axis=0) < _RESIDUE
+    if tiny.any():
+        distinct = 1 + np.count_nonzero(np.diff(np.sort(pool[:, tiny], axis=0), axis=0), axis=0)
+        tiny[tiny] = distinct < distinct_rows(pool)
+    return tiny
+
+
+def rank(truth: Floats, draws: Floats, rng_for: Callable[[int], np.random.Generator]) -> Ranks:
+    """The rank of each of truth's quantities among draws × quantities.
+
+    `rng_for(column)` breaks that column's ties, so that no rank depends on the other columns.
+    """
+    with np.errstate(invalid="ignore", over="ignore"):
+        # The smaller magnitude sets the margin: nothing finite is close to an infinity.
+        margin = RELATIVE_MARGIN * np.minimum(np.abs(draws), np.abs(truth))
+        tied = (draws == truth) | ((np.abs(draws - truth) <= margin) & np.isfinite(margin))
+    tied |= _is_rounding_residue(truth, draws)
+    ties, nan_draws = tied.sum(axis=0), np.isnan(draws).sum(axis=0)
+    ranks = ((draws < truth) & ~tied).sum(axis=0).astype(float)
+    for column in np.flatnonzero(ties):
+        ranks[column] += rng_for(int(column)).integers(ties[column] + 1)
+    ranks[np.isnan(truth) | (nan_draws > 0)] = np.nan
+    return Ranks(ranks, ties, nan_draws)
+
+
+def count_ranks(ranks: Floats, max_rank: int) -> NDArray[np.int64]:
+    """How often each rank from 0 to `max_rank` occurs. NaN is left out."""
+    ranks = np.asarray(ranks, dtype=float)
+    return np.bincount(ranks[~np.isnan(ranks)].astype(np.int64), minlength=max_rank + 1)

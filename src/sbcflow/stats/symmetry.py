@@ -1,0 +1,29 @@
+"""VSBC (Yao, Vehtari, Simpson and Gelman 2018): are the ranks symmetric about their centre?"""
+
+import numpy as np
+
+from sbcflow.stats.uniformity import SMALLEST_P, Counts, binomial_cdf
+
+
+def symmetry_p_value(counts: Counts, rng: np.random.Generator) -> float:
+    """An exact p-value, from how often each rank occurs.
+
+    Taken from the outside in, with ties in random order, symmetric ranks fall on either side as
+    a fair coin does. The statistic is the farthest that this random walk strays.
+    """
+    half = len(counts) // 2
+    steps = [
+        rng.permutation(np.repeat([-1, 1], pair))
+        for pair in zip(counts[:half], counts[::-1], strict=False)
+    ]
+    walk = np.cumsum(np.concatenate(steps))
+    if not len(walk):
+        return 1.0
+    # By reflection, a walk reaches b with the chance that it ends at or beyond b, plus beyond b;
+    # reaching either of two barriers is then an alternating sum over their odd multiples.
+    length, farthest = len(walk), int(np.abs(walk).max())
+    barriers = np.arange(farthest, length + 1, 2 * farthest)
+    fair = np.array(0.5)
+    reaches = sum(binomial_cdf((length - barriers - past) // 2, length, fair) for past in (0, 1))
+    signs = (-1.0) ** np.arange(len(barriers))
+    return float(np.clip(2 * np.sum(signs * reaches), SMALLEST_P, 1))

@@ -1,0 +1,41 @@
+"""Share a cell's simulations among jobs. No result depends on how."""
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator
+
+# What one job carries at most, and at least where there are many cores, in ADVI fits.
+_MOST, _LEAST = 2000, 20
+_FEW_CORES = 8
+
+
+def auto_size(simulations: int, slots: int, cost: float) -> int:
+    """A size that gives every slot equal work, in jobs that are worth their start-up."""
+    rounds = math.ceil(simulations * cost / (slots * _MOST))
+    least = min(_LEAST / cost, simulations / _FEW_CORES) if slots > _FEW_CORES else 1
+    return math.ceil(max(simulations / (slots * rounds), least))
+
+
+def split(sims: range, size: int) -> list[range]:
+    return [sims[start : start + size] for start in range(0, len(sims), size)]
+
+
+def waves(simulations: int, edges: Iterable[int]) -> list[range]:
+    stops = [0, *(edge for edge in edges if edge < simulations), simulations]
+    return list(itertools.starmap(range, itertools.pairwise(stops)))
+
+
+def tile(sims: range, finished: Iterable[range]) -> Iterator[tuple[range, bool]]:
+    """Cover `sims` with finished batches (true) where they fit, and the gaps between (false).
+
+    So a study keeps its finished batches when the cores, `batch_size` or `simulations` change.
+    """
+    position = sims.start
+    for batch in sorted(finished, key=lambda batch: (batch.start, -batch.stop)):
+        if batch.start >= position and batch.stop <= sims.stop:
+            if batch.start > position:
+                yield range(position, batch.start), False
+            yield batch, True
+            position = batch.stop
+    if position < sims.stop:
+        yield range(position, sims.stop), False

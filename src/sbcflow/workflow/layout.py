@@ -1,0 +1,98 @@
+"""Where a study's files lie.
+
+`store/` holds the fits, and is all that is costly. Every path in `work/` holds the fingerprint of
+its content, so a file that exists is current, whatever Snakemake remembers.
+"""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from sbcflow.calibration.stopping import WAVE_EDGES
+from sbcflow.config.grid import Cell
+from sbcflow.records import digest
+from sbcflow.stan.sources import cmdstan_folder
+from sbcflow.store.fits import parse_span, span_name
+from sbcflow.workflow import batches
+from sbcflow.workflow.plan import Group, Plan
+
+TABLES = (
+    *("summary.csv", "calibration.csv", "coverage.csv", "ranks.parquet", "fits.parquet"),
+    *("summary.txt", "provenance.json"),
+)
+STUDY_FIGURES = tuple(
+    f"figures/{name}.{kind}" for name in ("overview", "calibration_by_N") for kind in ("png", "pdf")
+)
+_DATASETS_IN_A_FILE = 1000
+
+
+class Layout:
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.folder = Path("results", plan.study.name)
+        self.work = self.folder / "work"
+        self.config = self.work / "config.json"
+        self.errors = self.work / "errors"
+        self.progress = self.work / "progress"
+
+    def store(self, cell: Cell) -> Path:
+        return self.folder / "store" / self.plan.recipe(cell)
+
+    def program(self, model: str) -> Path:
+        name = digest(self.plan.program_digest(model), str(cmdstan_folder()))
+        return self.work / "programs" / name / "model"
+
+    def programs(self) -> dict[Path, str]:
+        """Each executable that the study needs, with one of the models that have it."""
+        models = {cell.model: None for cell in self.plan.cells if self.plan.uses_stan(cell)}
+        return {self.program(model): model for model in models}
+
+    def datasets_folder(self, model: str, size: int) -> Path:
+        return self.work / "datasets" / model / f"N{size}" / self.plan.datasets_digest(model, size)
+
+    def datasets(self, model: str, size: int, sims: range) -> dict[Path, range]:
+        """The files that hold some simulations, with all that each holds."""
+        folder, every = self.datasets_folder(model, size), range(self.plan.simulations(model, size))
+        first = sims.start - sims.start % _DATASETS_IN_A_FILE
+        spans = (
+            every[i : i + _DATASETS_IN_A_FILE] for i in range(first, sims.stop, _DATASETS_IN_A_FILE)
+        )
+        return {folder / f"{span_name(span)}.jsonl": span for span in spans}
+
+    def ranks_folder(self, cell: Cell) -> Path:
+        place = Path(cell.model, cell.algorithm, f"N{cell.N}")
+        return self.work / "ranks" / place / self.plan.ranks_digest(cell)
+
+    def rank_file(self, cell: Cell, sims: range) -> Path:
+        return self.ranks_folder(cell) / f"{span_name(sims)}.parquet"
+
+    def waves(self, cell: Cell) -> list[range]:
+        return batches.waves(self.plan.cells[cell], WAVE_EDGES * self.plan.study.stop_early)
+
+    def tiles(self, cell: Cell) -> Iterator[tuple[range, bool]]:
+        """A cell's simulations in order: each batch that has its rank file, and each gap."""
+        finished = [
+            parse_span(path.name) for path in self.ranks_folder(cell).glob("[0-9]*.parquet")
+        ]
+        for wave in self.waves(cell):
+            yield from batches.tile(wave, finished)
+
+    def finished_rank_files(self, cell: Cell) -> list[Path]:
+        return [self.rank_file(cell, sims) for sims, finished in self.tiles(cell) if finished]
+
+    def figures(self, group: Group) -> Path:
+        return self.folder / "figures" / group[0] / f"N{group[1]}"
+
+    def stamp(self, fingerprint: str) -> Path:
+        """An input for an output whose own path is fixed: a new stamp outdates that output."""
+        return self.work / "stamps" / fingerprint
+
+    def products(self) -> dict[Path, list[Path]]:
+        """The outputs with fixed paths, by their stamps."""
+        plan = self.plan
+        return {
+            self.stamp(plan.tables_digest): [self.folder / name for name in TABLES],
+            self.stamp(plan.report_digest): [
+                self.folder / name for name in (*STUDY_FIGURES, "report.html")
+            ],
+            **{self.stamp(plan.figures_digest(g)): [self.figures(g)] for g in plan.groups},
+        }

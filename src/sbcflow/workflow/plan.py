@@ -1,0 +1,137 @@
+"""A checked study: its cells, its algorithms, and the fingerprints of its work."""
+
+import hashlib
+from collections import defaultdict
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import sbcflow
+from sbcflow import usercode
+from sbcflow.algorithms import BUILT_IN, Algorithm, resolve
+from sbcflow.config.fields import validate
+from sbcflow.config.grid import Cell, expand_grid
+from sbcflow.config.study import Study
+from sbcflow.errors import UserError
+from sbcflow.figures.colours import Look, looks
+from sbcflow.fit import fitter
+from sbcflow.records import digest
+from sbcflow.seeds import Seeds
+from sbcflow.stan import sources
+
+type Group = tuple[str, int]  # a model and an N
+
+
+@cache
+def _library_digest(*without: str) -> str:
+    """Of sbcflow's own code, which Snakemake does not track, but for some later stages."""
+    root, content = Path(sbcflow.__file__).parent, hashlib.sha256()
+    for path in sorted(root.rglob("*")):
+        if path.suffix in (".py", ".html") and path.relative_to(root).parts[0] not in without:
+            content.update(path.read_bytes())
+    return content.hexdigest()
+
+
+def _with_files(values: Any) -> list[Any]:
+    return [values, sorted(map(usercode.file_digest, usercode.named_files(values)))]
+
+
+class Plan:
+    def __init__(self, config: dict[str, Any]) -> None:
+        self.study = study = validate(Study, config)
+        self.cells = expand_grid(study, [*study.algorithms, *BUILT_IN])
+        names = dict.fromkeys([*study.algorithms, *(cell.algorithm for cell in self.cells)])
+        self.algorithms: dict[str, Algorithm] = {
+            name: resolve(name, study.algorithms.get(name, {}), study.rank_draws) for name in names
+        }
+        self.groups: dict[Group, list[Cell]] = defaultdict(list)
+        for cell in self.cells:
+            self.groups[cell.model, cell.N].append(cell)
+        # Reading and hashing files is the cost of planning, so each is done once.
+        self.program_digest = cache(self._program_digest)
+        self._simulator_digest = cache(self._simulator_digest)  # type: ignore[method-assign]
+        self._method_digest = cache(self._method_digest)  # type: ignore[method-assign]
+        self.ranks_digest = cache(self._ranks_digest)
+        self.datasets_digest = cache(self._datasets_digest)
+
+    def check(self) -> None:
+        """Refuse whatever can be seen to be wrong without running the user's code."""
+        for cell in self.cells:
+            if self.algorithms[cell.algorithm].method.needs_stan and not self.uses_stan(cell):
+                raise UserError(f"models.{cell.model}.stan: {cell.algorithm} needs a Stan program.")
+            self.ranks_digest(cell)
+
+    def resolved_config(self) -> dict[str, Any]:
+        entries = {name: algorithm.as_entry() for name, algorithm in self.algorithms.items()}
+        return self.study.model_dump() | {"algorithms": entries}
+
+    @cached_property
+    def looks(self) -> dict[str, Look]:
+        return looks(self.algorithms)
+
+    def uses_stan(self, cell: Cell) -> bool:
+        model, method = self.study.models[cell.model], self.algorithms[cell.algorithm].method
+        return model.stan is not None and (method.needs_stan or model.log_density)
+
+    def simulations(self, model: str, size: int) -> int:
+        return max(self.cells[cell] for cell in self.groups[model, size])
+
+    def seeds(self, model: str, size: int, sim: int) -> Seeds:
+        return Seeds(self.study.seed, self.study.models[model].datasets or model, size, sim)
+
+    def _program_digest(self, model: str) -> str:
+        return sources.program_digest(self.study.models[model])
+
+    def _simulator_digest(self, name: str) -> str:
+        model = self.study.models[name]
+        usercode.require(Path(model.simulator), "simulate(rng, N)")
+        return digest(usercode.source_digest(Path(model.simulator)), _with_files(model.options))
+
+    def _datasets_digest(self, model: str, size: int) -> str:
+        library = _library_digest("calibration", "figures", "report")
+        seeds = self.seeds(model, size, 0)
+        return digest(self._simulator_digest(model), seeds, library, np.__version__)
+
+    def _method_digest(self, model: str, name: str) -> str:
+        algorithm = self.algorithms[name]
+        method, entry = algorithm.method, algorithm.as_entry()
+        source = method.source and method.source(self.study.models[model], algorithm.settings)
+        entry.pop("file", None)  # its code counts, and its name and comments do not
+        return digest(_with_files(entry), source, method.version, fitter.VERSION)
+
+    def recipe(self, cell: Cell) -> str:
+        """The fingerprint of all that determines a cell's fits, apart from their datasets."""
+        model = self.study.models[cell.model]
+        return digest(
+            self._method_digest(cell.model, cell.algorithm),
+            self.uses_stan(cell) and [self.program_digest(cell.model), model.log_density],
+            self.seeds(cell.model, cell.N, 0),
+            self.study.rank_draws,
+            model.variables and sorted(set(model.variables)),
+        )
+
+    def _ranks_digest(self, cell: Cell) -> str:
+        study = self.study
+        stopping = study.stop_early and [study.alpha, _library_digest("figures", "report")]
+        datasets = self.datasets_digest(cell.model, cell.N)
+        return digest(self.recipe(cell), datasets, study.timeout, stopping)
+
+    def _results_digest(self, cells: list[Cell], *without: str) -> str:
+        work = [[cell, self.cells[cell], self.ranks_digest(cell)] for cell in cells]
+        return digest(work, self.study.alpha, self.study.tolerance, _library_digest(*without))
+
+    @cached_property
+    def tables_digest(self) -> str:
+        results = self._results_digest(list(self.cells), "figures", "report")
+        return digest(results, self.resolved_config())
+
+    def figures_digest(self, group: Group) -> str:
+        cells = self.groups[group]
+        colours = [self.looks[cell.algorithm] for cell in cells]
+        return digest(self._results_digest(cells, "report"), colours)
+
+    @cached_property
+    def report_digest(self) -> str:
+        return digest(self.tables_digest, _library_digest())

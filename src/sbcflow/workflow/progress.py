@@ -1,0 +1,123 @@
+"""Progress in fits. Each fit job keeps a small file of its own, and the run adds them up."""
+
+import json
+import sys
+import threading
+import time
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from sbcflow.config.grid import Cell
+from sbcflow.records import digest, write_text
+from sbcflow.store.fits import parse_span, span_name
+from sbcflow.workflow.layout import Layout
+
+
+class Count(NamedTuple):
+    done: int = 0
+    """Fits that the job has behind it, whether it made them, found them or had no need of them."""
+    made: int = 0
+    seconds: float = 0.0
+    """The time that those it made took."""
+
+
+class Reporter:
+    def __init__(self, layout: Layout, cell: Cell, sims: range) -> None:
+        self._path = layout.progress / f"{span_name(sims)}.{digest(*cell)}"
+        self._count, self._written = Count(), 0.0
+
+    def add(self, done: int, made: int = 0, seconds: float = 0.0, *, now: bool = False) -> None:
+        before = self._count
+        self._count = Count(before.done + done, before.made + made, before.seconds + seconds)
+        if now or time.monotonic() > self._written + 0.5:
+            write_text(self._path, json.dumps(self._count))
+            self._written = time.monotonic()
+
+
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+
+
+class Progress(threading.Thread):
+    def __init__(self, layout: Layout) -> None:
+        super().__init__(daemon=True)
+        self._layout, self._plan = layout, layout.plan
+        self._cells = {digest(*cell): cell for cell in self._plan.cells}
+        self._counts = {
+            (cell, sims): Count(len(sims))
+            for cell in self._plan.cells
+            for sims, finished in layout.tiles(cell)
+            if finished
+        }
+        self._complete: set[Path] = set()
+        self._first_fit: tuple[float, float] | None = None
+        self._ending = threading.Event()
+
+    def _read(self) -> None:
+        for path in set(self._layout.progress.glob("[0-9]*")) - self._complete:
+            with suppress(OSError, ValueError, KeyError):
+                sims, count = parse_span(path.name), Count(*json.loads(path.read_text()))
+                self._counts[self._cells[path.suffix[1:]], sims] = count
+                if count.done == len(sims):
+                    self._complete.add(path)
+
+    def _seconds_left(
+        self, done: Counter[Cell], made: Counter[Cell], spent: Counter[Cell]
+    ) -> float:
+        """A cell that has not begun is reckoned from its model's other cells, or else from all."""
+        cost = {
+            cell: self._plan.algorithms[cell.algorithm].method.cost for cell in self._plan.cells
+        }
+        units, seconds = Counter[str | None](), Counter[str | None]()
+        for cell in +made:
+            for key in (cell.model, None):
+                units[key] += made[cell] * cost[cell]
+                seconds[key] += spent[cell]
+        work = 0.0
+        for cell, planned in self._plan.cells.items():
+            key = cell.model if units[cell.model] else None
+            each = (
+                spent[cell] / made[cell] if made[cell] else cost[cell] * seconds[key] / units[key]
+            )
+            work += each * max(planned - done[cell], 0)
+        return work
+
+    def line(self) -> str:
+        self._read()
+        done, made, spent = Counter[Cell](), Counter[Cell](), Counter[Cell]()
+        for (cell, _), count in self._counts.items():
+            for total, part in zip((done, made, spent), count, strict=True):
+                total[cell] += part
+        planned = sum(self._plan.cells.values())
+        finished = min(done.total(), planned)
+        text = f"Fits: {finished:,} of {planned:,} ({100 * finished // planned}%)"
+        if finished == planned:
+            return f"{text}; writing tables and figures"
+        if not made.total():
+            return f"{text}; compiling, simulating or waiting for the first fit"
+        now = (time.monotonic(), spent.total())
+        self._first_fit = self._first_fit or now
+        elapsed, worked = now[0] - self._first_fit[0], now[1] - self._first_fit[1]
+        cores_at_work = worked / elapsed if worked else 1
+        return (
+            f"{text}; about {duration(self._seconds_left(done, made, spent) / cores_at_work)} left"
+        )
+
+    def run(self) -> None:
+        on_terminal, shown, shown_at = sys.stderr.isatty(), "", 0.0
+        while not self._ending.wait(0.5):
+            line = self.line()
+            if on_terminal:
+                print(f"\r\x1b[K{line}\r", end="", file=sys.stderr, flush=True)
+            elif line != shown and time.monotonic() > shown_at + 10:
+                print(line, file=sys.stderr, flush=True)
+                shown, shown_at = line, time.monotonic()
+
+    def stop(self) -> None:
+        self._ending.set()
+        self.join()
+        print("\x1b[K" * sys.stderr.isatty() + self.line().partition(";")[0], file=sys.stderr)

@@ -1,0 +1,63 @@
+"""From rank files to tables, figures and the report."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+
+import pyarrow as pa
+
+from sbcflow.calibration import tables
+from sbcflow.calibration.ranked import counted, pivot
+from sbcflow.calibration.verdict import Calibration
+from sbcflow.config.grid import Cell
+from sbcflow.errors import MachineError
+from sbcflow.records import write_text
+from sbcflow.report.text import summary_text
+from sbcflow.store.rank_files import read_rank_files
+from sbcflow.workflow.layout import Layout
+from sbcflow.workflow.plan import Group, Plan
+from sbcflow.workflow.provenance import provenance
+
+type Rows = Callable[[Cell], pa.Table]
+
+
+def finished_rows(layout: Layout, cell: Cell) -> pa.Table:
+    if not all(finished for _, finished in layout.tiles(cell)):
+        raise MachineError(f"Rank files are missing from {layout.ranks_folder(cell)}.")
+    return read_rank_files(layout.finished_rank_files(cell))
+
+
+def write_tables(layout: Layout, folder: Path, rows: Rows) -> None:
+    plan = layout.plan
+    cells = ((cell, planned, rows(cell)) for cell, planned in plan.cells.items())
+    write_text(folder / "summary.txt", summary_text(tables.write_tables(folder, plan.study, cells)))
+    write_text(folder / "provenance.json", json.dumps(provenance(layout), indent=2) + "\n")
+
+
+def plot_group(plan: Plan, group: Group, folder: Path, rows: Rows) -> None:
+    from sbcflow.figures.algorithms import comparison_figures
+    from sbcflow.figures.cell import cell_figures
+    from sbcflow.figures.sheet import save, styled
+
+    target, cells = folder / "figures" / group[0] / f"N{group[1]}", {}
+    with styled():
+        for cell in plan.groups[group]:
+            table, monitor = counted(rows(cell), plan.study)
+            ranked = pivot(cell, plan.cells[cell], table, plan.study.rank_draws, monitor)
+            cells[cell.algorithm] = calibration = Calibration.of(ranked, plan.study)
+            for name, figure in cell_figures(calibration, plan.looks[cell.algorithm].colour):
+                save(figure, target / cell.algorithm / name)
+        for name, figure in comparison_figures(cells, plan.looks):
+            save(figure, target / name)
+
+
+def write_overview_and_report(plan: Plan, folder: Path) -> None:
+    from sbcflow.figures.sheet import save, styled
+    from sbcflow.figures.study import calibration_by_size, overview
+    from sbcflow.report.page import write_report
+
+    summary = tables.read_table(folder, "summary")
+    with styled():
+        for name, draw in {"overview": overview, "calibration_by_N": calibration_by_size}.items():
+            save(draw(summary, plan.looks, plan.study.alpha), folder / "figures" / name)
+    write_report(folder, plan.study)

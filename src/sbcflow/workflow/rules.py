@@ -1,0 +1,128 @@
+"""Everything that the Snakemake rules need to know, as functions of their wildcards."""
+
+import re
+import shlex
+import sys
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from snakemake.logging import logger
+from snakemake.settings.enums import Quietness
+from snakemake.utils import update_config
+
+from sbcflow.config.grid import Cell
+from sbcflow.config.read import read_config
+from sbcflow.errors import UserError
+from sbcflow.store.fits import parse_span
+from sbcflow.workflow import batches
+from sbcflow.workflow.layout import STUDY_FIGURES, TABLES, Layout
+from sbcflow.workflow.plan import Plan
+from sbcflow.workflow.run import Run
+
+MAX_JOBS = 100_000
+
+# What Snakemake says of every job even when it is quiet. Exit status 3 means that the job has left
+# its own message, which ends the run's output.
+_CHATTER = re.compile(
+    r"Select jobs to|Execute \d+ jobs|Touching output|Using shell|Shutting down|Exiting because"
+    r"|(?s:RuleException.*sbcflow.workflow.jobs.*exit status 3\.)"
+)
+
+
+def load(workflow: Any, default: Path) -> "Rules":
+    """The study that Snakemake was given, or else the default one.
+
+    A `configfile:` line would merge the two. The files are read again, as YAML 1.2.
+    """
+    files = workflow.overwrite_configfiles or [default]
+    config: dict[str, Any] = {}
+    where = ""
+    try:
+        for file in files:
+            update_config(config, read_config(Path(file)))
+        update_config(config, workflow.config_settings.config or {})
+        where = ", ".join(Path(file).name for file in files) + ": "
+        plan = Plan(config)
+        plan.check()
+        size = plan.study.batch_size
+        if size != "auto" and sum(plan.cells.values()) > size * MAX_JOBS:
+            raise UserError(f"batch_size: {size} gives over {MAX_JOBS:,} jobs, which is the limit.")
+    except UserError as error:
+        sys.exit(f"Error in {where}{error}")
+    if Quietness.RULES in (workflow.output_settings.quiet or ()):
+        logger.addFilter(lambda record: not _CHATTER.match(str(record.msg)))
+    settings = workflow.resource_settings
+    return Rules(Layout(plan), slots=settings.nodes or settings.cores or 1)
+
+
+def _cell(wildcards: Any) -> Cell:
+    return Cell(wildcards.model, wildcards.algorithm, int(wildcards.N))
+
+
+class Rules:
+    def __init__(self, layout: Layout, slots: int) -> None:
+        self.layout, self.plan, self._slots = layout, layout.plan, slots
+        self.folder, self.work = str(layout.folder), str(layout.work)
+        self.run = Run(layout)
+        self.tables = [f"{self.folder}/{name}" for name in TABLES]
+        self.study_figures = [f"{self.folder}/{name}" for name in STUDY_FIGURES]
+        self.group_figures = [str(layout.figures(group)) for group in self.plan.groups]
+        self.tables_stamp = str(layout.stamp(self.plan.tables_digest))
+        self.report_stamp = str(layout.stamp(self.plan.report_digest))
+        self.stamps = list(map(str, layout.products()))
+        self._batches = cache(self._plan_batches)
+        self._programs = layout.programs()
+        # What follows this in a rule's command is only ever names, numbers and fingerprints.
+        self.job = (
+            f"{shlex.quote(sys.executable)} -P -m sbcflow.workflow.jobs $PPID {layout.config}"
+        )
+
+    def _plan_batches(self, cell: Cell) -> list[range]:
+        size, method = self.plan.study.batch_size, self.plan.algorithms[cell.algorithm].method
+        slots = max(self._slots // self.plan.algorithms[cell.algorithm].settings.cores(), 1)
+        planned = []
+        for sims, finished in self.layout.tiles(cell):
+            each = batches.auto_size(len(sims), slots, method.cost) if size == "auto" else size
+            planned += [sims] if finished else batches.split(sims, each)
+        return planned
+
+    def _rank_files(self, cell: Cell, stop: float = float("inf")) -> list[str]:
+        planned = (sims for sims in self._batches(cell) if sims.stop <= stop)
+        return [str(self.layout.rank_file(cell, sims)) for sims in planned]
+
+    def all_rank_files(self, _: Any) -> list[str]:
+        return [path for cell in self.plan.cells for path in self._rank_files(cell)]
+
+    def all_datasets(self, _: Any) -> list[str]:
+        spans = {group: range(self.plan.simulations(*group)) for group in self.plan.groups}
+        return [str(p) for group, sims in spans.items() for p in self.layout.datasets(*group, sims)]
+
+    def all_programs(self, _: Any) -> list[str]:
+        return list(map(str, self._programs))
+
+    def fit_inputs(self, wildcards: Any) -> list[str]:
+        cell, sims = _cell(wildcards), parse_span(wildcards.sims)
+        paths = list(self.layout.datasets(cell.model, cell.N, sims))
+        if self.plan.uses_stan(cell):
+            paths.append(self.layout.program(cell.model))
+        if start := next(wave.start for wave in self.layout.waves(cell) if sims.start in wave):
+            paths.append(self.layout.ranks_folder(cell) / f"before-{start}")
+        return list(map(str, paths))
+
+    def wave_inputs(self, wildcards: Any) -> list[str]:
+        return self._rank_files(_cell(wildcards), int(wildcards.stop))
+
+    def fit_threads(self, wildcards: Any) -> int:
+        return self.plan.algorithms[wildcards.algorithm].settings.cores()
+
+    def fit_priority(self, wildcards: Any) -> float:
+        """Costly cells first, so that cheap jobs fill the end; and a cell's batches in order."""
+        cell, sims = _cell(wildcards), parse_span(wildcards.sims)
+        cost = self.plan.algorithms[cell.algorithm].method.cost
+        return 1 + round(10 * cost) + 1 / (2 + sims.start)
+
+    def plot_inputs(self, wildcards: Any) -> list[str]:
+        group = (wildcards.model, int(wildcards.N))
+        ranks = [path for cell in self.plan.groups[group] for path in self._rank_files(cell)]
+        return [*ranks, str(self.layout.stamp(self.plan.figures_digest(group)))]

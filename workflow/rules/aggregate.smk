@@ -1,0 +1,26 @@
+rule tables:
+    """Write the tables, and stop there."""
+    input:
+        study.tables,
+        study.tables_stamp,
+
+
+rule stamp:
+    """A new fingerprint outdates the tables or figures that have it as an input."""
+    output:
+        touch(study.work + "/stamps/{fingerprint}"),
+    localrule: True
+    priority: 3000
+
+
+rule aggregate:
+    input:
+        ranks=study.all_rank_files,
+        stamp=study.tables_stamp,
+    output:
+        report(study.tables[0], caption="../report/summary.rst", category="Tables"),
+        study.tables[1:],
+    log:
+        study.folder + "/logs/aggregate.log",
+    shell:
+        "exec {study.job} aggregate {input.stamp} >{log} 2>&1"

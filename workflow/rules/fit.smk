@@ -1,0 +1,28 @@
+rule fits:
+    """Make and rank every fit, and stop there."""
+    input:
+        study.all_rank_files,
+
+
+rule fit:
+    input:
+        study.fit_inputs,
+    output:
+        study.work + "/ranks/{model}/{algorithm}/N{N}/{fingerprint}/{sims}.parquet",
+    log:
+        study.folder + "/logs/fit/{model}/{algorithm}/N{N}/{sims}.{fingerprint}.log",
+    priority: study.fit_priority
+    threads: study.fit_threads
+    shell:
+        "exec {study.job} fit {wildcards.model} {wildcards.algorithm} {wildcards.N}"
+        " {wildcards.fingerprint} {wildcards.sims} >{log} 2>&1"
+
+
+rule wave:
+    """With stop_early, later batches wait here for the earlier ones."""
+    input:
+        study.wave_inputs,
+    output:
+        touch(study.work + "/ranks/{model}/{algorithm}/N{N}/{fingerprint}/before-{stop}"),
+    localrule: True
+    priority: 3000

@@ -1,0 +1,25 @@
+rule figures:
+    """Draw the figures, and stop there."""
+    input:
+        study.group_figures,
+        study.study_figures,
+        study.stamps,
+
+
+rule plot:
+    input:
+        study.plot_inputs,
+    output:
+        report(
+            directory(study.folder + "/figures/{model}/N{N}"),
+            patterns=["{figure}.png"],
+            caption="../report/figure.rst",
+            category="{model}",
+            subcategory="N = {N}",
+            labels={"figure": "{figure}"},
+        ),
+    log:
+        study.folder + "/logs/plot/{model}/N{N}.log",
+    priority: 1
+    shell:
+        "exec {study.job} plot {wildcards.model} {wildcards.N} >{log} 2>&1"

@@ -1,0 +1,25 @@
+rule report:
+    input:
+        study.tables,
+        study.group_figures,
+        study.report_stamp,
+    output:
+        report(study.folder + "/report.html", caption="../report/report.rst", category="Report"),
+        study.study_figures,
+    log:
+        study.folder + "/logs/report.log",
+    shell:
+        "exec {study.job} report >{log} 2>&1"
+
+
+rule require_fits:
+    """Fail the run, once all else is written, if some cell has no usable fit."""
+    input:
+        rules.report.output,
+    output:
+        touch(study.work + "/every-cell-has-fits"),
+    log:
+        study.folder + "/logs/require_fits.log",
+    localrule: True
+    shell:
+        "exec {study.job} require_fits >{log} 2>&1"

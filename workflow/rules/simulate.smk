@@ -1,0 +1,15 @@
+rule datasets:
+    """Simulate every dataset, and stop there."""
+    input:
+        study.all_datasets,
+
+
+rule simulate:
+    output:
+        study.work + "/datasets/{model}/N{N}/{fingerprint}/{sims}.jsonl",
+    log:
+        study.folder + "/logs/simulate/{model}/N{N}/{sims}.{fingerprint}.log",
+    priority: 3000
+    shell:
+        "exec {study.job} simulate {wildcards.model} {wildcards.N}"
+        " {wildcards.fingerprint} {wildcards.sims} >{log} 2>&1"
