@@ -50,6 +50,8 @@ def install_python_packages(uv: Path, prefix: Path) -> None:
     # Without bytecode, every job would spend seconds on its imports.
     subprocess.run([*install, "--compile-bytecode", "-r", ENVS / "requirements.txt"], check=True)
     subprocess.run([*install, "--no-build-isolation", "--editable", ENVS.parent], check=True)
+    compileall = [f"{prefix}/bin/python", "-m", "compileall", "-q", f"{ENVS.parent}/src"]
+    subprocess.run(compileall, check=True)
 
 
 def record_activation(prefix: Path) -> None:

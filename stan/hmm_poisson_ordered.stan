@@ -5,8 +5,8 @@ data {
 }
 transformed data {
   row_vector[N] counts = to_row_vector(y);
-  // ADVI's stopping rule is relative to the ELBO, so this constant matters to it.
-  real log_factorials = sum(lgamma(counts + 1));
+  // This constant keeps hmm_marginal from overflowing, and ADVI's stopping rule depends on it.
+  matrix[2, N] log_factorials = rep_matrix(lgamma(counts + 1), 2);
 }
 parameters {
   ordered[2] log_mu;
@@ -16,8 +16,8 @@ parameters {
 }
 model {
   vector[2] rate = cumulative_sum(exp(log_mu));
-  matrix[2, N] log_poisson = log(rate) * counts - rep_matrix(rate, N);
-  target += hmm_marginal(log_poisson, [t1', t2'], rho) - log_factorials;
+  matrix[2, N] log_poisson = log(rate) * counts - rep_matrix(rate, N) - log_factorials;
+  target += hmm_marginal(log_poisson, [t1', t2'], rho);
 
   log_mu ~ normal([-2, 2], 1);
   t1 ~ dirichlet([3, 3]);

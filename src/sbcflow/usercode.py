@@ -15,7 +15,7 @@ from typing import Any
 from sbcflow.errors import UserError
 from sbcflow.records import digest
 
-_MACHINE_ERRNOS = (errno.ENOSPC, errno.EDQUOT, errno.ENOMEM, errno.EIO)
+_MACHINE_ERRNOS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.ENOMEM, errno.EIO)
 
 
 def describe(error: BaseException) -> str:

@@ -5,7 +5,7 @@ A Python tuple is a Stan tuple, and a list of them an array of tuples.
 
 import itertools
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from typing import Any
 

@@ -24,5 +24,5 @@ rule wave:
         study.wave_inputs,
     output:
         touch(study.work + "/ranks/{model}/{algorithm}/N{N}/{fingerprint}/before-{stop}"),
-    localrule: True
     priority: 3000
+    localrule: True

@@ -1,7 +1,7 @@
 """Stan's automatic differentiation variational inference (Kucukelbir et al. 2017)."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import PositiveFloat, PositiveInt
 
@@ -34,7 +34,10 @@ class AdviSettings(ApproximationSettings):
 
 def fit(problem: Problem, settings: AdviSettings, seed: int) -> Posterior:
     stan = problem.stan
-    given = settings.for_cmdstanpy() | {"draws": problem.draws, "require_converged": False}
+    given: dict[str, Any] = settings.for_cmdstanpy() | {
+        "draws": problem.draws,
+        "require_converged": False,
+    }
     with stan.program.running():
         result = stan.program.variational(**stan.arguments(seed), **given)
         draws = result.variational_sample  # without the first row, which is the mean

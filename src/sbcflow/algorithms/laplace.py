@@ -1,6 +1,6 @@
 """A normal approximation at the mode, from Stan's optimiser and its Hessian."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import PositiveInt, model_validator
@@ -40,11 +40,15 @@ def _is_negative_definite(hessian: Floats) -> bool:
 
 def fit(problem: Problem, settings: LaplaceSettings, seed: int) -> Posterior:
     stan = problem.stan
-    common = stan.arguments(seed) | {"jacobian": settings.jacobian}
+    common: dict[str, Any] = stan.arguments(seed) | {"jacobian": settings.jacobian}
     # CmdStanPy refuses L-BFGS's settings unless it is named, though it is the default.
-    search = {"algorithm": "lbfgs"} | settings.opt_args.model_dump(exclude_none=True)
+    search: dict[str, Any] = {"algorithm": "lbfgs"} | settings.opt_args.model_dump(
+        exclude_none=True
+    )
     with stan.program.running(tolerate="Line search failed"):
-        mode = stan.program.optimize(**common, **search, inits=settings.inits, time_fmt="mode")
+        mode = stan.program.optimize(
+            **common, **search, inits=settings.inits, time_fmt="mode", refresh=1
+        )
     with stan.program.running():
         result = stan.program.laplace_sample(
             **common, mode=mode, draws=problem.draws, save_diagnostics=True

@@ -3,7 +3,7 @@
 import math
 import re
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
@@ -75,7 +75,7 @@ def _chain_seconds(csv_file: str) -> float:
 def fit(problem: Problem, settings: NutsSettings, seed: int) -> Posterior:
     stan = problem.stan
     per_chain = math.ceil(problem.draws / settings.chains)
-    given = settings.for_cmdstanpy() | {
+    given: dict[str, Any] = settings.for_cmdstanpy() | {
         "iter_sampling": settings.iter_sampling or per_chain * settings.thin,
         "parallel_chains": settings.chains_at_once(),
     }

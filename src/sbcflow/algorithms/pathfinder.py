@@ -55,8 +55,8 @@ def fit(problem: Problem, settings: PathfinderSettings, seed: int) -> Posterior:
 
     def run(**changes: Any) -> tuple[Names, Floats]:
         with stan.program.running():
-            given = counts | settings.for_cmdstanpy() | changes
-            result = stan.program.pathfinder(**stan.arguments(seed), **given)
+            given: dict[str, Any] = counts | settings.for_cmdstanpy() | changes
+            result = stan.program.pathfinder(**stan.arguments(seed), **given, refresh=1)
             draws = result.draws()
         # Threads write the paths in whichever order they finish.
         path = draws[:, result.column_names.index("path__")]

@@ -31,7 +31,7 @@ def _moments(ranked: Ranked, column: int) -> dict[str, float]:
     """z-scores and contraction (Schad, Betancourt and Vasishth 2021), over the finite values."""
     truth, mean, sd = ranked.truth[:, column], ranked.mean[:, column], ranked.sd[:, column]
     finite = np.isfinite(truth) & np.isfinite(sd)
-    result = {}
+    result: dict[str, float] = {}
     with np.errstate(all="ignore"):
         z = (mean - truth) / sd
         if len(z := z[np.isfinite(z)]) > 1:
@@ -85,6 +85,7 @@ def assess_quantities(ranked: Ranked, study: Study) -> tuple[pd.DataFrame, Count
     table = pd.DataFrame(rows, columns=COLUMNS).astype({"shape": "str", "p_value": float})
 
     tested = table["p_value"].notna()
+    adjusted: Any
     if ranked.stopped_by:
         # A p-value for a fixed number of simulations does not hold where the ranks chose it.
         adjusted = table["quantity"][tested].map(ranked.stopped_by.adjusted_p_values()).fillna(1)

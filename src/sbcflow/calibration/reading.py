@@ -6,13 +6,11 @@ from typing import Any
 import numpy as np
 
 from sbcflow.calibration.quantities import final_share
-from sbcflow.calibration.verdict import MAX_TROUBLED, Calibration
+from sbcflow.calibration.verdict import JOINT, MAX_TROUBLED, Calibration
 from sbcflow.errors import listed
 from sbcflow.stats.coverage import coverage
 from sbcflow.stats.power import detectable
 from sbcflow.stats.uniformity import Counts
-
-_JOINT = ("log_likelihood", "log_density")
 
 
 def covers(counts: Counts) -> str:
@@ -42,7 +40,7 @@ def _blames_mixing(calibration: Calibration) -> bool:
 
 def _failure(calibration: Calibration) -> Iterator[str]:
     rejected = list(calibration.rejected.itertuples())
-    single = [row for row in rejected if row.quantity not in _JOINT]
+    single = [row for row in rejected if row.quantity not in JOINT]
     # A variable's shape says more than that of a function of them all.
     lead = (single or rejected)[0]
     unmixed = _blames_mixing(calibration)
@@ -80,7 +78,8 @@ def _notes(calibration: Calibration) -> Iterator[str]:
     if ranked.stopped_by:
         yield f"Stopped early, after {fits:,} of {ranked.planned:,} fits"
     if usable < fits:
-        yield f"{usable:,} of {fits:,} fits are usable; the first failure: {first_failure(calibration)}"
+        yield f"{usable:,} of {fits:,} fits are usable"
+        yield f"The first failure: {first_failure(calibration)}"
     if short := calibration.too_short.sum():
         yield f"The chains stayed too short in {short:,} of {usable:,} fits"
     for row in calibration.quantities.query("unranked > 0").head(3).itertuples():

@@ -6,12 +6,14 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from sbcflow.calibration.quantities import coverage_table, assess_quantities
+from sbcflow.calibration.quantities import assess_quantities, coverage_table
 from sbcflow.calibration.ranked import Ranked
 from sbcflow.config.study import Study
 from sbcflow.stats.movement import follows_truth
 from sbcflow.stats.uniformity import SMALLEST_P, Counts
 
+# The quantities that depend on all parameters and the data at once.
+JOINT = ("log_likelihood", "log_density")
 MIN_SIMULATIONS = 100
 # The share of fits that may have failed, stayed too short, or left a quantity unranked.
 MAX_TROUBLED = 0.1

@@ -61,7 +61,20 @@ def _existing_file(name: str) -> str:
 
 Name = Annotated[str, AfterValidator(_safe_name)]
 File = Annotated[str, AfterValidator(_existing_file)]
-OneOrMore = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
+
+
+class OneOrMore:
+    """Marks a list for which a single value may stand."""
+
+    @staticmethod
+    def __get_pydantic_core_schema__(source: Any, handler: Any) -> Any:
+        listed = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
+        return listed.__get_pydantic_core_schema__(source, handler)
+
+    @staticmethod
+    def __get_pydantic_json_schema__(core: Any, handler: Any) -> dict[str, Any]:
+        schema = handler(core)
+        return {"anyOf": [schema, schema["items"]]}
 
 
 def _explain(problem: Any) -> str:

@@ -42,7 +42,7 @@ def overlay(cells: Cells, looks: dict[str, Look]) -> Figure:
     shown = sorted(worst, key=worst.__getitem__)[:MAX_PANELS]
     study = next(iter(cells.values())).study
     totals = sorted({calibration.fits_ok for calibration in cells.values()} - {0})
-    bands = dict(zip(totals[:1], ["#EFEFEF"], strict=False)) | dict.fromkeys(totals[-1:], CHANCE)
+    bands = dict(zip(totals[:1], ["#EBEBEB"], strict=False)) | dict.fromkeys(totals[-1:], "#C8C8C8")
     if totals and totals[0] > 0.9 * totals[-1]:
         bands = {totals[0]: CHANCE}
 
@@ -85,7 +85,7 @@ def _spread(axes: Axes, row: int, values: Floats, colour: str) -> None:
 
 def _rows(title: str, note: str, label: str, names: list[str]) -> Sheet:
     sheet = Sheet(title, note, 1, (label, ""), height=0.48 * len(names), left=2.0)
-    sheet.axes[0].set_yticks(range(len(names)), names, size=9)
+    sheet.axes[0].set_yticks(range(len(names)), names, size=9, linespacing=1.1)
     sheet.axes[0].set_ylim(len(names) - 0.5, -0.5)
     return sheet
 
@@ -156,7 +156,7 @@ def coverage_by_k_hat(cells: Cells, looks: dict[str, Look]) -> Figure:
                 axes.plot([group, group], [low, high], color=looks[name].colour)
                 axes.plot(group, middle, looks[name].marker, color=looks[name].colour, ms=4)
                 axes.text(group, 104, f"{counts.sum():,}", ha="center", size=8, color="#444444")
-        axes.set_title(f"{shortened(name)}\n{shortened(ranked.quantities[column])}")
+        axes.set_title(f"{shortened(name)}\n{shortened(ranked.quantities[column])}", linespacing=1)
         axes.set_xticks(range(4), ["≤ 0.5", "0.5–0.7", "0.7–1", "> 1"])
         axes.set(xlim=(-0.5, 3.5), ylim=(-3, 112), yticks=[0, 50, 90])
     return sheet.figure

@@ -7,21 +7,24 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from sbcflow.calibration.summary import K_HAT_LIMIT
-from sbcflow.calibration.verdict import Calibration
+from sbcflow.calibration.verdict import JOINT, Calibration
 from sbcflow.figures import ranks
 from sbcflow.figures.sheet import ALERT, CHANCE, MAX_PANELS, Sheet, log_scale, shortened
 from sbcflow.variables import Floats
 
 _MAX_POINTS = 1000
 _RANK = "Rank of the truth, as a fraction of the draws"
-_BAND = "Grey: the band that a calibrated curve stays wholly within, {confidence} of the time. Red dots lie outside it."
+_BAND = (
+    "Grey: the band that a calibrated curve stays wholly within, {confidence} of the time. "
+    "Red dots lie outside it."
+)
 
 RANK_FIGURES = {
     "rank_histogram": (
         ranks.histogram,
         "Rank histogram",
         ("Rank of the truth among the draws", "Count ÷ count expected"),
-        "Grey: the band that all bars stay within, at least {confidence} of the time, if calibrated.",
+        "Grey: the band that calibrated bars all stay within, at least {confidence} of the time.",
     ),
     "ecdf": (ranks.ecdf, "ECDF of the ranks", (_RANK, "Share of fits ranked lower"), _BAND),
     "ecdf_difference": (
@@ -50,10 +53,12 @@ def worst_of(shown: int, total: int) -> str:
 
 
 def _panels(
-    calibration: Calibration, title: str, note: str, labels: tuple[str, str]
+    calibration: Calibration, title: str, note: str, labels: tuple[str, str], *, joint: bool = True
 ) -> tuple[Figure, list[tuple[Axes, int]]]:
-    shown = calibration.tested.head(MAX_PANELS)
-    note = note.replace("\n", worst_of(len(shown), len(calibration.tested)) + "\n", 1)
+    tested = calibration.tested
+    tested = tested if joint else tested[~tested["quantity"].isin(JOINT)]
+    shown = tested.head(MAX_PANELS)
+    note = note.replace("\n", worst_of(len(shown), len(tested)) + "\n", 1)
     sheet = Sheet(f"{title}: {calibration.ranked.cell}", note, max(len(shown), 1), labels)
     if shown.empty:
         sheet.axes[0].set_axis_off()
@@ -63,8 +68,8 @@ def _panels(
         if row.unranked:
             name += f"\nNaN in {row.unranked:,} fits"
         if row.shape != "ok":
-            name += f"; {row.shape}" if row.unranked else f"\n{row.shape}"
-        axes.set_title(name, color="black" if row.shape == "ok" else ALERT)
+            name += ("; " if row.unranked else "\n") + str(row.shape)
+        axes.set_title(name, color="black" if row.shape == "ok" else ALERT, linespacing=1)
     return sheet.figure, list(zip(sheet.axes, shown.index, strict=False))
 
 
@@ -92,7 +97,7 @@ def _first(calibration: Calibration) -> str:
 def estimates(calibration: Calibration, colour: str, count: str) -> Figure:
     note = f"{count}\nInformative data put the points near the diagonal.{_first(calibration)}"
     labels = ("True value", "Posterior mean")
-    figure, panels = _panels(calibration, "Estimate against truth", note, labels)
+    figure, panels = _panels(calibration, "Estimate against truth", note, labels, joint=False)
     for axes, column in panels:
         truth, mean = calibration.ranked.truth[:, column], calibration.ranked.mean[:, column]
         x, y = _points(axes, truth, mean, colour)
@@ -110,7 +115,7 @@ def contraction(calibration: Calibration, colour: str, count: str) -> Figure:
         f"data taught nothing. Points beyond the axes sit on their edge.{_first(calibration)}"
     )
     labels = ("Contraction: 1 − posterior variance ÷ prior variance", "z-score of the mean")
-    figure, panels = _panels(calibration, "z-score against contraction", note, labels)
+    figure, panels = _panels(calibration, "z-score against contraction", note, labels, joint=False)
     for axes, column in panels:
         ranked = calibration.ranked
         truth, mean, sd = ranked.truth[:, column], ranked.mean[:, column], ranked.sd[:, column]
@@ -142,8 +147,8 @@ def troubled_fits(calibration: Calibration, colour: str, count: str) -> Figure |
     shown = sorted(columns, key=lambda column: -shares[column].var())[:MAX_PANELS]
 
     note = (
-        f"{count}{worst_of(len(shown), len(columns))}\n{troubled.sum():,} are troubled: failed, not "
-        f"converged, divergent, or with k-hat over {K_HAT_LIMIT}. Grey: what chance allows each "
+        f"{count}{worst_of(len(shown), len(columns))}\n{troubled.sum():,} are troubled: failed, "
+        f"not converged, divergent, or with k-hat over {K_HAT_LIMIT}. Grey: what chance allows each "
         "slice, 95% of the time, if trouble does not depend on the value."
     )
     labels = (f"True value, in {slices} equally likely slices of the prior", "Troubled fits (%)")

@@ -84,6 +84,8 @@ def coverage_curve(axes: Axes, counts: Counts, alpha: float, colour: str) -> Non
     axes.plot(100 * nominal, 100 * estimate, color=colour)
     axes.set(xlim=(0, 100), ylim=(-2, 102), xticks=[0, 50, 100], yticks=[0, 50, 100])
     is_above = estimate.mean() > nominal.mean() + 0.05
-    place = {"x": 1, "y": 0.03, "ha": "right"} if is_above else {"x": 0.04, "y": 0.98, "va": "top"}
+    place: dict[str, Any] = (
+        {"x": 1, "y": 0.03, "ha": "right"} if is_above else {"x": 0.04, "y": 0.98, "va": "top"}
+    )
     text = covers(counts).replace(" cover ", " cover\n")
-    axes.text(s=text, size=8, transform=axes.transAxes, **place)
+    axes.text(s=text, size=8, linespacing=1.1, transform=axes.transAxes, **place)

@@ -1,4 +1,4 @@
-"""A titled grid of panels. Its geometry is fixed in inches: a layout engine would double the time."""
+"""A titled grid of panels, laid out in inches: a layout engine would double the time."""
 
 import math
 import textwrap
@@ -23,7 +23,7 @@ WIDTH = 7.5
 _DPI = 150
 _LINE = 0.165
 
-_STYLE = {
+_STYLE: Any = {
     # Both come with Matplotlib. The first takes a third of the time to embed in a PDF.
     "font.family": ["STIXGeneral", "DejaVu Sans"],
     "font.size": 9.5,
@@ -78,7 +78,7 @@ class Sheet:
         titles, notes = _wrap(title, 90), _wrap(note, 128)
         self._below_notes = 0.15 + 0.2 * len(titles) + _LINE * len(notes)
         top = self._below_notes + _LINE * 1.15 * math.ceil(legend / 3)
-        above, below, beside = 0.36, 0.2, 0.45
+        above, below, beside = 0.42, 0.2, 0.45
         self._height = top + rows * (above + height + below) + 0.3
         width = min(
             (WIDTH - left - 0.15 + beside) / columns - beside - right,
@@ -100,12 +100,12 @@ class Sheet:
             box = (x / WIDTH, y / self._height, width / WIDTH, height / self._height)
             self.axes.append(axes := self.figure.add_axes(box))
             for axis in (axes.xaxis, axes.yaxis):
-                axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+                axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
                 axis.set_major_formatter(FuncFormatter(_tick))
                 axis.set_label_coords(0, 0)  # spares measuring every tick to place an empty label
 
     def _text(self, x: float, from_top: float, text: str, **style: Any) -> None:
-        self.figure.text(x / WIDTH, 1 - from_top / self._height, text, **style)
+        self.figure.text(x / WIDTH, 1 - from_top / self._height, text, linespacing=1.2, **style)
 
     def legend(self, handles: list[Any]) -> None:
         corner = (0.1 / WIDTH, 1 - self._below_notes / self._height)
@@ -139,6 +139,6 @@ def shortened(name: str, letters: int = 26) -> str:
 
 
 def save(figure: Figure, stem: Path) -> None:
-    for kind, options in {"png": {}, "pdf": {"metadata": {"CreationDate": None}}}.items():
+    for kind, metadata in {"png": {}, "pdf": {"CreationDate": None}}.items():
         with replacing(stem.with_name(f"{stem.name}.{kind}")) as draft:
-            figure.savefig(draft, format=kind, **options)
+            figure.savefig(draft, format=kind, metadata=metadata)

@@ -44,7 +44,7 @@ def _draw(axes: Axes, cells: pd.DataFrame, x: str, looks: dict[str, Look], alpha
         usable, failed = own["fits_ok"].sum(), own["fits_failed"].sum()
         label = f"{shortened(str(name), 18)}\n{usable:,} of {usable + failed:,}"
         keys.append(Line2D([], [], label=label + ", partial" * bool(own["partial"].any()), **style))
-    axes.set_ylim(0, None)
+    axes.set_ylim(0, 1.05 * axes.get_ylim()[1])
     axes.legend(
         handles=keys, loc="upper left", bbox_to_anchor=(1, 1.05), fontsize=8, labelspacing=0.3,
         handletextpad=0.2, borderaxespad=0.2,

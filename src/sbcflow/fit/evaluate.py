@@ -36,12 +36,16 @@ class Evaluation:
     from_stan: bool
     """Whether Stan made the draws, so that a variable which they lack has no elements."""
     names: Names
-    draws: Floats
     seed: int
 
-    def _beside_draws(self, truth: dict[str, Any]) -> Columns:
+    def _beside(self, truth: dict[str, Any], draws: Floats) -> Columns:
         names, values, columns = matched(truth, self.names)
-        return names, np.vstack([values, self.draws[:, columns]])
+        return names, np.vstack([values, draws[:, columns]])
+
+    def announce_truth(self) -> None:
+        """If importance weights need the density, the same process can take it at the truth."""
+        if self.dataset and self._parameters and self.model.log_density:
+            self.dataset.will_need_density(*matched(self._parameters, self.names)[:2])
 
     @cached_property
     def _parameters(self) -> dict[str, Any] | None:
@@ -65,14 +69,14 @@ class Evaluation:
         except FitFailed:  # Stan refuses the truth; the parameters' own ranks will show why
             return self.names, np.full(len(self.names), np.nan)
 
-    def _computed_by_stan(self, variable: str) -> Columns:
+    def _computed_by_stan(self, variable: str, draws: Floats) -> Columns:
         names, values = self._stan_at_truth
         columns = columns_of(names, [variable])
         wanted = tuple(names[column] for column in columns)
-        draws = self.draws[:, match((variable,), wanted, self.names)]
-        return wanted, np.vstack([values[columns], draws])
+        fitted = match((variable,), wanted, self.names)
+        return wanted, np.vstack([values[columns], draws[:, fitted]])
 
-    def _listed_but_not_in_truth(self, variable: str) -> Columns:
+    def _listed_but_not_in_truth(self, variable: str, draws: Floats) -> Columns:
         truth = self.simulation.truth
         blocks = self.dataset.program.blocks if self.dataset else {}
         computed = blocks.get("transformed parameters", []) + blocks.get("generated quantities", [])
@@ -83,20 +87,20 @@ class Evaluation:
                 f"variables: truth lacks '{variable}'. Add it, or have truth and the draws cover "
                 f"all parameters ({listed(blocks['parameters'])}) so that Stan can compute it."
             )
-        return self._computed_by_stan(variable)
+        return self._computed_by_stan(variable, draws)
 
-    def columns(self, functions: list[str]) -> Iterator[Columns]:
+    def columns(self, draws: Floats, functions: list[str]) -> Iterator[Columns]:
         """The stored variables; then `functions` of the simulator, and what Stan computes."""
         truth, data = self.simulation.truth, self.simulation.data
-        yield self._beside_draws(self.simulator.stored(truth))
+        yield self._beside(self.simulator.stored(truth), draws)
         for variable in dict.fromkeys(self.model.variables or []):
             if variable not in truth:
-                yield self._listed_but_not_in_truth(variable)
+                yield self._listed_but_not_in_truth(variable, draws)
         if functions:
             # A function may need only some of truth, and the fit need not have the rest.
             fitted = columns_by_variable(self.names)
             shared = {k: v for k, v in truth.items() if k in fitted or not flatten({k: v})[0]}
-            rows = self._beside_draws(shared)[1]
+            rows = self._beside(shared, draws)[1]
             for function in functions:
                 yield self.simulator.evaluate(function, shared, rows, data)
 
@@ -104,8 +108,8 @@ class Evaluation:
             return
         if not self.simulator.has("log_likelihood") and columns_of(self.names, ["log_lik"]):
             with np.errstate(invalid="ignore"):
-                total = self._computed_by_stan("log_lik")[1].sum(axis=1, keepdims=True)
+                total = self._computed_by_stan("log_lik", draws)[1].sum(axis=1, keepdims=True)
             yield ("log_likelihood",), total
         if self.model.log_density:
-            density = self.dataset.log_density(*self._beside_draws(self._parameters), self.seed)
+            density = self.dataset.log_density(*self._beside(self._parameters, draws), self.seed)
             yield ("log_density",), density[:, None]

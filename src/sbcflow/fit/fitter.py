@@ -104,16 +104,17 @@ class Fitter:
             tally.lengthened = length > 1
             problem = Problem(simulation.data, draws * length, self.simulator, dataset)
             posterior, seed = self._run(problem, simulation, tally)
+            from_stan = self.algorithm.method.needs_stan
+            evaluation = Evaluation(
+                self.model, self.simulator, simulation, dataset, from_stan, posterior.names, seed
+            )
+            evaluation.announce_truth()
             thinned = self._thin(posterior, simulation, tally)
             if not thinned.diagnostics.get("too_short"):
                 break
 
         functions = self.simulator.needing_more_than_stored(simulation)
-        evaluation = Evaluation(
-            *(self.model, self.simulator, simulation, dataset, self.algorithm.method.needs_stan),
-            *(posterior.names, thinned.draws, seed),
-        )
-        names, values = zip(*evaluation.columns(functions), strict=True)
+        names, values = zip(*evaluation.columns(thinned.draws, functions), strict=True)
         message = " ".join(filter(None, [posterior.trouble, *thinned.troubles]))
         diagnostics = tally.columns() | thinned.diagnostics | {"converged": not message}
         all_names = [name for group in names for name in group]

@@ -28,7 +28,7 @@ def rank_fit(
     if fit.status != "ok":
         # The truth is kept, to show where in the prior the fits fail.
         stored_names, truth = flatten(stored)
-        message = f"{fit.message} In {simulation}."
+        message = f"{fit.message.rstrip('.')}. In {simulation}."
         return row | {
             "message": message,
             "converged": False,

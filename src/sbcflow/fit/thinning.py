@@ -37,7 +37,7 @@ def thin_chains(posterior: Posterior, ranked: list[int], keep: int) -> Thinned:
     watched = chains.varies(watched)
     if watched.size:
         mixing = chains.mixing(watched)
-        ess = min(mixing.ess_bulk.min(), mixing.ess_tail.min())
+        ess = float(min(mixing.ess_bulk.min(), mixing.ess_tail.min()))
         result.diagnostics |= {
             "max_rhat": mixing.rhat.max(),
             "min_ess_bulk": mixing.ess_bulk.min(),

@@ -61,7 +61,7 @@ class Simulator:
 
     def simulate_all(self, streams: Sequence[Seeds]) -> Iterator[Simulation]:
         """Simulations, the first of which is also used to check the simulator before any fit."""
-        seen = set()
+        seen: set[str] = set()
         for seeds in streams:
             with self.blamed_for(seeds):
                 simulation = self.simulate(seeds)

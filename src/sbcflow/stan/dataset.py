@@ -1,7 +1,8 @@
 """A Stan program with one dataset: the arguments of its fits, and its values at given points."""
 
 import re
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
@@ -24,7 +25,7 @@ def _quantity_names(columns: Names) -> Names:
 
 def _place_in_variable(name: str) -> list[int]:
     """Stan lists elements with the first index fastest, and tuple slots and parts in order."""
-    place = []
+    place: list[int] = []
     for slot, index, part in re.findall(r"\.(\d+)|\[(.*?)\]|\.(real|imag)", name):
         place += [part == "imag"] if part else map(int, reversed((slot or index).split(",")))
     return place
@@ -54,6 +55,8 @@ class Dataset:
     program: Program
     data: dict[str, Any]
     folder: Path
+    _densities: dict[bytes, float] = field(default_factory=dict, init=False)
+    _waiting: list[Floats] = field(default_factory=list, init=False)
 
     @cached_property
     def file(self) -> Path:
@@ -96,15 +99,31 @@ class Dataset:
         columns = tuple(map(munge_varname, header.split(",")))
         return self.variables(columns, np.array(row.split(","), dtype=float))
 
+    def _header(self, names: Names) -> tuple[str, list[int]]:
+        return _csv_header(names, tuple(self.program.blocks["parameters"]))
+
+    def will_need_density(self, names: Names, row: Floats) -> None:
+        """Evaluate this point along with the next ones asked for, which saves a process."""
+        self._waiting.append(row[self._header(names)[1]])
+
     def log_density(self, names: Names, rows: Floats, seed: int) -> Floats:
         """The log density with its Jacobian at each row; all NaN if Stan refuses any row."""
-        header, columns = _csv_header(names, tuple(self.program.blocks["parameters"]))
-        points, path = rows[:, columns], self.folder / "points.csv"
+        header, columns = self._header(names)
+        points = rows[:, columns]
+        keys, waiting, self._waiting = [point.tobytes() for point in points], self._waiting, []
+        for batch in ([np.vstack([*waiting, points])] if waiting else []) + [points]:
+            if not all(key in self._densities for key in keys):
+                self._evaluate(header, batch, seed)
+        if all(key in self._densities for key in keys):
+            return np.array([self._densities[key] for key in keys])
+        return np.full(len(rows), np.nan)
+
+    def _evaluate(self, header: str, points: Floats, seed: int) -> None:
         if not np.isfinite(points).all():  # CmdStan would misread them without a word
-            return np.full(len(rows), np.nan)
+            return
+        path = self.folder / "points.csv"
         path.write_text("\n".join([header, *(",".join(map(repr, p)) for p in points.tolist()), ""]))
-        try:
+        with suppress(FitFailed):
             lines = self._run(["log_prob", f"constrained_params={path}", "jacobian=1"], seed)
-        except FitFailed:
-            return np.full(len(rows), np.nan)
-        return np.array([line.partition(",")[0] for line in lines[1:]], dtype=float)
+            for point, line in zip(points, lines[1:], strict=True):
+                self._densities[point.tobytes()] = float(line.partition(",")[0])

@@ -3,7 +3,7 @@
 import json
 import subprocess
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from cmdstanpy.stanfit import RunSet
 
 from sbcflow.errors import FitFailed, MachineError, UserError
 from sbcflow.stan.console import failure_of
+from sbcflow.stan.stall import killing_if_stalled
 
 # A double survives the trip through text at 17 digits. Fewer would make false ties.
 SIG_FIGS = 17
@@ -35,10 +36,15 @@ class Program(cmdstanpy.CmdStanModel):
         self._has_run = True
         command = [self.exe_file, *arguments]
         with console.open("wb") as file:
-            code = subprocess.call(command, stdin=subprocess.DEVNULL, stdout=file, stderr=file)
+            process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=file, stderr=file)
+            searches = not {"method=optimize", "method=pathfinder"}.isdisjoint(arguments)
+            with killing_if_stalled(process, console) if searches else nullcontext() as stalled:
+                code = process.wait()
             # On a full disk CmdStan cuts its output short and says nothing. This raises.
             file.write(b"\n" * 8192)
-        if code:
+        if code and stalled and stalled.is_set():
+            self._failures.append(FitFailed("Stan's line search went into an endless loop."))
+        elif code:
             self._failures.append(failure_of(code, console.read_text(errors="replace")))
         return code
 

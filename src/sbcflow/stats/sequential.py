@@ -55,4 +55,4 @@ class EProcess:
         return float(_log_mean_exp(self._log_ratios.ravel()))
 
     def rejects(self, level: float) -> bool:
-        return self.simulations >= FIRST_LOOK and self.log_e_value() > -np.log(level)
+        return self.simulations >= FIRST_LOOK and self.log_e_value() > -float(np.log(level))

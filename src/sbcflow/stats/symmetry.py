@@ -12,11 +12,10 @@ def symmetry_p_value(counts: Counts, rng: np.random.Generator) -> float:
     a fair coin does. The statistic is the farthest that this random walk strays.
     """
     half = len(counts) // 2
-    steps = [
-        rng.permutation(np.repeat([-1, 1], pair))
-        for pair in zip(counts[:half], counts[::-1], strict=False)
-    ]
-    walk = np.cumsum(np.concatenate(steps))
+    pairs = np.column_stack([counts[:half], counts[::-1][:half]])
+    steps = np.repeat(np.tile([-1, 1], half), pairs.ravel())
+    depth = np.repeat(np.arange(half), pairs.sum(axis=1))
+    walk = np.cumsum(steps[np.argsort(depth + rng.random(len(depth)))])
     if not len(walk):
         return 1.0
     # By reflection, a walk reaches b with the chance that it ends at or beyond b, plus beyond b;

@@ -4,6 +4,8 @@ import itertools
 import math
 from collections.abc import Iterable, Iterator
 
+MAX_JOBS = 100_000
+
 # What one job carries at most, and at least where there are many cores, in ADVI fits.
 _MOST, _LEAST = 2000, 20
 _FEW_CORES = 8

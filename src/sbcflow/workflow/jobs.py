@@ -4,6 +4,7 @@ A job imports only what its verb needs, since it pays for each import.
 """
 
 import csv
+import gc
 import json
 import sys
 from collections.abc import Callable
@@ -92,6 +93,7 @@ def _cell(wildcards: tuple[str, ...]) -> Cell:
 
 
 def main(parent: str, config: str, verb: str, *wildcards: str) -> None:
+    gc.set_threshold(100_000)  # collecting often takes a tenth of the time of imports and figures
     try:
         layout = Layout(Plan(json.loads(Path(config).read_text())))
         timeout = layout.plan.study.timeout

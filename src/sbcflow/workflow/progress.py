@@ -4,14 +4,18 @@ import json
 import sys
 import threading
 import time
-from collections import Counter
+from collections import defaultdict
 from contextlib import suppress
+from functools import reduce
 from pathlib import Path
 from typing import NamedTuple
+
+import numpy as np
 
 from sbcflow.config.grid import Cell
 from sbcflow.records import digest, write_text
 from sbcflow.store.fits import parse_span, span_name
+from sbcflow.variables import Floats
 from sbcflow.workflow.layout import Layout
 
 
@@ -22,6 +26,9 @@ class Count(NamedTuple):
     seconds: float = 0.0
     """The time that those it made took."""
 
+    def plus(self, other: "Count") -> "Count":
+        return Count(self.done + other.done, self.made + other.made, self.seconds + other.seconds)
+
 
 class Reporter:
     def __init__(self, layout: Layout, cell: Cell, sims: range) -> None:
@@ -29,8 +36,7 @@ class Reporter:
         self._count, self._written = Count(), 0.0
 
     def add(self, done: int, made: int = 0, seconds: float = 0.0, *, now: bool = False) -> None:
-        before = self._count
-        self._count = Count(before.done + done, before.made + made, before.seconds + seconds)
+        self._count = self._count.plus(Count(done, made, seconds))
         if now or time.monotonic() > self._written + 0.5:
             write_text(self._path, json.dumps(self._count))
             self._written = time.monotonic()
@@ -65,47 +71,36 @@ class Progress(threading.Thread):
                 if count.done == len(sims):
                     self._complete.add(path)
 
-    def _seconds_left(
-        self, done: Counter[Cell], made: Counter[Cell], spent: Counter[Cell]
-    ) -> float:
+    def _seconds_left(self, counts: dict[Cell, Count]) -> float:
         """A cell that has not begun is reckoned from its model's other cells, or else from all."""
-        cost = {
-            cell: self._plan.algorithms[cell.algorithm].method.cost for cell in self._plan.cells
-        }
-        units, seconds = Counter[str | None](), Counter[str | None]()
-        for cell in +made:
-            for key in (cell.model, None):
-                units[key] += made[cell] * cost[cell]
-                seconds[key] += spent[cell]
+        costs = {cell: self._plan.algorithms[cell.algorithm].method.cost for cell in counts}
+        timed: dict[object, Floats] = defaultdict(lambda: np.zeros(2))
+        for cell, count in counts.items():
+            for key in (cell, cell.model, None):
+                timed[key] += (count.seconds, count.made * costs[cell])
         work = 0.0
-        for cell, planned in self._plan.cells.items():
-            key = cell.model if units[cell.model] else None
-            each = (
-                spent[cell] / made[cell] if made[cell] else cost[cell] * seconds[key] / units[key]
-            )
-            work += each * max(planned - done[cell], 0)
+        for cell, count in counts.items():
+            seconds, units = next(timed[key] for key in (cell, cell.model, None) if timed[key][1])
+            work += max(self._plan.cells[cell] - count.done, 0) * costs[cell] * seconds / units
         return work
 
     def line(self) -> str:
         self._read()
-        done, made, spent = Counter[Cell](), Counter[Cell](), Counter[Cell]()
+        counts = dict.fromkeys(self._plan.cells, Count())
         for (cell, _), count in self._counts.items():
-            for total, part in zip((done, made, spent), count, strict=True):
-                total[cell] += part
-        planned = sum(self._plan.cells.values())
-        finished = min(done.total(), planned)
+            counts[cell] = counts[cell].plus(count)
+        total, planned = reduce(Count.plus, counts.values()), sum(self._plan.cells.values())
+        finished = min(total.done, planned)
         text = f"Fits: {finished:,} of {planned:,} ({100 * finished // planned}%)"
         if finished == planned:
             return f"{text}; writing tables and figures"
-        if not made.total():
+        if not total.made:
             return f"{text}; compiling, simulating or waiting for the first fit"
-        now = (time.monotonic(), spent.total())
+        now = (time.monotonic(), total.seconds)
         self._first_fit = self._first_fit or now
         elapsed, worked = now[0] - self._first_fit[0], now[1] - self._first_fit[1]
         cores_at_work = worked / elapsed if worked else 1
-        return (
-            f"{text}; about {duration(self._seconds_left(done, made, spent) / cores_at_work)} left"
-        )
+        return f"{text}; about {duration(self._seconds_left(counts) / cores_at_work)} left"
 
     def run(self) -> None:
         on_terminal, shown, shown_at = sys.stderr.isatty(), "", 0.0

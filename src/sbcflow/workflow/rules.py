@@ -20,8 +20,6 @@ from sbcflow.workflow.layout import STUDY_FIGURES, TABLES, Layout
 from sbcflow.workflow.plan import Plan
 from sbcflow.workflow.run import Run
 
-MAX_JOBS = 100_000
-
 # What Snakemake says of every job even when it is quiet. Exit status 3 means that the job has left
 # its own message, which ends the run's output.
 _CHATTER = re.compile(
@@ -46,8 +44,10 @@ def load(workflow: Any, default: Path) -> "Rules":
         plan = Plan(config)
         plan.check()
         size = plan.study.batch_size
-        if size != "auto" and sum(plan.cells.values()) > size * MAX_JOBS:
-            raise UserError(f"batch_size: {size} gives over {MAX_JOBS:,} jobs, which is the limit.")
+        if size != "auto" and sum(plan.cells.values()) > size * batches.MAX_JOBS:
+            raise UserError(
+                f"batch_size: {size} gives over {batches.MAX_JOBS:,} jobs, which is the limit."
+            )
     except UserError as error:
         sys.exit(f"Error in {where}{error}")
     if Quietness.RULES in (workflow.output_settings.quiet or ()):
@@ -72,6 +72,7 @@ class Rules:
         self.report_stamp = str(layout.stamp(self.plan.report_digest))
         self.stamps = list(map(str, layout.products()))
         self._batches = cache(self._plan_batches)
+        self._places = {cell: place for place, cell in enumerate(self.plan.cells)}
         self._programs = layout.programs()
         # What follows this in a rule's command is only ever names, numbers and fingerprints.
         self.job = (
@@ -117,10 +118,11 @@ class Rules:
         return self.plan.algorithms[wildcards.algorithm].settings.cores()
 
     def fit_priority(self, wildcards: Any) -> float:
-        """Costly cells first, so that cheap jobs fill the end; and a cell's batches in order."""
+        """Costly methods first, so that short jobs fill the end; then everything in order."""
         cell, sims = _cell(wildcards), parse_span(wildcards.sims)
         cost = self.plan.algorithms[cell.algorithm].method.cost
-        return 1 + round(10 * cost) + 1 / (2 + sims.start)
+        place = self._places[cell] + sims.start / self.plan.cells[cell]
+        return 1 + round(10 * cost) - place / len(self._places)
 
     def plot_inputs(self, wildcards: Any) -> list[str]:
         group = (wildcards.model, int(wildcards.N))

@@ -1,0 +1,89 @@
+"""Write the config's JSON schema and its reference page from its typed definition."""
+
+import json
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic.fields import FieldInfo
+
+from sbcflow.algorithms import BUILT_IN, METHODS
+from sbcflow.algorithms.laplace import Optimizer
+from sbcflow.algorithms.method import Settings
+from sbcflow.config.fields import Section
+from sbcflow.config.study import MAX_CELLS, MAX_FITS, Block, Model, Study
+from sbcflow.workflow.batches import MAX_JOBS
+
+_OPENING = f"""\
+# Config reference
+
+<!-- Generated: ./run python -m sbcflow.workflow.reference -->
+
+A study is one YAML file; [config/quick.yaml](../config/quick.yaml) is a small one. It is checked
+before any work, and inherits nothing from the paper study. Paths are relative to the working
+folder. Where a list is expected, a single value will do. `--config seed=2` overrides a key.
+
+The limits are {MAX_FITS:,} fits, {MAX_CELLS:,} cells and {MAX_JOBS:,} jobs in a study, and
+9,999 for `rank_draws`. Names have up to 60 letters, digits, `_`, `-` and `.`.
+"""
+
+
+def _default(field: FieldInfo) -> str:
+    if field.is_required():
+        return "required"
+    if field.default in (None, {}) or isinstance(field.default, Section):
+        return ""
+    return f"`{json.dumps(field.default)}`".replace('"', "")
+
+
+def _choices(annotation: Any) -> list[str]:
+    arguments = get_args(annotation)
+    return [c for a in arguments for c in ([a] if isinstance(a, str) else _choices(a))]
+
+
+def _table(title: str, section: type[Section], beyond: type[Section] = Section) -> str:
+    lines = [f"\n{title}\n", "| Key | Default | Meaning |", "|---|---|---|"]
+    for name, field in section.model_fields.items():
+        inherited = beyond.model_fields.get(name)
+        if not inherited or inherited.default != field.default:
+            choices = _choices(field.annotation)
+            one_of = f" One of `{'`, `'.join(choices)}`." * (len(choices) > 1)
+            lines.append(f"| `{name}` | {_default(field)} | {field.description}{one_of} |")
+    return "\n".join(lines) + "\n" if len(lines) > 3 else ""
+
+
+def _page() -> str:
+    built_in = ", ".join(f"`{name}`" for name in BUILT_IN)
+    parts = [
+        _OPENING,
+        _table("## The study", Study),
+        _table("## A model", Model),
+        _table("## A block of the grid", Block),
+        f"\n## An algorithm\n\nThese need no entry: {built_in}. An entry under one of those names\n"
+        "changes its settings. Where no default is shown, Stan's own holds. Stan's settings go by\n"
+        "CmdStanPy's names; sbcflow itself sets seeds, output files and precision.\n",
+        _table("### Every method", Settings),
+        *(_table(f"### `method: {n}`", m.settings, Settings) for n, m in METHODS.items()),
+        _table("### `opt_args` of `laplace`", Optimizer),
+    ]
+    return "".join(parts)
+
+
+def _schema() -> dict[str, Any]:
+    schema = Study.model_json_schema()
+    entries = []
+    for name, method in METHODS.items():
+        entries.append(entry := method.settings.model_json_schema())
+        entry["properties"]["method"] = {"const": name}
+        schema["$defs"] |= entry.pop("$defs", {})
+    schema["properties"]["algorithms"]["additionalProperties"] = {"anyOf": entries}
+    return schema
+
+
+def files() -> dict[str, str]:
+    schema = json.dumps(_schema(), indent=1, ensure_ascii=False)
+    return {"docs/config.md": _page(), "workflow/config.schema.json": schema + "\n"}
+
+
+if __name__ == "__main__":
+    for name, text in files().items():
+        Path(name).write_text(text, encoding="utf-8")

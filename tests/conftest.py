@@ -1,0 +1,20 @@
+import sys
+
+import hypothesis
+import numpy as np
+import pytest
+from helpers import Project
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    return Project(tmp_path)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(1)

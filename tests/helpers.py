@@ -1,0 +1,175 @@
+"""Small studies in temporary folders, run in this process or by Snakemake."""
+
+import json
+import subprocess
+import textwrap
+from contextlib import chdir, nullcontext
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from sbcflow.calibration.tables import read_table
+from sbcflow.store.fits import span_name
+from sbcflow.workflow import jobs
+from sbcflow.workflow.layout import Layout
+from sbcflow.workflow.plan import Plan
+
+ROOT = Path(__file__).parent.parent
+STAN = ROOT / "tests" / "stan"
+POISSON = {
+    "stan": str(ROOT / "stan" / "poisson.stan"),
+    "simulator": str(ROOT / "scripts" / "simulators" / "poisson.py"),
+}
+
+# The posterior of mu is normal, with mean sum(y) / (N + 1) and variance 1 / (N + 1).
+NORMAL = """
+import numpy as np
+
+def simulate(rng, N):
+    mu = rng.normal()
+    return {"mu": mu}, {"N": N, "y": rng.normal(mu, 1, N)}
+
+def exact_posterior(rng, data, draws):
+    return {"mu": rng.normal(data["y"].sum() / (data["N"] + 1), (data["N"] + 1) ** -0.5, draws)}
+"""
+LOG_LIKELIHOOD = """
+def log_likelihood(params, data):
+    return -0.5 * ((data["y"] - params["mu"][:, None]) ** 2).sum(axis=1)
+"""
+# A method for that model, which `before` and `after` can spoil.
+METHOD = """
+import os, time
+import numpy as np
+
+def fit(rng, data, draws, bias=0.0, scale=1.0):
+    {before}
+    sd = (data["N"] + 1) ** -0.5
+    mu = rng.normal(data["y"].sum() * sd**2 + bias * sd, scale * sd, draws)
+    {after}
+    return {{"mu": mu}}
+"""
+
+
+def method(before="pass", after="pass"):
+    return METHOD.format(before=before, after=after)
+
+
+def oracle(name):
+    return json.loads((ROOT / "tests" / "data" / f"{name}.json").read_text())["cases"]
+
+
+def assert_share(hits, trials, chance):
+    """A binomial count, within the limits that it breaks once in 10,000 times."""
+    low, high = stats.binom.interval(1 - 1e-4, trials, chance)
+    assert low <= hits <= high, f"{hits} of {trials}, where {low:.0f} to {high:.0f} are expected"
+
+
+class Project:
+    """A folder with a study in it: the normal model under `exact`, until told otherwise."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.results = folder / "results" / "study"
+        self.write("simulator.py", NORMAL + LOG_LIKELIHOOD)
+        self.model = {"simulator": "simulator.py"}
+        self.block = {"models": "m", "algorithms": "exact", "N": 5, "simulations": 20}
+        self.config = {"name": "study", "alpha": 0.001, "models": {"m": self.model}}
+        self.config |= {"algorithms": {}, "grid": [self.block]}
+
+    def write(self, name, text):
+        (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.folder / name).write_text(textwrap.dedent(text), encoding="utf-8")
+
+    def use(self, simulations=None, **entry):
+        """Make `a`, with this entry, the study's only algorithm."""
+        self.config["algorithms"]["a"] = entry
+        self.block["algorithms"] = "a"
+        self.block["simulations"] = simulations or self.block["simulations"]
+        return self
+
+    def use_python(self, source, simulations=None, **settings):
+        self.write("method.py", source)
+        return self.use(simulations, method="python", file="method.py", **settings)
+
+    def layout(self):
+        with chdir(self.folder):
+            plan = Plan(self.config)
+            plan.check()
+            return Layout(plan)
+
+    def run(self):
+        """Do the jobs up to the tables in this process, which is seconds faster than Snakemake."""
+        jobs_watch = SimpleNamespace(fitting=lambda key: nullcontext())
+        layout = self.layout()
+        plan = layout.plan
+        with chdir(self.folder):
+            forget_user_modules(self.folder)
+            for path in layout.programs():
+                jobs.compile_(layout, jobs_watch, path.parent.name)
+            for cell, count in plan.cells.items():
+                model, size = cell.model, str(cell.N)
+                for path, sims in layout.datasets(model, cell.N, range(count)).items():
+                    jobs.simulate(
+                        layout, jobs_watch, model, size, path.parent.name, span_name(sims)
+                    )
+                for wave in layout.waves(cell):
+                    place = (plan.ranks_digest(cell), span_name(wave))
+                    jobs.fit(layout, jobs_watch, model, cell.algorithm, size, *place)
+            jobs.aggregate(layout, jobs_watch, plan.tables_digest)
+        return self
+
+    def command(self, *arguments, cores=2):
+        if self.config:
+            self.write("study.yaml", json.dumps(self.config))
+        start = ["snakemake", "-s", str(ROOT / "Snakefile"), *arguments]
+        return [*start, *(["--cores", str(cores)] if cores else []), "--configfile", "study.yaml"]
+
+    def snakemake(self, *arguments, cores=2, succeeds=True):
+        """Everything that the run printed."""
+        run = subprocess.run(
+            self.command(*arguments, cores=cores),
+            cwd=self.folder,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            timeout=500,
+        )
+        assert (run.returncode == 0) == succeeds, run.stdout
+        return run.stdout
+
+    def table(self, name):
+        if name in ("ranks", "fits"):
+            return pd.read_parquet(self.results / f"{name}.parquet")
+        return read_table(self.results, name)
+
+    @property
+    def summary(self):
+        (row,) = self.table("summary").itertuples()
+        return row
+
+    @property
+    def shapes(self):
+        return self.table("calibration").set_index("quantity")["shape"].to_dict()
+
+    def stored_fits(self):
+        return sum(path.read_bytes().count(b"\n") for path in self.results.glob("store/*/*.fits"))
+
+    def coverage(self, quantity, width):
+        """Hits and trials, counted here from the ranks."""
+        ranks = self.table("ranks").query("quantity == @quantity")["rank"].to_numpy()
+        return int(np.sum(np.abs(ranks - 49.5) < 50 * width)), len(ranks)
+
+
+def forget_user_modules(folder):
+    """A job is a new process, which has imported nothing of the user's."""
+    import sys
+
+    from sbcflow import usercode
+
+    usercode.load.cache_clear()
+    for name, module in list(sys.modules.items()):
+        if str(vars(module).get("__file__")).startswith(str(folder.parent)):
+            del sys.modules[name]

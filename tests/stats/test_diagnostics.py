@@ -1,0 +1,62 @@
+import numpy as np
+import pytest
+from helpers import oracle
+
+from sbcflow.stats import chains
+from sbcflow.stats.importance import smooth
+
+
+@pytest.mark.parametrize("case", oracle("mcmc_diagnostics"), ids=lambda case: case["name"])
+def test_mixing_matches_the_r_package(case):
+    draws = np.array(case["draws_by_chain"])
+    result = chains.mixing(draws[..., None])
+    for name in ("rhat", "ess_bulk", "ess_tail"):
+        assert getattr(result, name)[0] == pytest.approx(case[name], rel=1e-6)
+    assert result.relative_mcse[0] * draws.std(ddof=1) == pytest.approx(case["mcse_mean"], rel=1e-6)
+
+
+def test_one_chain_that_drifts_has_a_large_rhat(rng):
+    draws = rng.normal(size=(1, 1000, 2)) + np.linspace(0, 3, 1000)[:, None] * [0, 1]
+    steady, drifting = chains.mixing(draws).rhat
+    assert steady < 1.01 < 1.1 < drifting
+
+
+def test_chains_stuck_at_different_values_do_not_look_mixed():
+    result = chains.mixing(np.arange(4.0)[:, None, None] * np.ones((4, 500, 1)))
+    assert result.rhat[0] > 2
+    assert result.ess_bulk[0] < 10
+
+
+def test_squared_jump_is_two_for_independent_draws(rng):
+    jump = chains.mixing(1e6 * rng.normal(size=(4, 2500, 1))).squared_jump[0]
+    assert jump == pytest.approx(2, abs=4 * 2 / np.sqrt(10_000))  # 2 (1 − r), and r has sd 1/√n
+
+
+def test_only_quantities_that_vary_are_watched():
+    columns = [[1, 1 + 2e-16], [0, np.nan], [np.inf, np.inf], [0, np.inf], [1e9, 1e9 + 1]]
+    np.testing.assert_equal(chains.varies(np.array(columns).T[None])[0].T, columns[3:])
+
+
+def test_the_rhat_limit_widens_slowly_with_the_number_of_quantities():
+    assert chains.rhat_limit(1, 4) == pytest.approx(1.01)
+    assert 1.01 < chains.rhat_limit(10, 4) < chains.rhat_limit(2000, 4) < 1.025
+
+
+@pytest.mark.parametrize("case", oracle("psis"), ids=lambda case: str(case["target_sd"]))
+def test_psis_matches_the_r_package(case):
+    result = smooth(np.array(case["log_ratios"]))
+    # ArviZ takes a tail of 94 draws where loo takes 95.
+    assert result.k_hat == pytest.approx(case["k_hat"], abs=0.02)
+    assert result.importance_ess == pytest.approx(case["smoothed_ess"], rel=0.02)
+
+
+def test_degenerate_weights_never_give_nan(rng):
+    equal = smooth(np.full(1000, -7.0))
+    assert (equal.k_hat, equal.importance_ess) == (-np.inf, pytest.approx(1000))
+    extreme = smooth(rng.normal(0, 1e5, 1000))
+    assert extreme.k_hat > 0.7
+    assert extreme.importance_ess < 2
+    assert smooth(np.full(1000, np.nan))[1:] == (np.inf, 0)
+    partly = smooth(np.where(rng.random(1000) < 0.2, -np.inf, rng.normal(0, 0.1, 1000)))
+    assert partly.k_hat < 0.7
+    assert partly.weights.sum() == pytest.approx(1)

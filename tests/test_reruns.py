@@ -1,0 +1,160 @@
+"""Exactly the affected fits run again, and a stale result is never shown."""
+
+import shutil
+
+import pytest
+from helpers import LOG_LIKELIHOOD, NORMAL, POISSON, ROOT, STAN, method
+
+from sbcflow.errors import UserError
+from sbcflow.workflow import results
+
+LATENT = """
+import numpy as np
+
+def simulate(rng, N):
+    mu, latent = rng.normal(), rng.normal(size=5000)
+    return {"latent": latent, "mu": mu}, {"y": rng.normal(latent[0])}
+
+def exact_posterior(rng, data, draws):
+    latent = np.zeros((draws, 5000))
+    latent[:, 0] = rng.normal(data["y"] / 2, 0.5**0.5, draws)
+    return {"mu": rng.normal(size=draws), "latent": latent}
+
+def log_likelihood(params, data):
+    return -0.5 * (data["y"] - params["latent"][:, 0]) ** 2
+"""
+
+
+def new_fits(project):
+    before = project.stored_fits()
+    return project.run().stored_fits() - before
+
+
+def test_more_simulations_algorithms_quantities_and_comments(project):
+    first = project.use_python(method(), 40).run().table("ranks")
+    project.block["simulations"] = 60
+    assert new_fits(project) == 20
+    assert project.table("ranks").query("sim < 40").equals(first)
+
+    project.block["algorithms"] = ["a", "exact"]
+    assert new_fits(project) == 60
+
+    extra = "def quantities(params, data):\n    return {'square': params['mu'] ** 2}\n"
+    project.write("simulator.py", NORMAL + LOG_LIKELIHOOD + extra)
+    assert new_fits(project) == 0
+    assert "square" in project.shapes
+
+    project.write("simulator.py", "# a comment\n" + NORMAL + LOG_LIKELIHOOD + extra)
+    project.write("method.py", "# a comment\n" + method())
+    assert new_fits(project) == 0
+
+
+def test_a_changed_log_likelihood_needs_no_fit_and_is_shown(project):
+    before = project.run().table("ranks").query("quantity == 'log_likelihood'")["rank"]
+    project.write("simulator.py", NORMAL + LOG_LIKELIHOOD.replace("-0.5", "0.5"))
+    assert new_fits(project) == 0
+    assert (
+        project.table("ranks").query("quantity == 'log_likelihood'")["rank"] == 99 - before
+    ).all()
+
+
+def test_only_the_datasets_that_changed_are_fitted_again(project):
+    truth = project.use_python(method()).run().table("ranks").query("quantity == 'mu'").truth
+    project.write(
+        "simulator.py", NORMAL.replace("rng.normal(mu, 1, N)", "rng.normal(abs(mu), 1, N)")
+    )
+    assert new_fits(project) == (truth < 0).sum()
+
+
+def test_a_method_its_imports_its_files_and_its_settings_all_count(project):
+    project.write("beside/deeper.py", "SHIFT = 0")
+    project.write("helper.py", "from beside.deeper import SHIFT")
+    project.use_python(method(after="import helper; mu += helper.SHIFT"), bias=0.5, scale=2)
+    project.block["algorithms"] = ["a", "exact"]
+    before = project.run().table("ranks").query("algorithm == 'a' and quantity == 'mu'")["mean"]
+
+    project.write("beside/deeper.py", "SHIFT = 7")
+    assert new_fits(project) == 20
+    after = project.table("ranks").query("algorithm == 'a' and quantity == 'mu'")["mean"]
+    assert (after - before).round(9).eq(7).all()
+
+    project.config["algorithms"]["a"] |= {"bias": 2, "scale": 0.5}
+    assert new_fits(project) == 20
+    project.config["algorithms"]["a"] |= {"bias": 0.5, "scale": 2}
+    assert new_fits(project) == 0
+
+    project.write("bias.txt", "0")
+    project.use_python(method(before="bias = float(open(bias).read())"), bias="bias.txt").run()
+    project.write("bias.txt", "1")
+    assert new_fits(project) == 20
+
+
+def test_a_change_to_anything_that_a_program_is_built_from_changes_its_fingerprint(project):
+    shutil.copytree(STAN, project.folder / "stan")
+    project.model |= {"stan": "stan/shapes.stan", "user_header": "stan/thrice.hpp"}
+    project.config["models"]["other"] = POISSON
+    project.use(method="nuts").block["models"] = ["m", "other"]
+
+    def recipes():
+        with pytest.MonkeyPatch.context() as patch:
+            patch.chdir(project.folder)
+            plan = project.layout().plan
+            return tuple(map(plan.recipe, plan.cells))
+
+    seen = [recipes()]
+    for name in ("shapes.stan", "twice.stanfunctions", "thrice.hpp"):
+        with (project.folder / "stan" / name).open("a") as file:
+            file.write("\n// changed")
+        seen.append(recipes())
+    for key, options in {"stanc_options": {"O1": True}, "cpp_options": {"O": 2}}.items():
+        project.model[key] = options
+        seen.append(recipes())
+    own, other = zip(*seen, strict=True)
+    assert (len(set(own)), len(set(other))) == (6, 1)
+
+
+def test_one_variable_beside_5000_is_stored_alone(project):
+    project.write("simulator.py", LATENT)
+    project.model["variables"] = "mu"
+    project.use(3, method="exact").run()
+    assert set(project.shapes) == {"mu", "log_likelihood"}
+    assert sum(path.stat().st_size for path in project.results.glob("store/*/*")) < 3 * 4000
+
+    project.write("simulator.py", LATENT + "def quantities(p, data): return {'abs': abs(p['mu'])}")
+    assert new_fits(project) == 0
+    # The log-likelihood needs draws that were dropped, so a change to it needs new fits.
+    project.write("simulator.py", LATENT.replace("-0.5", "-1"))
+    assert new_fits(project) == 3
+
+    project.model["variables"] = "nu"
+    with pytest.raises(UserError, match="unknown variable 'nu'. Did you mean 'mu'"):
+        project.run()
+
+
+def test_damaged_and_repeated_lines_in_the_store_cost_only_themselves(project):
+    before = project.run().table("ranks")
+    (path,) = project.results.glob("store/*/*.fits")
+    lines = path.read_bytes().splitlines(keepends=True)
+    lines[3] = lines[3][:300] + b"AAAA" + lines[3][304:]
+    lines[7] = b"\0" * 200 + b"\n"
+    path.write_bytes(b"".join(lines)[:-100])
+    path.with_name("0-19.another-job.fits").write_bytes(b"".join(lines[:10]))
+    assert new_fits(project) == 3
+    assert project.table("ranks").equals(before)
+
+
+def test_a_study_stored_in_format_1_opens_whole(project, monkeypatch):
+    """Never make this fixture again: a change that breaks this test needs a migration."""
+    fixture = ROOT / "tests" / "data" / "format-1"
+    shutil.copytree(fixture, project.folder, dirs_exist_ok=True)
+    project.use(12, method="python", file="method.py")
+    stored = project.table("ranks"), project.table("fits"), project.table("summary")
+    monkeypatch.chdir(project.folder)
+    results.write_overview_and_report(project.layout().plan, project.results)
+
+    assert new_fits(project) == 0
+    for name, before in zip(("ranks", "fits"), stored, strict=False):
+        columns = before.select_dtypes(exclude=float).columns
+        assert project.table(name)[columns].equals(before[columns])
+    assert set(stored[1].status) == {"ok", "failed"}
+    assert project.summary.verdict == stored[2].verdict.item()

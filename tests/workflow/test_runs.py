@@ -1,0 +1,107 @@
+"""Real Snakemake runs."""
+
+import json
+import re
+import shutil
+import zipfile
+
+import pandas as pd
+from helpers import POISSON, Project, assert_share, method
+
+KINDS = ("rank_histogram", "ecdf", "ecdf_difference", "coverage", "estimates", "contraction")
+
+
+def test_a_small_paper_study_writes_everything_once(project):
+    project.model |= POISSON
+    project.config["algorithms"] = {"optimizing": {"method": "laplace", "jacobian": False}}
+    project.block |= {"algorithms": ["meanfield", "optimizing"], "N": 100, "simulations": 300}
+    output = project.snakemake()
+    assert re.search(r"Fits: [\d,]+ of 600 \(\d+%\); about \d+ (s|min) left", output)
+    assert re.search(
+        r"(?s)m +optimizing +100 +pass .* 300 of 300.*results/study/report.html", output
+    )
+
+    # The values of bare CmdStan, from 1,000 simulations, which have their own sampling error.
+    table = project.table("coverage").query("quantity == 'lambda' and width == 0.8")
+    for own, reference in zip(table.estimate, (0.719, 0.793), strict=True):
+        assert (
+            abs(own - reference) < 3.9 * (reference * (1 - reference) * (1 / 300 + 1 / 1000)) ** 0.5
+        )
+    for name in ("summary", "calibration", "coverage", "ranks", "fits"):
+        assert list(project.table(name).columns[:3]) == ["model", "algorithm", "N"]
+    figures = [f"m/N100/{name}/{kind}" for name in project.block["algorithms"] for kind in KINDS]
+    figures += [
+        "overview",
+        "calibration_by_N",
+        "m/N100/overlay",
+        "m/N100/time_per_fit",
+        "m/N100/k_hat",
+    ]
+    for name in figures:
+        assert (project.results / "figures" / f"{name}.png").read_bytes().startswith(b"\x89PNG")
+        assert (project.results / "figures" / f"{name}.pdf").read_bytes().startswith(b"%PDF")
+    provenance = json.loads((project.results / "provenance.json").read_text())
+    assert (provenance["format_version"], provenance["versions"]["cmdstan"]) == (1, "2.39.0")
+    assert len(provenance["sha256"]) == 2
+    assert len(list(project.results.glob("logs/compile/*"))) == 1
+
+    assert "Nothing to be done" in project.snakemake(cores=1)
+    project.snakemake("--report", "report.zip")
+    names = " ".join(zipfile.ZipFile(project.folder / "report.zip").namelist())
+    assert all(name in names for name in ("summary.csv", "report.html", "ecdf_difference.png"))
+
+
+def test_ranks_do_not_depend_on_cores_or_batch_size(tmp_path, monkeypatch):
+    (temporary := tmp_path / "temporary").mkdir()
+    monkeypatch.setenv("TMPDIR", str(temporary))
+    tables = []
+    for cores, size, jobs in [(1, "auto", 1), (2, "auto", 2), (2, 7, 2), (2, 1, 8)]:
+        project = Project(tmp_path / f"{cores}-{size}")
+        project.model |= POISSON
+        project.config["batch_size"] = size
+        project.use(8, method="advi").snakemake("tables", cores=cores)
+        assert len(list(project.results.glob("store/*/*.fits"))) == jobs
+        tables.append(project.table("ranks"))
+    for table in tables[1:]:
+        pd.testing.assert_frame_equal(table, tables[0], check_exact=True)
+    assert not [path for path in temporary.rglob("*") if path.is_file()]
+
+
+def test_a_stale_result_is_never_shown_even_if_snakemake_forgets_or_the_run_fails(project):
+    project.use_python(method(), 100, bias=2).block["algorithms"] = ["a", "exact"]
+    project.snakemake()
+    assert project.table("summary").verdict.tolist() == ["fail", "pass"]
+
+    shutil.rmtree(project.folder / ".snakemake")
+    project.block["algorithms"] = "exact"
+    project.snakemake()
+    assert project.summary.algorithm == "exact"
+    assert not (project.results / "figures" / "m" / "N5" / "a").exists()
+    assert_share(*project.coverage("mu", 0.5), 0.5)
+
+    project.write("simulator.py", "def simulate(rng, N):\n    return 1 / 0\nexact_posterior = None")
+    output = project.snakemake(succeeds=False)
+    assert "simulator.py, line 2, in simulate: return 1 / 0" in output
+    assert not re.search("Traceback|CalledProcessError", output)
+    assert not [*project.results.glob("*.*"), *project.results.rglob("*.png")]
+    assert project.stored_fits() == 200
+
+
+def test_a_bad_config_is_refused_before_any_work(project):
+    project.config["sed"] = 3
+    output = project.snakemake(succeeds=False)
+    assert "Error in study.yaml: unknown key 'sed'. Did you mean 'seed'?" in output
+    assert len(output.splitlines()) <= 3
+    assert not (project.folder / "results").exists()
+
+
+def test_where_a_cell_stops_does_not_depend_on_cores_or_batch_size(tmp_path):
+    tables = []
+    for cores, size in [(1, "auto"), (2, 40)]:
+        project = Project(tmp_path / str(cores)).use_python(method(), 600, bias=0.55)
+        project.config |= {"stop_early": True, "batch_size": size}
+        project.snakemake("tables", cores=cores)
+        assert (project.summary.verdict, project.summary.stopped_early) == ("fail", True)
+        assert project.stored_fits() <= 200
+        tables.append(project.table("ranks"))
+    assert tables[0].equals(tables[1])
