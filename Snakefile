@@ -1,4 +1,4 @@
-"""Simulation-based calibration of a grid of models, algorithms and dataset sizes."""
+# Simulation-based calibration of a grid of models, algorithms and dataset sizes.
 
 from pathlib import Path
 

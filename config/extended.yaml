@@ -33,7 +33,11 @@ grid:
     algorithms: [meanfield, fullrank, optimizing, laplace, pathfinder]
     N: [30, 100]
     simulations: 300
-  - models: [hmm_poisson, hmm_poisson_ordered]
+  - models: hmm_poisson
+    algorithms: nuts
+    N: 100
+    simulations: 100
+  - models: hmm_poisson_ordered
     algorithms: nuts
     N: 100
     simulations: 300

@@ -84,7 +84,7 @@ def test_a_method_its_imports_its_files_and_its_settings_all_count(project):
     assert new_fits(project) == 0
 
     project.write("bias.txt", "0")
-    project.use_python(method(before="bias = float(open(bias).read())"), bias="bias.txt").run()
+    project.use_python(method(before="bias = float(np.loadtxt(bias))"), bias="bias.txt").run()
     project.write("bias.txt", "1")
     assert new_fits(project) == 20
 

@@ -32,7 +32,8 @@ def test_every_algorithm_is_near_the_exact_posterior_and_repeats_for_its_seed(po
         batch = Batch(poisson.layout(), Cell("m", "a", 20), range(10))
         simulations = list(batch.simulations())
         again = batch.fitter.fit(simulations[3])
-    np.testing.assert_equal(again.values, batch.store.find(batch.key(simulations[3]), None).values)
+        stored = batch.store.find(batch.key(simulations[3]), None)
+    np.testing.assert_equal(again.values, stored.values)
 
     shapes = np.array([15 + simulation.data["y"].sum() for simulation in simulations])
     exact, own = stats.gamma(shapes, scale=1 / 25), ranks.query("quantity == 'lambda'")

@@ -49,8 +49,9 @@ def test_all_twenty_failing_gives_no_verdict_and_a_failed_run_each_time(trouble)
     assert "cannot start" in (project.results / "report.html").read_text()
 
 
-def test_an_unusable_hessian_is_a_failed_fit(trouble):
-    fits = trouble(trouble=1).use(3, method="laplace").run().table("fits")
+@pytest.mark.parametrize("kind", [1, 6])
+def test_an_unusable_hessian_is_a_failed_fit(trouble, kind):
+    fits = trouble(trouble=kind).use(3, method="laplace", inits={"other": 0}).run().table("fits")
     assert (fits.status == "failed").all()
     assert (fits.retries == 2).all()
     assert fits.message.str.contains("Hessian").all()

@@ -28,8 +28,8 @@ model {
   if (trouble == 5 && mu > 1e-3 && other > 1e-3) { // ends the process in one quadrant
     fatal_error("died");
   }
-  if (trouble == 6) { // a spike that few draws of an approximation find
-    target += -1e4 * abs(mu - other ^ 3);
+  if (trouble == 6) { // a saddle where other is 0
+    target += square(other);
   }
   if (trouble != 7) { // 7: the data are ignored
     y ~ normal(mu, 1);

@@ -40,14 +40,15 @@ def test_a_wave_in_the_ranks_is_irregular():
     )
 
 
-@pytest.mark.parametrize(("total", "alpha"), [(100, 0.05), (1000, 0.005)])
+@pytest.mark.parametrize(("total", "alpha"), [(100, 0.05), (1000, 0.005), (12_000, 0.05)])
 def test_the_error_that_a_pass_states_is_caught_four_times_in_five(rng, total, alpha):
     size, (lower, upper) = detectable(alpha, total, 100), uniformity.band(alpha, total, 100)
     for bias, scale in [(size.bias, 1), (0, 1 / size.narrow), (0, size.wide)]:
         ranks = normal_ranks(rng, (1000, total), bias, scale)
         below = np.array([count_ranks(row, 99).cumsum()[:-1] for row in ranks])
         caught = ((below < lower) | (below > upper)).any(axis=1).sum()
-        assert stats.binom.ppf(1e-4, 1000, 0.8) <= caught < 1000
+        # The size is rounded up by as much as 2%, which adds up to 3 points of power.
+        assert stats.binom.ppf(1e-4, 1000, 0.8) <= caught <= stats.binom.isf(1e-4, 1000, 0.83)
 
 
 @pytest.mark.parametrize("length", [1, 2, 7, 10])

@@ -12,8 +12,13 @@ from sbcflow.stats import uniformity
 
 @pytest.mark.parametrize("case", oracle("ecdf_bands"), ids=str)
 def test_pointwise_level_matches_the_r_package(case):
-    level = uniformity.pointwise_level(0.05, case["simulations"], case["possible_ranks"])
-    assert level == pytest.approx(case["pointwise_level"], rel=0.02)
+    sizes = case["simulations"], case["possible_ranks"]
+    ours, theirs = uniformity.pointwise_level(0.05, *sizes), case["pointwise_level"]
+    if sizes == (100, 20):
+        # R's optimiser rests on a step whose size is 4.6%. There is a later one that is under 5%.
+        assert 0.046 < uniformity.size(theirs, *sizes) < uniformity.size(ours, *sizes) < 0.05
+    else:
+        assert ours == pytest.approx(theirs, rel=0.02)
 
 
 @pytest.mark.parametrize(("total", "possible"), [(1, 2), (7, 4), (12, 3), (5, 6)])

@@ -9,8 +9,8 @@ rule stamp:
     """A new fingerprint outdates the tables or figures that have it as an input."""
     output:
         touch(study.work + "/stamps/{fingerprint}"),
-    localrule: True
     priority: 3000
+    localrule: True
 
 
 rule aggregate:

@@ -40,7 +40,8 @@ def fit(problem: Problem, settings: AdviSettings, seed: int) -> Posterior:
     }
     with stan.program.running():
         result = stan.program.variational(**stan.arguments(seed), **given)
-        draws = result.variational_sample  # without the first row, which is the mean
+        # CmdStanPy's own accessor fails with adapt_engaged: false. The first row is the mean.
+        draws = stan.read_csv(result.csv_file)[1:]
 
     console = Path(str(result.stdout_file)).read_text(errors="replace")
     trouble = "ADVI reached its cap on iterations." if "may not have converged" in console else ""

@@ -49,11 +49,14 @@ def fit(problem: Problem, settings: LaplaceSettings, seed: int) -> Posterior:
         mode = stan.program.optimize(
             **common, **search, inits=settings.inits, time_fmt="mode", refresh=1
         )
-    with stan.program.running():
-        result = stan.program.laplace_sample(
-            **common, mode=mode, draws=problem.draws, save_diagnostics=True
-        )
-        draws, hessian = result.draws(), result.hessian
+    try:
+        with stan.program.running():
+            result = stan.program.laplace_sample(
+                **common, mode=mode, draws=problem.draws, save_diagnostics=True
+            )
+            draws, hessian = result.draws(), result.hessian
+    except FitFailed as failure:
+        raise FitFailed(f"Stan could not draw with the Hessian at the mode. {failure}") from None
     # Stan does not check this, and would go on to write finite nonsense.
     if hessian is None or not _is_negative_definite(hessian):
         raise FitFailed("The Hessian at the optimiser's result is not negative definite.")

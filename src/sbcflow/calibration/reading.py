@@ -58,7 +58,7 @@ def _pass(calibration: Calibration) -> Iterator[str]:
     bias, narrow, wide = detectable(level, int(tested["ranked"].median()), study.rank_draws + 1)
     if np.isfinite([bias, narrow, wide]).all():
         yield (
-            f"It could have missed a bias under {bias:.2f} sd, or an sd up to "
+            f"It could have missed a bias under {bias:.2g} sd, or an sd up to "
             f"{1 - 1 / narrow:.0%} too small or {wide - 1:.0%} too large"
         )
     else:

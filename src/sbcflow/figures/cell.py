@@ -66,7 +66,7 @@ def _panels(
     for axes, row in zip(sheet.axes, shown.itertuples(), strict=False):
         name = shortened(str(row.quantity))
         if row.unranked:
-            name += f"\nNaN in {row.unranked:,} fits"
+            name += f"\nNaN in {row.unranked!s} fits"
         if row.shape != "ok":
             name += ("; " if row.unranked else "\n") + str(row.shape)
         axes.set_title(name, color="black" if row.shape == "ok" else ALERT, linespacing=1)
@@ -148,8 +148,8 @@ def troubled_fits(calibration: Calibration, colour: str, count: str) -> Figure |
 
     note = (
         f"{count}{worst_of(len(shown), len(columns))}\n{troubled.sum():,} are troubled: failed, "
-        f"not converged, divergent, or with k-hat over {K_HAT_LIMIT}. Grey: what chance allows each "
-        "slice, 95% of the time, if trouble does not depend on the value."
+        f"not converged, divergent, or with k-hat over {K_HAT_LIMIT}. Grey: what chance allows "
+        "each slice, 95% of the time, if trouble does not depend on the value."
     )
     labels = (f"True value, in {slices} equally likely slices of the prior", "Troubled fits (%)")
     sheet = Sheet(f"Where fits are troubled: {ranked.cell}", note, len(shown), labels)

@@ -9,7 +9,7 @@ from typing import Any
 
 import cmdstanpy
 import numpy as np
-from cmdstanpy.utils.stancsv import munge_varname
+from cmdstanpy.utils import stancsv
 
 from sbcflow.errors import FitFailed
 from sbcflow.stan.program import SIG_FIGS, Program
@@ -82,6 +82,10 @@ class Dataset:
         first = next((i for i, name in enumerate(columns) if not name.endswith("__")), len(columns))
         return _quantity_names(columns[first:]), draws[..., first:]
 
+    @staticmethod
+    def read_csv(path: str) -> Floats:
+        return stancsv.csv_bytes_list_to_numpy(stancsv.parse_comments_header_and_draws(path)[2])
+
     def _run(self, method: list[str], seed: int) -> list[str]:
         """The lines of the table that a CmdStan command writes, for uses that CmdStanPy lacks."""
         output = self.folder / "evaluated.csv"
@@ -96,7 +100,7 @@ class Dataset:
         method = ["sample", "num_warmup=0", "num_samples=1", "adapt", "engaged=0"]
         method += ["algorithm=fixed_param", f"init={self._write_json('point', parameters)}"]
         header, row = self._run(method, seed)
-        columns = tuple(map(munge_varname, header.split(",")))
+        columns = tuple(map(stancsv.munge_varname, header.split(",")))
         return self.variables(columns, np.array(row.split(","), dtype=float))
 
     def _header(self, names: Names) -> tuple[str, list[int]]:

@@ -7,13 +7,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from sbcflow.stats.uniformity import band, binomial_cdf
+from sbcflow.stats.uniformity import band, chance_of_leaving
 
 POWER = 0.8
+_LARGEST = 10_000
 
 
 class Detectable(NamedTuple):
-    """Errors in one normal quantity that are caught at least four times in five, or infinity."""
+    """Errors in one normal quantity that are caught four times in five; infinite if none is."""
 
     bias: float
     """In posterior standard deviations."""
@@ -25,26 +26,27 @@ class Detectable(NamedTuple):
 
 @lru_cache(maxsize=128)
 def detectable(alpha: float, total: int, possible: int) -> Detectable:
-    """From the best single point of the band, which understates the whole band's power."""
-    lower, upper = band(alpha, total, possible)
+    """By the test's exact power, at up to 200 points of its band."""
+    # Beyond some size, the error that can be caught falls as one over the root of the size.
+    shrink, total = np.sqrt(min(_LARGEST / total, 1)), min(total, _LARGEST)
+    i = np.arange(1, possible)[:: possible // 200 + 1]
+    lower, upper = (limit[i - 1] for limit in band(alpha, total, possible))
     # The rank is below i when the truth is below the i-th smallest draw, a Beta on (0, 1).
-    i = np.arange(1, possible)[:: max(possible // 100, 1), None]
-    ith_draw = special.ndtri(special.betaincinv(i, possible - i, (np.arange(100) + 0.5) / 100))
-    lower, upper = lower[i[:, 0] - 1], upper[i[:, 0] - 1]
+    nodes, weights = np.polynomial.hermite_e.hermegauss(15)
+    ith_draw = special.ndtri(
+        special.betaincinv(i[:, None], possible - i[:, None], special.ndtr(nodes))
+    )
 
     def power(bias: float, scale: float) -> float:
-        chance = special.ndtr(bias + scale * ith_draw).mean(axis=1)
-        inside = binomial_cdf(upper, total, chance) - binomial_cdf(lower - 1, total, chance)
-        return float(1 - inside.min())
+        below = special.ndtr(bias + scale * ith_draw) @ weights / weights.sum()
+        return chance_of_leaving((lower, upper), total, np.diff([0, *below, 1]))
 
     def smallest(power_at: Callable[[float], float]) -> float:
-        low, high = 0.0, 5.0
-        if power_at(high) < POWER:
-            return np.inf
-        while high - low > 1e-3:
-            middle = (low + high) / 2
+        low, high = 0.005, 5.0
+        while high / low > 1.02:
+            middle = np.sqrt(low * high)
             low, high = (middle, high) if power_at(middle) < POWER else (low, middle)
-        return high
+        return float(high * shrink) if high < 5 else np.inf
 
     return Detectable(
         smallest(lambda size: power(size, 1)),

@@ -4,7 +4,7 @@ Of S uniform ranks, the number below i is Binomial(S, i/K). The statistic gamma 
 smallest one-sided tail probability of these counts. It is not a p-value.
 """
 
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,37 +43,52 @@ def _limits(level: float, total: int, possible: int) -> tuple[Counts, Counts]:
     return inside, total - inside[::-1]
 
 
-@lru_cache(maxsize=100_000)
-def _chance_of_leaving(level: float, total: int, possible: int) -> float:
-    """The chance that uniform ranks give a gamma of `level` or less.
+def chance_of_leaving(
+    limits: tuple[Counts, Counts], total: int, chances: Floats, scale: float = 1.0
+) -> float:
+    """The chance that ranks with these `chances` break the limits on the counts below each i.
 
     The counts of each rank are independent Poissons given their total, so the paths that are
     still within the limits advance by one convolution for each rank. Adding up the mass that
-    leaves, where one could take the rest from 1, keeps tiny chances exact.
+    leaves, where one could take the rest from 1, keeps a chance as tiny as `scale` exact.
     """
-    if level >= 1:
-        return 1.0
-    rate, log_factorial = total / possible, special.gammaln(np.arange(total + 1) + 1)
+    every = np.arange(total + 1)
+    log_factorial = special.gammaln(every + 1)
+    rates = total * np.maximum(chances, 1e-300)
 
     def log_poisson(count: Counts, mean: float) -> Floats:
-        return np.asarray(count * np.log(mean) - mean - log_factorial[count])
+        return count * np.log(mean) - mean - log_factorial[count]
 
-    log_step = log_poisson(np.arange(total + 1), rate)
-    steps = np.flatnonzero(log_step > np.log(level) - 45)
-    step, log_norm = np.exp(log_step[steps]), log_poisson(np.array(total), total)
+    @cache
+    def step(rate: float) -> tuple[int, Floats]:
+        log_step = log_poisson(every, rate)
+        kept = np.flatnonzero(log_step > np.log(scale) - 45)
+        return int(kept[0]), np.exp(log_step[kept])
 
+    log_norm, rests = log_poisson(every[-1:], total), np.cumsum(rates[::-1])[-2::-1]
     left, start, within = 0.0, 0, np.ones(1)
-    for i, (lower, upper) in enumerate(zip(*_limits(level, total, possible), strict=True), 1):
-        start += int(steps[0])
-        within = np.convolve(within, step)[: max(total + 1 - start, 0)]
+    for lower, upper, rate, rest in zip(*limits, rates, rests, strict=False):
+        least, kernel = step(rate)
+        start += least
+        if start > total:
+            return 1.0
+        within = np.convolve(within, kernel)[: total + 1 - start]
         counts = start + np.arange(len(within))
         leaves = (counts < lower) | (counts > upper)
-        log_rest = log_poisson(total - counts[leaves], rate * (possible - i))
-        left += float(within[leaves] @ np.exp(log_rest - log_norm))
+        left += float(within[leaves] @ np.exp(log_poisson(total - counts[leaves], rest) - log_norm))
         start, within = max(start, lower), within[~leaves]
         if not len(within):
             return 1.0
     return min(left, 1.0)
+
+
+@lru_cache(maxsize=100_000)
+def size(level: float, total: int, possible: int) -> float:
+    """The chance that uniform ranks give a gamma of `level` or less."""
+    if level >= 1:
+        return 1.0
+    limits = _limits(level, total, possible)
+    return chance_of_leaving(limits, total, np.full(possible, 1 / possible), level)
 
 
 def p_value(counts: Counts) -> float:
@@ -81,7 +96,7 @@ def p_value(counts: Counts) -> float:
     statistic = gamma(counts)
     if statistic < SMALLEST_P / len(counts):
         return SMALLEST_P
-    return max(_chance_of_leaving(statistic, int(counts.sum()), len(counts)), SMALLEST_P)
+    return max(size(statistic, int(counts.sum()), len(counts)), SMALLEST_P)
 
 
 @lru_cache(maxsize=1024)
@@ -90,7 +105,7 @@ def pointwise_level(alpha: float, total: int, possible: int) -> float:
     low, high = alpha / possible, 1.0  # the first by Bonferroni's inequality
     while high / low > 1 + 1e-7:
         middle = float(np.sqrt(low * high))
-        if _chance_of_leaving(middle, total, possible) < alpha:
+        if size(middle, total, possible) < alpha:
             low = middle
         else:
             high = middle
