@@ -40,8 +40,8 @@ onstart:
 
 
 onsuccess:
-    study.run.finish()
+    study.run.succeed()
 
 
 onerror:
-    study.run.finish()
+    study.run.fail()

@@ -1,16 +1,21 @@
 """Small studies in temporary folders, run in this process or by Snakemake."""
 
 import json
+import os
 import subprocess
+import sys
 import textwrap
+import time
 from contextlib import chdir, nullcontext
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
+import psutil
 from scipy import stats
 
+from sbcflow import usercode
 from sbcflow.calibration.tables import read_table
 from sbcflow.store.fits import span_name
 from sbcflow.workflow import jobs
@@ -65,6 +70,15 @@ def assert_share(hits, trials, chance):
     """A binomial count, within the limits that it breaks once in 10,000 times."""
     low, high = stats.binom.interval(1 - 1e-4, trials, chance)
     assert low <= hits <= high, f"{hits} of {trials}, where {low:.0f} to {high:.0f} are expected"
+
+
+def wait_until(condition, seconds=120):
+    """The limit only keeps a broken test from hanging."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.02)
+    return result
 
 
 class Project:
@@ -140,6 +154,19 @@ class Project:
         assert (run.returncode == 0) == succeeds, run.stdout
         return run.stdout
 
+    def start(self, *arguments, cores=2):
+        """A run in the background, in a process group of its own, as in a terminal."""
+        with (self.folder / "output.txt").open("a") as output:
+            command = self.command(*arguments, cores=cores)
+            return subprocess.Popen(
+                command, cwd=self.folder, stdout=output, stderr=output, start_new_session=True
+            )
+
+    def processes(self):
+        """Every process that works in this folder."""
+        found = psutil.process_iter(["cwd", "cmdline"])
+        return [p for p in found if p.info["cwd"] == str(self.folder) and p.pid != os.getpid()]
+
     def table(self, name):
         if name in ("ranks", "fits"):
             return pd.read_parquet(self.results / f"{name}.parquet")
@@ -165,10 +192,6 @@ class Project:
 
 def forget_user_modules(folder):
     """A job is a new process, which has imported nothing of the user's."""
-    import sys
-
-    from sbcflow import usercode
-
     usercode.load.cache_clear()
     for name, module in list(sys.modules.items()):
         if str(vars(module).get("__file__")).startswith(str(folder.parent)):

@@ -16,6 +16,7 @@ from sbcflow.figures.colours import looks
 from sbcflow.report.page import fastest_that_passed
 from sbcflow.stats import uniformity
 from sbcflow.workflow import results
+from sbcflow.workflow.batch import finished_rows
 
 
 @pytest.fixture(autouse=True)
@@ -26,9 +27,7 @@ def in_project(project, monkeypatch):
 def calibration_of(project):
     layout = project.run().layout()
     ((cell, planned),) = layout.plan.cells.items()
-    return Calibration.of(
-        pivot(cell, planned, results.finished_rows(layout, cell), 99), layout.plan.study
-    )
+    return Calibration.of(pivot(cell, planned, finished_rows(layout, cell), 99), layout.plan.study)
 
 
 def words(figure):
@@ -112,9 +111,7 @@ def test_the_report_is_self_contained_and_users_text_stays_text(project):
     project.config["models"] = {"NA": project.model}
     project.block["models"] = "NA"
     layout = project.use_python(method("assert data['y'][0] < 1, '<img src=x>'")).run().layout()
-    results.plot_group(
-        layout.plan, ("NA", 5), layout.folder, lambda c: results.finished_rows(layout, c)
-    )
+    results.plot_group(layout.plan, ("NA", 5), layout.folder, lambda c: finished_rows(layout, c))
     results.write_overview_and_report(layout.plan, layout.folder)
 
     tags, text, parser = [], [], HTMLParser()

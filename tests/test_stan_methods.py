@@ -12,7 +12,7 @@ from scipy import stats
 from sbcflow.algorithms import BUILT_IN, METHODS
 from sbcflow.algorithms.laplace import Optimizer
 from sbcflow.config.grid import Cell
-from sbcflow.workflow.fit_job import Batch
+from sbcflow.workflow.batch import Batch
 
 
 @pytest.fixture

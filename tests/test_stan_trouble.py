@@ -2,7 +2,6 @@
 
 import re
 
-import psutil
 import pytest
 from helpers import STAN
 
@@ -85,8 +84,7 @@ def test_a_fit_that_would_run_for_ever_is_cut_off_and_retried_when_the_timeout_r
     assert fits.query("status != 'ok'")[["sim", "status", "seconds"]].values.tolist() == [
         [worst.sim, "timeout", 2]
     ]
-    commands = [" ".join(p.info["cmdline"] or []) for p in psutil.process_iter(["cmdline"])]
-    assert not [command for command in commands if str(project.folder) in command]
+    assert not project.processes()
 
     stored = project.stored_fits()
     project.config["timeout"] = 3

@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterable
 
+RESUME = "No finished fit is lost, and the same command goes on from here."
+
 
 class UserError(Exception):
     """The study's files need mending. The run stops, and the message is shown with no traceback."""

@@ -22,5 +22,7 @@ rule aggregate:
         study.tables[1:],
     log:
         study.folder + "/logs/aggregate.log",
+    resources:
+        **study.resources("aggregate"),
     shell:
         "exec {study.job} aggregate {input.stamp} >{log} 2>&1"

@@ -11,5 +11,7 @@ rule compile:
     log:
         study.folder + "/logs/compile/{fingerprint}.log",
     priority: 2000
+    resources:
+        **study.resources("compile"),
     shell:
         "exec {study.job} compile {wildcards.fingerprint} >{log} 2>&1"

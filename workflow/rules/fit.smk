@@ -13,6 +13,8 @@ rule fit:
         study.folder + "/logs/fit/{model}/{algorithm}/N{N}/{sims}.{fingerprint}.log",
     priority: study.fit_priority
     threads: study.fit_threads
+    resources:
+        **study.resources("fit"),
     shell:
         "exec {study.job} fit {wildcards.model} {wildcards.algorithm} {wildcards.N}"
         " {wildcards.fingerprint} {wildcards.sims} >{log} 2>&1"

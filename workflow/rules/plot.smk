@@ -21,5 +21,7 @@ rule plot:
     log:
         study.folder + "/logs/plot/{model}/N{N}.log",
     priority: 1
+    resources:
+        **study.resources("plot"),
     shell:
         "exec {study.job} plot {wildcards.model} {wildcards.N} >{log} 2>&1"

@@ -8,6 +8,8 @@ rule report:
         study.study_figures,
     log:
         study.folder + "/logs/report.log",
+    resources:
+        **study.resources("report"),
     shell:
         "exec {study.job} report >{log} 2>&1"
 
@@ -23,3 +25,13 @@ rule require_fits:
     localrule: True
     shell:
         "exec {study.job} require_fits >{log} 2>&1"
+
+
+rule partial:
+    """Tables, figures and a report from the fits finished so far, even while the study runs."""
+    log:
+        study.folder + "/logs/partial.log",
+    resources:
+        **study.resources("partial"),
+    shell:
+        "exec {study.partial_job} partial >{log} 2>&1"

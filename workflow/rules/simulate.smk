@@ -10,6 +10,8 @@ rule simulate:
     log:
         study.folder + "/logs/simulate/{model}/N{N}/{sims}.{fingerprint}.log",
     priority: 3000
+    resources:
+        **study.resources("simulate"),
     shell:
         "exec {study.job} simulate {wildcards.model} {wildcards.N}"
         " {wildcards.fingerprint} {wildcards.sims} >{log} 2>&1"

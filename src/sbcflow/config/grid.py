@@ -17,17 +17,20 @@ class Cell(NamedTuple):
         return f"{self.model}, {self.algorithm}, N = {self.N}"
 
 
+def _require(where: str, kind: str, names: Collection[str], choices: Collection[str]) -> None:
+    for name in names:
+        if name not in choices:
+            raise UserError(f"{where}.{kind}s: {unknown(kind, name, choices)}")
+
+
 def expand_grid(study: Study, algorithms: Collection[str]) -> dict[Cell, int]:
     """Each cell with its number of simulations, in the grid's order."""
     cells: dict[Cell, int] = {}
+    _require("resources", "model", study.resources.models, study.models)
+    _require("resources", "algorithm", study.resources.algorithms, algorithms)
     for number, block in enumerate(study.grid, 1):
-        for kind, names, choices in (
-            ("model", block.models, study.models),
-            ("algorithm", block.algorithms, algorithms),
-        ):
-            for name in names:
-                if name not in choices:
-                    raise UserError(f"grid[{number}].{kind}s: {unknown(kind, name, choices)}")
+        _require(f"grid[{number}]", "model", block.models, study.models)
+        _require(f"grid[{number}]", "algorithm", block.algorithms, algorithms)
         for model, size, algorithm in itertools.product(block.models, block.N, block.algorithms):
             cell = Cell(model, algorithm, size)
             cells[cell] = max(cells.get(cell, 0), block.simulations)

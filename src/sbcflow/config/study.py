@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, JsonValue, PositiveFloat, field_validator
 
 from sbcflow.config.fields import File, Name, OneOrMore, Section
+from sbcflow.config.resources import Resources
 from sbcflow.errors import unknown
 
 MAX_FITS = 10_000_000
@@ -86,6 +87,8 @@ class Study(Section):
     """Fits in one job. `auto` shares each cell among the cores; 1 gives a job per dataset."""
     stop_early: bool = False
     """Stop fitting a cell once it has clearly failed."""
+    resources: Resources = Resources()
+    """What jobs ask of a cluster."""
 
     @field_validator("batch_size", mode="before")
     @classmethod

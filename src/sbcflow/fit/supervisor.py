@@ -41,6 +41,7 @@ class Watch:
 def _guard(folder: str, held: int, holder: int) -> None:
     os.setsid()
     os.close(holder)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # Slurm sends it to every process of a job
     group = b"".join(iter(lambda: os.read(held, 32), b""))
     with suppress(ProcessLookupError, ValueError):
         os.killpg(int(group), signal.SIGKILL)

@@ -51,6 +51,9 @@ class FitStore:
                     self._places[key.decode()].append((path, offset))
                 offset += len(line)
 
+    def __len__(self) -> int:
+        return len(self._places)
+
     def find(self, key: str, timeout: float | None) -> Fit | None:
         """The fit with this fingerprint, unless it was cut off sooner than `timeout` would."""
         cut_off = None

@@ -1,6 +1,5 @@
 """A batch's rank file: a Parquet row for each fit, with lists for its quantities."""
 
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +8,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from sbcflow.errors import MachineError
 from sbcflow.records import replacing
 
 _REAL, _WHOLE = pa.float64(), pa.int64()
@@ -53,7 +51,7 @@ RANK_COLUMNS = {
 }
 
 
-def write_rank_file(path: Path, rows: list[dict[str, Any]]) -> None:
+def rank_table(rows: list[dict[str, Any]]) -> pa.Table:
     columns = {name: pa.array([r.get(name) for r in rows], t) for name, t in FIT_COLUMNS.items()}
     sizes = [len(row["quantity"]) for row in rows]
     offsets = np.cumsum([0, *sizes], dtype=np.int32)
@@ -64,21 +62,19 @@ def write_rank_file(path: Path, rows: list[dict[str, Any]]) -> None:
             parts = [row.get(name, np.full(n, np.nan)) for row, n in zip(rows, sizes, strict=True)]
             # As a whole number or a flag, NaN becomes null.
             values = pa.array(np.concatenate([[], *parts]), from_pandas=kind != _REAL).cast(kind)
-        columns[name] = pa.ListArray.from_arrays(offsets, values)
+        columns[name] = pa.ListArray.from_arrays(
+            offsets, values, pa.list_(pa.field("element", kind))
+        )
+    return pa.table(columns)
+
+
+def write_rank_file(path: Path, rows: list[dict[str, Any]]) -> None:
     with replacing(path) as draft:
-        pq.write_table(pa.table(columns), draft, write_page_checksum=True)
+        pq.write_table(rank_table(rows), draft, write_page_checksum=True)
 
 
-def read_rank_files(paths: Iterable[Path]) -> pa.Table:
-    tables = []
-    for path in paths:
-        try:
-            tables.append(pq.ParquetFile(path, page_checksum_verification=True).read())
-        except (pa.ArrowException, OSError) as error:
-            path.unlink(missing_ok=True)
-            raise MachineError(f"{path} was damaged, and will be made again: {error}") from None
-    lists = {name: pa.list_(kind) for name, kind in RANK_COLUMNS.items()}
-    return pa.concat_tables(tables) if tables else pa.schema(FIT_COLUMNS | lists).empty_table()
+def read_rank_file(path: Path) -> pa.Table:
+    return pq.ParquetFile(path, page_checksum_verification=True).read()
 
 
 def fits_of(table: pa.Table) -> pa.Table:

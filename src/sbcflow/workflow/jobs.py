@@ -4,15 +4,15 @@ A job imports only what its verb needs, since it pays for each import.
 """
 
 import csv
+import functools
 import gc
 import json
 import sys
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
 from sbcflow.config.grid import Cell
-from sbcflow.errors import MachineError, UserError
+from sbcflow.errors import RESUME, MachineError, UserError
 from sbcflow.fit.supervisor import Watch, run_watched
 from sbcflow.records import digest, write_text
 from sbcflow.store.fits import FitStore, parse_span
@@ -54,24 +54,37 @@ def fit(layout: Layout, watch: Watch, *wildcards: str) -> None:
 
 
 def aggregate(layout: Layout, _: Watch, stamp: str) -> None:
-    from sbcflow.workflow import results
+    from sbcflow.workflow import batch, results
 
     _require_unchanged(Path(stamp).name == layout.plan.tables_digest)
-    results.write_tables(layout, layout.folder, partial(results.finished_rows, layout))
+    results.write_tables(layout, layout.folder, functools.partial(batch.finished_rows, layout))
 
 
 def plot(layout: Layout, _: Watch, model: str, size: str) -> None:
-    from sbcflow.workflow import results
+    from sbcflow.workflow import batch, results
 
     group = (model, int(size))
     _require_unchanged(layout.stamp(layout.plan.figures_digest(group)).exists())
-    results.plot_group(layout.plan, group, layout.folder, partial(results.finished_rows, layout))
+    results.plot_group(
+        layout.plan, group, layout.folder, functools.partial(batch.finished_rows, layout)
+    )
 
 
 def report(layout: Layout, _: Watch) -> None:
     from sbcflow.workflow import results
 
     results.write_overview_and_report(layout.plan, layout.folder)
+
+
+def partial(layout: Layout, _: Watch) -> None:
+    from sbcflow.workflow import results
+
+    # Read once, since a run may be adding fits: tables and figures must show the same ones.
+    rows = functools.cache(functools.partial(batch.rows_so_far, layout))
+    results.write_tables(layout, layout.partial, rows)
+    for group in layout.plan.groups:
+        results.plot_group(layout.plan, group, layout.partial, rows)
+    results.write_overview_and_report(layout.plan, layout.partial)
 
 
 def require_fits(layout: Layout, _: Watch) -> None:
@@ -84,7 +97,7 @@ def require_fits(layout: Layout, _: Watch) -> None:
 
 VERBS: dict[str, Callable[..., None]] = {
     job.__name__.rstrip("_"): job
-    for job in (compile_, simulate, fit, aggregate, plot, report, require_fits)
+    for job in (compile_, simulate, fit, aggregate, plot, report, partial, require_fits)
 }
 
 
@@ -105,9 +118,9 @@ def main(parent: str, config: str, verb: str, *wildcards: str) -> None:
     except Exception as error:
         message = str(error)
         if isinstance(error, MachineError | OSError):
-            message += "\nNo finished fit is lost. The same command goes on from here."
+            message += f"\n{RESUME}"
         print(message, file=sys.stderr)
-        write_text(Path(config).with_name("errors") / f"{digest(message)}.txt", message)
+        write_text(Layout.errors(Path(config)) / f"{digest(message)}.txt", message)
         sys.exit(3)
 
 

@@ -12,7 +12,7 @@ from sbcflow.config.grid import Cell
 from sbcflow.records import digest
 from sbcflow.stan.sources import cmdstan_folder
 from sbcflow.store.fits import parse_span, span_name
-from sbcflow.workflow import batches
+from sbcflow.workflow import tiling
 from sbcflow.workflow.plan import Group, Plan
 
 TABLES = (
@@ -31,8 +31,14 @@ class Layout:
         self.folder = Path("results", plan.study.name)
         self.work = self.folder / "work"
         self.config = self.work / "config.json"
-        self.errors = self.work / "errors"
+        self.partial = self.folder / "partial"
+        self.partial_config = self.work / "partial" / "config.json"
         self.progress = self.work / "progress"
+
+    @staticmethod
+    def errors(config: Path) -> Path:
+        """Where the jobs that were given this config leave their messages."""
+        return config.with_name("errors")
 
     def store(self, cell: Cell) -> Path:
         return self.folder / "store" / self.plan.recipe(cell)
@@ -66,7 +72,7 @@ class Layout:
         return self.ranks_folder(cell) / f"{span_name(sims)}.parquet"
 
     def waves(self, cell: Cell) -> list[range]:
-        return batches.waves(self.plan.cells[cell], WAVE_EDGES * self.plan.study.stop_early)
+        return tiling.waves(self.plan.cells[cell], WAVE_EDGES * self.plan.study.stop_early)
 
     def tiles(self, cell: Cell) -> Iterator[tuple[range, bool]]:
         """A cell's simulations in order: each batch that has its rank file, and each gap."""
@@ -74,10 +80,7 @@ class Layout:
             parse_span(path.name) for path in self.ranks_folder(cell).glob("[0-9]*.parquet")
         ]
         for wave in self.waves(cell):
-            yield from batches.tile(wave, finished)
-
-    def finished_rank_files(self, cell: Cell) -> list[Path]:
-        return [self.rank_file(cell, sims) for sims, finished in self.tiles(cell) if finished]
+            yield from tiling.tile(wave, finished)
 
     def figures(self, group: Group) -> Path:
         return self.folder / "figures" / group[0] / f"N{group[1]}"

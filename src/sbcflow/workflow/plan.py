@@ -125,7 +125,7 @@ class Plan:
     @cached_property
     def tables_digest(self) -> str:
         results = self._results_digest(list(self.cells), "figures", "report")
-        return digest(results, self.resolved_config())
+        return digest(results, self.resolved_config() | {"resources": None, "batch_size": None})
 
     def figures_digest(self, group: Group) -> str:
         cells = self.groups[group]

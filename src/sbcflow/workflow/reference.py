@@ -10,8 +10,9 @@ from sbcflow.algorithms import BUILT_IN, METHODS
 from sbcflow.algorithms.laplace import Optimizer
 from sbcflow.algorithms.method import Settings
 from sbcflow.config.fields import Section
+from sbcflow.config.resources import Resources
 from sbcflow.config.study import MAX_CELLS, MAX_FITS, Block, Model, Study
-from sbcflow.workflow.batches import MAX_JOBS
+from sbcflow.workflow.tiling import MAX_JOBS
 
 _OPENING = f"""\
 # Config reference
@@ -58,6 +59,7 @@ def _page() -> str:
         _table("## The study", Study),
         _table("## A model", Model),
         _table("## A block of the grid", Block),
+        _table("## Resources\n\nSee [Running on a cluster](cluster.md).", Resources),
         f"\n## An algorithm\n\nThese need no entry: {built_in}. An entry under one of those names\n"
         "changes its settings. Where no default is shown, Stan's own holds. Stan's settings go by\n"
         "CmdStanPy's names; sbcflow itself sets seeds, output files and precision.\n",

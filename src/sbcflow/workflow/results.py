@@ -10,21 +10,13 @@ from sbcflow.calibration import tables
 from sbcflow.calibration.ranked import counted, pivot
 from sbcflow.calibration.verdict import Calibration
 from sbcflow.config.grid import Cell
-from sbcflow.errors import MachineError
 from sbcflow.records import write_text
 from sbcflow.report.text import summary_text
-from sbcflow.store.rank_files import read_rank_files
 from sbcflow.workflow.layout import Layout
 from sbcflow.workflow.plan import Group, Plan
 from sbcflow.workflow.provenance import provenance
 
 type Rows = Callable[[Cell], pa.Table]
-
-
-def finished_rows(layout: Layout, cell: Cell) -> pa.Table:
-    if not all(finished for _, finished in layout.tiles(cell)):
-        raise MachineError(f"Rank files are missing from {layout.ranks_folder(cell)}.")
-    return read_rank_files(layout.finished_rank_files(cell))
 
 
 def write_tables(layout: Layout, folder: Path, rows: Rows) -> None:

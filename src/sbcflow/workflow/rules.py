@@ -1,6 +1,5 @@
 """Everything that the Snakemake rules need to know, as functions of their wildcards."""
 
-import re
 import shlex
 import sys
 from functools import cache
@@ -15,17 +14,12 @@ from sbcflow.config.grid import Cell
 from sbcflow.config.read import read_config
 from sbcflow.errors import UserError
 from sbcflow.store.fits import parse_span
-from sbcflow.workflow import batches
+from sbcflow.workflow import tiling
 from sbcflow.workflow.layout import STUDY_FIGURES, TABLES, Layout
 from sbcflow.workflow.plan import Plan
+from sbcflow.workflow.quiet import worth_saying
+from sbcflow.workflow.resources import requests
 from sbcflow.workflow.run import Run
-
-# What Snakemake says of every job even when it is quiet. Exit status 3 means that the job has left
-# its own message, which ends the run's output.
-_CHATTER = re.compile(
-    r"Select jobs to|Execute \d+ jobs|Touching output|Using shell|Shutting down|Exiting because"
-    r"|(?s:RuleException.*sbcflow.workflow.jobs.*exit status 3\.)"
-)
 
 
 def load(workflow: Any, default: Path) -> "Rules":
@@ -44,16 +38,15 @@ def load(workflow: Any, default: Path) -> "Rules":
         plan = Plan(config)
         plan.check()
         size = plan.study.batch_size
-        if size != "auto" and sum(plan.cells.values()) > size * batches.MAX_JOBS:
+        if size != "auto" and sum(plan.cells.values()) > size * tiling.MAX_JOBS:
             raise UserError(
-                f"batch_size: {size} gives over {batches.MAX_JOBS:,} jobs, which is the limit."
+                f"batch_size: {size} gives over {tiling.MAX_JOBS:,} jobs, which is the limit."
             )
     except UserError as error:
         sys.exit(f"Error in {where}{error}")
     if Quietness.RULES in (workflow.output_settings.quiet or ()):
-        logger.addFilter(lambda record: not _CHATTER.match(str(record.msg)))
-    settings = workflow.resource_settings
-    return Rules(Layout(plan), slots=settings.nodes or settings.cores or 1)
+        logger.addFilter(worth_saying)
+    return Rules(Layout(plan), workflow)
 
 
 def _cell(wildcards: Any) -> Cell:
@@ -61,10 +54,13 @@ def _cell(wildcards: Any) -> Cell:
 
 
 class Rules:
-    def __init__(self, layout: Layout, slots: int) -> None:
-        self.layout, self.plan, self._slots = layout, layout.plan, slots
+    def __init__(self, layout: Layout, workflow: Any) -> None:
+        self.layout, self.plan = layout, layout.plan
+        settings = workflow.resource_settings
+        self._slots = settings.nodes or settings.cores or 1
+        self._site = settings.default_resources or {}
         self.folder, self.work = str(layout.folder), str(layout.work)
-        self.run = Run(layout)
+        self.run = Run(layout, workflow)
         self.tables = [f"{self.folder}/{name}" for name in TABLES]
         self.study_figures = [f"{self.folder}/{name}" for name in STUDY_FIGURES]
         self.group_figures = [str(layout.figures(group)) for group in self.plan.groups]
@@ -75,17 +71,21 @@ class Rules:
         self._places = {cell: place for place, cell in enumerate(self.plan.cells)}
         self._programs = layout.programs()
         # What follows this in a rule's command is only ever names, numbers and fingerprints.
-        self.job = (
-            f"{shlex.quote(sys.executable)} -P -m sbcflow.workflow.jobs $PPID {layout.config}"
+        start = f"{shlex.quote(sys.executable)} -P -m sbcflow.workflow.jobs $PPID"
+        self.job, self.partial_job = (
+            f"{start} {c}" for c in (layout.config, layout.partial_config)
         )
+
+    def resources(self, rule: str) -> dict[str, Any]:
+        return requests(self.plan.study.resources, self._site, rule)
 
     def _plan_batches(self, cell: Cell) -> list[range]:
         size, method = self.plan.study.batch_size, self.plan.algorithms[cell.algorithm].method
         slots = max(self._slots // self.plan.algorithms[cell.algorithm].settings.cores(), 1)
         planned = []
         for sims, finished in self.layout.tiles(cell):
-            each = batches.auto_size(len(sims), slots, method.cost) if size == "auto" else size
-            planned += [sims] if finished else batches.split(sims, each)
+            each = tiling.auto_size(len(sims), slots, method.cost) if size == "auto" else size
+            planned += [sims] if finished else tiling.split(sims, each)
         return planned
 
     def _rank_files(self, cell: Cell, stop: float = float("inf")) -> list[str]:

@@ -2,11 +2,13 @@
 
 import fcntl
 import json
+import os
 import shutil
 import sys
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
+from sbcflow.errors import RESUME
 from sbcflow.records import write_text
 from sbcflow.workflow.layout import Layout
 from sbcflow.workflow.progress import Progress
@@ -41,41 +43,66 @@ def remove_outdated(layout: Layout) -> None:
     _prune(work / "ranks", "*/*/*/*", set(map(layout.ranks_folder, plan.cells)))
     datasets = (layout.datasets(*group, range(plan.simulations(*group))) for group in plan.groups)
     _prune(work / "datasets", "*/*/*/*", {path for paths in datasets for path in paths})
-    for path in (layout.errors, layout.progress, *layout.folder.rglob(".*.draft")):
+    for path in (layout.progress, *layout.folder.rglob(".*.draft")):
         _remove(path)
 
 
 class Run:
-    def __init__(self, layout: Layout) -> None:
-        self._layout = layout
+    def __init__(self, layout: Layout, workflow: Any) -> None:
+        self._layout, self._workflow = layout, workflow
         self._lock: IO[str] | None = None
         self._progress: Progress | None = None
+        self._config, self._folder = layout.config, layout.folder
 
-    def start(self) -> None:
-        layout = self._layout
-        layout.work.mkdir(parents=True, exist_ok=True)
-        # Unlike Snakemake's own lock, this one ends with the process, however that ends.
-        self._lock = (layout.work / "lock").open("w")
+    def _take_lock(self) -> None:
+        """Unlike Snakemake's own lock, this one ends with the process, however that ends."""
+        self._config.parent.mkdir(parents=True, exist_ok=True)
+        self._lock = self._config.with_name("lock").open("w")
         try:
             fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            sys.exit(f"Error: {layout.folder} is in use by a run that is still going on.")
-        remove_outdated(layout)
-        write_text(layout.config, json.dumps(layout.plan.resolved_config()))
-        self._progress = Progress(layout)
-        self._progress.start()
+            sys.exit(
+                f"Error: {self._folder} is in use by a run that is still going on. Wait for it, or "
+                "stop it. The target `partial` gives its results so far."
+            )
 
-    def finish(self) -> None:
-        layout = self._layout
+    def start(self) -> None:
+        layout, targets = self._layout, self._workflow.dag_settings.targets
+        if "partial" in targets:  # it only reads the study's files, so it can go beside a run
+            if len(targets) > 1:
+                sys.exit("Error: ask for the target `partial` on its own.")
+            self._config, self._folder = layout.partial_config, layout.partial
+        self._take_lock()
+        for path in (layout.errors(self._config), layout.partial):
+            _remove(path)
+        write_text(self._config, json.dumps(layout.plan.resolved_config()))
+        if "partial" not in targets:
+            remove_outdated(layout)
+            self._progress = Progress(layout)
+            self._progress.start()
+
+    def _show_results(self) -> None:
         if self._progress:
             self._progress.stop()
-        if (summary := layout.folder / "summary.txt").exists():
+            _remove(self._layout.progress)
+        if (summary := self._folder / "summary.txt").exists():
             print(f"\n{summary.read_text(encoding='utf-8')}", flush=True)
             places = {"report.html": "Report", "figures": "Figures", "summary.csv": "Table"}
             for name, label in places.items():
-                if (layout.folder / name).exists():
-                    print(f"{label + ':':9}{layout.folder / name}", flush=True)
-        # Jobs that meet the same fault report it once each.
-        for path in sorted(layout.errors.glob("*.txt"), key=lambda path: path.stat().st_mtime)[:2]:
-            print(f"\nError: {path.read_text(encoding='utf-8')}", file=sys.stderr)
-        _remove(layout.progress)
+                if (self._folder / name).exists():
+                    print(f"{label + ':':9}{self._folder / name}", flush=True)
+
+    def succeed(self) -> None:
+        if self._progress:
+            _remove(self._layout.partial)
+        self._show_results()
+
+    def fail(self) -> None:
+        self._show_results()
+        paths = sorted(self._layout.errors(self._config).glob("*.txt"), key=os.path.getmtime)
+        # Many jobs may meet one fault, each in a simulation of its own.
+        messages = [path.read_text(encoding="utf-8") for path in paths[-2:]]
+        if shutil.disk_usage(self._layout.folder).free < 1_000_000:
+            messages.append(f"the disk that holds {self._layout.folder} is full. {RESUME}")
+        for message in messages or [f"a job was ended from outside. {RESUME}"]:
+            print(f"\nError: {message}", file=sys.stderr)

@@ -1,0 +1,94 @@
+"""Some of a cell's simulations, with their stored fits and their ranks."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from sbcflow import usercode
+from sbcflow.config.grid import Cell
+from sbcflow.errors import MachineError
+from sbcflow.fit.fitter import Fitter
+from sbcflow.fit.ranking import rank_fit
+from sbcflow.fit.record import Fit
+from sbcflow.records import digest
+from sbcflow.simulate.simulation import Simulation, read_simulations
+from sbcflow.simulate.simulator import FUNCTIONS, Simulator
+from sbcflow.store.fits import FitStore
+from sbcflow.store.rank_files import rank_table, read_rank_file
+from sbcflow.workflow.layout import Layout
+
+
+class Batch:
+    def __init__(self, layout: Layout, cell: Cell, sims: range) -> None:
+        self._layout, self._cell, self._sims = layout, cell, sims
+        self._study = layout.plan.study
+        self._recipe = layout.plan.recipe(cell)
+        model = self._study.models[cell.model]
+        self.simulator = Simulator(model)
+        self.store = FitStore(layout.store(cell), sims)
+        executable = layout.program(cell.model) if layout.plan.uses_stan(cell) else None
+        algorithm = layout.plan.algorithms[cell.algorithm]
+        self.fitter = Fitter(model, algorithm, self.simulator, self._study.rank_draws, executable)
+
+        blocks = json.loads(executable.with_suffix(".json").read_text()) if executable else {}
+        self._parameters = blocks.get("parameters", [])
+        has_log_lik = any("log_lik" in names for names in blocks.values())
+        self._sums_log_lik = has_log_lik and not self.simulator.has("log_likelihood")
+        self._sources = {
+            function: usercode.source_digest(Path(model.simulator), set(FUNCTIONS) - {function})
+            for function in self.simulator.ranked_functions
+        }
+
+    def simulations(self) -> Iterator[Simulation]:
+        for path, held in self._layout.datasets(self._cell.model, self._cell.N, self._sims).items():
+            yield from read_simulations(path, held, self._sims)
+
+    def key(self, simulation: Simulation) -> str:
+        """The fingerprint of one fit."""
+        functions = self.simulator.needing_more_than_stored(simulation)
+        evaluated = [self._sums_log_lik, {name: self._sources[name] for name in functions}]
+        return digest(self._recipe, simulation.seeds, simulation.truth, simulation.data, evaluated)
+
+    def row(self, fit: Fit, simulation: Simulation) -> dict[str, Any]:
+        return rank_fit(fit, simulation, self.simulator, self._parameters)
+
+    def stored_rows(self) -> pa.Table:
+        """The rows of the fits that are in the store."""
+        rows = []
+        with suppress(FileNotFoundError):  # the datasets from there on are not simulated yet
+            for simulation in self.simulations() if self.store else []:
+                if fit := self.store.find(self.key(simulation), self._study.timeout):
+                    rows.append(self.row(fit, simulation))
+        return rank_table(rows)
+
+
+def read_batch(layout: Layout, cell: Cell, sims: range) -> pa.Table:
+    """A finished batch's rows. If its rank file is damaged, they are made again from the store."""
+    path = layout.rank_file(cell, sims)
+    try:
+        return read_rank_file(path)
+    except (pa.ArrowException, OSError) as error:
+        rows = Batch(layout, cell, sims).stored_rows()
+        if len(rows) == len(sims):
+            return rows
+        path.unlink(missing_ok=True)
+        raise MachineError(f"{path} was damaged ({error}), and is removed.") from None
+
+
+def finished_rows(layout: Layout, cell: Cell) -> pa.Table:
+    return pa.concat_tables(read_batch(layout, cell, sims) for sims, _ in layout.tiles(cell))
+
+
+def rows_so_far(layout: Layout, cell: Cell) -> pa.Table:
+    """The finished batches' rows, and those of stored fits whose batch has not ended."""
+    tables = [rank_table([])]
+    for sims, finished in layout.tiles(cell):
+        if finished:
+            tables.append(read_batch(layout, cell, sims))
+        elif not layout.plan.uses_stan(cell) or layout.program(cell.model).exists():
+            tables.append(Batch(layout, cell, sims).stored_rows())
+    return pa.concat_tables(tables)
