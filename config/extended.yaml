@@ -22,22 +22,26 @@ algorithms:
 # A cell that is in two blocks gets the larger number of simulations.
 grid:
   - models: poisson
+    algorithms: [meanfield, optimizing]
+    N: [20, 100]
+    simulations: 1000
+  - models: poisson
     algorithms: [meanfield, optimizing, laplace, pathfinder, nuts]
     N: [5, 20, 100, 500]
-    simulations: 1000
+    simulations: 300
   - models: hmm_poisson
     algorithms: [meanfield, fullrank, low_tol, optimizing, laplace, pathfinder]
     N: 100
     simulations: 500
-  - models: [hmm_poisson, hmm_poisson_ordered]
-    algorithms: [meanfield, fullrank, optimizing, laplace, pathfinder]
-    N: [30, 100]
+  - models: hmm_poisson
+    algorithms: [meanfield, laplace, pathfinder]
+    N: 30
     simulations: 300
   - models: hmm_poisson
     algorithms: nuts
     N: 100
     simulations: 100
   - models: hmm_poisson_ordered
-    algorithms: nuts
+    algorithms: [meanfield, fullrank, optimizing, laplace, pathfinder, nuts]
     N: 100
     simulations: 300

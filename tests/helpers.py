@@ -114,6 +114,10 @@ class Project:
             plan.check()
             return Layout(plan)
 
+    def datasets_digest(self):
+        with chdir(self.folder):
+            return self.layout().plan.datasets_digest("m", self.block["N"])
+
     def run(self):
         """Do the jobs up to the tables in this process, which is seconds faster than Snakemake."""
         jobs_watch = SimpleNamespace(fitting=lambda key: nullcontext())
@@ -192,7 +196,7 @@ class Project:
 
 def forget_user_modules(folder):
     """A job is a new process, which has imported nothing of the user's."""
-    usercode.load.cache_clear()
+    usercode._module_folders.clear()
     for name, module in list(sys.modules.items()):
         if str(vars(module).get("__file__")).startswith(str(folder.parent)):
             del sys.modules[name]

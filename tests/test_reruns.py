@@ -89,6 +89,32 @@ def test_a_method_its_imports_its_files_and_its_settings_all_count(project):
     assert new_fits(project) == 20
 
 
+def test_files_and_modules_that_the_code_finds_for_itself_count(project):
+    project.write("lib/shared.py", "SCALE = 1")
+    project.write("prior.txt", "1")
+    project.write("count.txt", "0")
+    project.write(
+        "simulator.py", NORMAL.replace("rng.normal()", "rng.normal() * np.loadtxt('prior.txt')")
+    )
+    before = "import sys; sys.path.append('lib'); from shared import SCALE as scale"
+    after = "np.savetxt('count.txt', [np.loadtxt('count.txt') + 1])"
+    project.use_python(method(before, after)).run()
+    assert new_fits(project) == 0  # what the code writes is not its input
+
+    project.write("lib/shared.py", "SCALE = 0.01")
+    assert new_fits(project) == 20
+    assert project.summary.verdict == "fail"
+    datasets = project.datasets_digest()
+    project.write("prior.txt", "2")
+    assert project.datasets_digest() != datasets
+
+
+def test_a_missing_package_is_not_stored_as_a_failed_fit(project):
+    with pytest.raises(UserError, match="No module named 'not_yet'"):
+        project.use_python(method("import not_yet")).run()
+    assert project.stored_fits() == 0
+
+
 def test_a_change_to_anything_that_a_program_is_built_from_changes_its_fingerprint(project):
     shutil.copytree(STAN, project.folder / "stan")
     project.model |= {"stan": "stan/shapes.stan", "user_header": "stan/thrice.hpp"}
@@ -101,8 +127,10 @@ def test_a_change_to_anything_that_a_program_is_built_from_changes_its_fingerpri
             plan = project.layout().plan
             return tuple(map(plan.recipe, plan.cells))
 
+    project.write("stan/twice.stanfunctions", "#include /deeper/more.stan\n")
+    project.write("stan/deeper/more.stan", "")
     seen = [recipes()]
-    for name in ("shapes.stan", "twice.stanfunctions", "thrice.hpp"):
+    for name in ("shapes.stan", "twice.stanfunctions", "deeper/more.stan", "thrice.hpp"):
         with (project.folder / "stan" / name).open("a") as file:
             file.write("\n// changed")
         seen.append(recipes())
@@ -110,7 +138,7 @@ def test_a_change_to_anything_that_a_program_is_built_from_changes_its_fingerpri
         project.model[key] = options
         seen.append(recipes())
     own, other = zip(*seen, strict=True)
-    assert (len(set(own)), len(set(other))) == (6, 1)
+    assert (len(set(own)), len(set(other))) == (7, 1)
 
 
 def test_one_variable_beside_5000_is_stored_alone(project):

@@ -78,3 +78,12 @@ def test_a_method_that_changes_its_data_changes_nothing_else(project):
     before = project.use_python(method()).run().table("ranks")
     after = project.use_python(method(after="data['y'] += 5")).run().table("ranks")
     assert after.equals(before)
+
+
+def test_two_modules_of_one_name_are_refused(project):
+    project.write("utils.py", "")
+    project.write("simulator.py", "import utils" + NORMAL)
+    project.write("own/utils.py", "")
+    project.write("own/method.py", "import utils" + method())
+    with pytest.raises(UserError, match="own/utils.py, but Python would give it"):
+        project.use(method="python", file="own/method.py").run()

@@ -31,6 +31,7 @@ def test_every_algorithm_is_near_the_exact_posterior_and_repeats_for_its_seed(po
     with chdir(poisson.folder):
         batch = Batch(poisson.layout(), Cell("m", "a", 20), range(10))
         simulations = list(batch.simulations())
+        batch.fitter.prepare(poisson.results / "store", has_timeout=False)
         again = batch.fitter.fit(simulations[3])
         stored = batch.store.find(batch.key(simulations[3]), None)
     np.testing.assert_equal(again.values, stored.values)

@@ -53,6 +53,12 @@ def test_listed_variables_that_truth_lacks_are_computed_by_stan(shapes):
     assert "large" not in truth
 
 
+def test_a_computed_variable_alone_can_show_that_the_data_moved_the_posterior(shapes):
+    shapes.model["variables"] = ["tripled"]
+    ranks = shapes.use(1, method="laplace").run().table("ranks")
+    assert ranks.query("is_parameter").quantity.tolist() == ["tripled"]
+
+
 def test_a_misspelt_variable_is_an_error(shapes):
     shapes.model["variables"] = ["betta"]
     with pytest.raises(UserError, match="unknown variable 'betta'. Did you mean 'beta'"):

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from helpers import NORMAL, assert_share, method
+from helpers import LOG_LIKELIHOOD, NORMAL, assert_share, method
 from scipy import stats
 
 STICKY = """
@@ -168,3 +168,30 @@ def test_early_stopping_keeps_a_correct_cell_whole_and_stops_a_wrong_one(project
     assert (summary.verdict, summary.stopped_early) == ("fail", True)
     assert summary.p_value < 0.001
     assert project.stored_fits() - 300 == summary.fits_ok == len(project.table("fits")) < 50
+
+
+@pytest.mark.parametrize("useless", ["np.nan", "-np.inf"])
+def test_a_likelihood_that_is_seldom_of_use_does_not_earn_the_prior_a_pass(project, useless):
+    spoilt = LOG_LIKELIHOOD.rstrip() + f" + ({useless} if data['y'][0] < 3 else 0)"
+    project.write("simulator.py", NORMAL + spoilt)
+    project.use_python(method(after="mu = rng.normal(size=draws)"), 150).run()
+    assert project.summary.verdict == "inconclusive"
+    assert "not seen to move the posterior" in project.summary.reading
+
+
+def test_a_constant_in_single_precision_still_ties(project):
+    project.write("simulator.py", NORMAL.replace('{"mu": mu}', '{"mu": mu, "c": 0.1}'))
+    after = "return {'mu': mu.astype('f4'), 'c': np.full(draws, 0.1, 'f4')}"
+    assert project.use_python(method(after=after)).run().shapes == {"mu": "ok", "c": "constant"}
+
+
+def test_chains_that_are_rightly_sure_of_a_whole_number_are_not_too_short(project):
+    project.write("simulator.py", "def simulate(rng, N): return 2 * [{'k': rng.integers(9)}]")
+    source = """
+    import numpy as np, xarray as xr
+    def fit(rng, data, draws):
+        posterior = xr.Dataset({"k": (("chain", "draw"), np.full((2, draws), data["k"]))})
+        stats = xr.Dataset({"step": ("chain", [1.0, 2.0])})
+        return xr.DataTree.from_dict({"posterior": posterior, "sample_stats": stats})
+    """
+    assert project.use_python(source).run().summary.fits_too_short == 0

@@ -2,20 +2,22 @@
 
 import ast
 import errno
-import hashlib
 import sys
 import traceback
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from sbcflow.errors import UserError
+from sbcflow.reads import Reads
 from sbcflow.records import digest
 
 _MACHINE_ERRNOS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.ENOMEM, errno.EIO)
+
+# Python has one module of each name, so two files cannot each have their own `utils`.
+_module_folders: dict[str, Path] = {}
 
 
 def describe(error: BaseException) -> str:
@@ -29,29 +31,42 @@ def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}" + "".join(frames[-5:])
 
 
-@contextmanager
-def raising(kind: Callable[[str], Exception], where: str) -> Iterator[None]:
-    """Turn what the user's code raises into `kind`, unless the machine is to blame."""
-    try:
-        yield
-    except (Exception, SystemExit) as error:
-        if isinstance(error, MemoryError) or getattr(error, "errno", None) in _MACHINE_ERRNOS:
-            raise
-        raise kind(f"{where} raised {describe(error)}") from error
+class UserFile:
+    """A file of the user's, run as a module that can import the modules beside it."""
 
+    def __init__(self, path: Path, store: Path) -> None:
+        self.path, folder = path, path.resolve().parent
+        beside = imported_files(path)
+        self._reads = Reads(store, path, beside)
+        for name in {file.relative_to(folder).parts[0] for file in beside}:
+            if (other := _module_folders.setdefault(name, folder)) != folder:
+                raise UserError(
+                    f"{path} imports {folder / name}, but Python would give it {other / name}, "
+                    "which the simulator imports. Rename one of the two."
+                )
+        # Bytecode would litter the user's folder, and could hide an edit made within one second.
+        sys.dont_write_bytecode = True
+        sys.path.insert(0, str(folder))
+        self.module = ModuleType(f"sbcflow_user_{digest(str(path.resolve()))}")
+        self.module.__file__ = str(path.resolve())
+        sys.modules[self.module.__name__] = self.module
+        code = compile(path.read_bytes(), path, "exec")
+        with self.raising(UserError, f"{path}: loading it"):
+            exec(code, vars(self.module))
 
-@cache
-def load(path: Path) -> ModuleType:
-    """Run a file as a module that can import the modules beside it."""
-    # Bytecode would litter the user's folder, and could hide an edit made within one second.
-    sys.dont_write_bytecode = True
-    sys.path.insert(0, str(path.resolve().parent))
-    module = ModuleType(f"sbcflow_user_{digest(str(path.resolve()))}")
-    module.__file__ = str(path.resolve())
-    sys.modules[module.__name__] = module
-    with raising(UserError, f"{path}: loading it"):
-        exec(compile(path.read_bytes(), path, "exec"), vars(module))
-    return module
+    @contextmanager
+    def raising(self, kind: Callable[[str], Exception], where: str) -> Iterator[None]:
+        """Turn what this file's code raises into `kind`, unless the cause lies outside it."""
+        try:
+            with self._reads.noting():
+                yield
+        except (Exception, SystemExit) as error:
+            if isinstance(error, MemoryError) or getattr(error, "errno", None) in _MACHINE_ERRNOS:
+                raise
+            # These are mended outside the code, which would leave a stored failure standing.
+            if isinstance(error, ImportError | FileNotFoundError | PermissionError):
+                kind = UserError
+            raise kind(f"{where} raised {describe(error)}") from error
 
 
 def _parse(path: Path) -> ast.Module:
@@ -116,11 +131,6 @@ def source_digest(path: Path, without: Collection[str] = ()) -> str:
     imported = _imported(tree, folder)
     code = {str(file.relative_to(folder)): ast.unparse(own) for file, own in imported.items()}
     return digest(ast.unparse(tree), code)
-
-
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def named_files(value: Any) -> Iterator[Path]:

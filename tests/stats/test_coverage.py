@@ -18,7 +18,7 @@ def test_coverage_matches_the_r_package(case):
 
 
 def test_an_interval_is_central(rng):
-    counts, widths = rng.poisson(5, 100), np.array([0.5, 0.8, 0.9])
+    counts, widths = rng.poisson(5, 100), np.array([0.5, 0.8, 0.9, 0.95])
     np.testing.assert_equal(coverage(counts, widths), coverage(counts[::-1], widths))
 
 

@@ -44,6 +44,8 @@ def test_a_sum_that_is_zero_but_for_rounding_ties_and_a_tiny_quantity_does_not(r
     centred -= centred.mean(axis=1, keepdims=True)
     pool = np.column_stack([centred.sum(axis=1), centred.mean(axis=1), 1e-30 * centred[:, 0]])
     assert ranks_of([0, 0, pool[0, 2]], pool[1:]).ties.tolist() == [99, 99, 0]
+    pool[1:, 2] = 5e-13
+    assert ranks_of(pool[0], pool[1:]).rank[2] == 0
 
 
 @given(arrays(float, (8, 3), elements=st.floats(allow_nan=False) | st.sampled_from([0.0, 1.0])))

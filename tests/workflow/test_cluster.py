@@ -65,7 +65,9 @@ def test_ranks_are_the_same_on_slurm_with_a_job_cancelled_and_one_timed_out(
     (project.folder / "hang").mkdir()
     run = project.start("tables", *PROFILE, *HURRY, "--default-resources", "runtime=33", cores=None)
     try:
-        cancelled = wait_until(lambda: os.listdir(project.folder / "hang"), 400)[0]
+        wait_until(lambda: os.listdir(project.folder / "hang") or run.poll(), 400)
+        assert run.poll() is None, (project.folder / "output.txt").read_text()
+        cancelled = os.listdir(project.folder / "hang")[0]
         subprocess.run(["scancel", cancelled], check=True)
         assert run.wait(500) == 0, (project.folder / "output.txt").read_text()
     finally:

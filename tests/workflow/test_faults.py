@@ -6,6 +6,7 @@ import signal
 import subprocess
 import time
 
+import psutil
 import pytest
 from helpers import POISSON, STAN, Project, method, wait_until
 
@@ -19,10 +20,6 @@ LOGGED = method(
 def begun(project):
     path = project.folder / "begun.txt"
     return len(path.read_text().splitlines()) if path.exists() else 0
-
-
-def jobs(project):
-    return [p for p in project.processes() if "sbcflow.workflow.jobs" in p.info["cmdline"]]
 
 
 @pytest.fixture
@@ -45,8 +42,7 @@ def test_twenty_kills_lead_to_the_ranks_of_an_unbroken_run(project, tmp_path, te
         else:  # while it starts, plans, simulates or imports
             time.sleep(rng.uniform(0, 4))
         if victim == "job":
-            for process in wait_until(lambda: [p for p in jobs(project) if p.ppid() == run.pid]):  # noqa: B023
-                process.kill()
+            rng.choice(psutil.Process(run.pid).children()).kill()
             time.sleep(0.3)
         if victim == "ctrl-c":
             os.killpg(run.pid, signal.SIGINT)

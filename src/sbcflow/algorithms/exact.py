@@ -18,9 +18,10 @@ def fit(problem: Problem, settings: Settings, seed: int) -> Posterior:
     return posterior_from(draws, "exact_posterior()")
 
 
-def source(model: Model, settings: Settings) -> str:
-    usercode.require(Path(model.simulator), "exact_posterior(rng, data, draws)")
-    return usercode.source_digest(Path(model.simulator), set(FUNCTIONS) - {"exact_posterior"})
+def source(model: Model, settings: Settings) -> tuple[Path, str]:
+    path = Path(model.simulator)
+    usercode.require(path, "exact_posterior(rng, data, draws)")
+    return path, usercode.source_digest(path, set(FUNCTIONS) - {"exact_posterior"})
 
 
 METHOD = Method(Settings, fit, version=1, needs_stan=False, cost=0.1, source=source)

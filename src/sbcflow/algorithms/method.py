@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field, JsonValue, NonNegativeFloat, PositiveFloat, PositiveInt
@@ -9,6 +10,7 @@ from pydantic import Field, JsonValue, NonNegativeFloat, PositiveFloat, Positive
 from sbcflow.config.fields import File, Section
 from sbcflow.config.study import Model
 from sbcflow.simulate.simulator import Simulator
+from sbcflow.usercode import UserFile
 from sbcflow.variables import Floats, Names
 
 if TYPE_CHECKING:
@@ -87,6 +89,7 @@ class Problem:
     """How many draws to return, over all chains."""
     simulator: Simulator
     dataset: "Dataset | None"
+    file: UserFile | None
 
     @property
     def stan(self) -> "Dataset":
@@ -105,6 +108,8 @@ class Posterior:
     """Chains × draws of `lp`, `diverging`, `energy` and `reached_max_treedepth`, where known."""
     diagnostics: dict[str, float] = field(default_factory=dict)
     """Columns of the fit's row that only the method can fill."""
+    precision: float = 0.0
+    """The relative rounding error of draws that are less precise than doubles."""
     log_ratios: Callable[[], Floats] | None = None
     """The log of the target's density over the approximation's, at the approximation's draws."""
 
@@ -118,7 +123,7 @@ class Method[S: Settings]:
     needs_stan: bool = True
     cost: float = 1
     """A fit's rough cost beside ADVI's. It sizes batches and gives the first estimate of time."""
-    source: Callable[[Model, S], str] | None = None
-    """A digest of the user's code that the method runs; it raises if that code is lacking."""
-    prepare: Callable[[S], object] | None = None
-    """Work to do once, before the clock starts."""
+    source: Callable[[Model, S], tuple[Path, str]] | None = None
+    """The user's file that the method runs, and a digest of its code, which it checks."""
+    load: Callable[[S, Path], UserFile] | None = None
+    """Loads the method's own file, given the store, once and before the clock starts."""

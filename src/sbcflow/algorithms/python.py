@@ -3,7 +3,6 @@
 import copy
 import inspect
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from pydantic import ConfigDict, PositiveInt
@@ -27,8 +26,9 @@ class PythonSettings(Settings):
     """The draws to ask for, by default 1,000. Once this is set, chains are never lengthened."""
 
 
-def load(settings: PythonSettings) -> Any:
-    function = getattr(usercode.load(Path(settings.file)), "fit", None)
+def load(settings: PythonSettings, store: Path) -> usercode.UserFile:
+    file = usercode.UserFile(Path(settings.file), store)
+    function = getattr(file.module, "fit", None)
     if not callable(function):
         raise UserError(f"{settings.file} must define fit(rng, data, draws).")
     signature, given = inspect.signature(function), settings.model_extra or {}
@@ -39,20 +39,20 @@ def load(settings: PythonSettings) -> Any:
         wrong = [unknown("setting", name, known) for name in given if name not in known]
         cause = wrong[0] if wrong else f"fit(rng, data, draws) cannot be called: {error}."
         raise UserError(f"{settings.file}: {cause}") from None
-    return function
+    return file
 
 
 def fit(problem: Problem, settings: PythonSettings, seed: int) -> Posterior:
-    function = usercode.load(Path(settings.file)).fit
+    assert problem.file is not None
     data, given = copy.deepcopy((problem.data, settings.model_extra or {}))
-    with usercode.raising(FitFailed, "fit()"):
-        draws = function(np.random.default_rng(seed), data, problem.draws, **given)
+    with problem.file.raising(FitFailed, "fit()"):
+        draws = problem.file.module.fit(np.random.default_rng(seed), data, problem.draws, **given)
     return posterior_from(draws, f"fit() in {settings.file}")
 
 
-def source(model: Model, settings: PythonSettings) -> str:
+def source(model: Model, settings: PythonSettings) -> tuple[Path, str]:
     usercode.require(Path(settings.file), "fit(rng, data, draws)")
-    return usercode.source_digest(Path(settings.file))
+    return Path(settings.file), usercode.source_digest(Path(settings.file))
 
 
-METHOD = Method(PythonSettings, fit, version=1, needs_stan=False, source=source, prepare=load)
+METHOD = Method(PythonSettings, fit, version=1, needs_stan=False, source=source, load=load)

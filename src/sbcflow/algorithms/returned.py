@@ -12,9 +12,8 @@ _SAMPLER_STATS = ("lp", "diverging", "energy", "reached_max_treedepth")
 
 
 def _by_chain(group: Any) -> dict[str, Any]:
-    if not {"chain", "draw"} <= set(group.dims):
-        raise UserError("a DataTree's draws need the dimensions chain and draw.")
-    return {name: v.transpose("chain", "draw", ...).values for name, v in group.data_vars.items()}
+    drawn = {name: v for name, v in group.data_vars.items() if {"chain", "draw"} <= set(v.dims)}
+    return {name: v.transpose("chain", "draw", ...).values for name, v in drawn.items()}
 
 
 def _first_array(value: Any) -> Any:
@@ -28,12 +27,14 @@ def posterior_from(result: Any, function: str) -> Posterior:
     try:
         is_chains = hasattr(result, "posterior")
         values = tidy_dict(_by_chain(result.posterior) if is_chains else result, "the result")
-        shapes = [np.shape(_first_array(value)) for value in values.values()]
-        if not shapes or not shapes[0]:
+        arrays = [np.asarray(_first_array(value)) for value in values.values()]
+        if not arrays or not arrays[0].ndim:
             raise UserError("the result must hold arrays with a leading draws axis.")
-        names, draws = flatten(values, shapes[0][: 1 + is_chains])
+        names, draws = flatten(values, arrays[0].shape[: 1 + is_chains])
         stats = _by_chain(result.sample_stats) if hasattr(result, "sample_stats") else {}
     except UserError as error:
         raise UserError(f"{function}: {error}") from None
     sampler = {name: stats[name].astype(float) for name in _SAMPLER_STATS if name in stats}
-    return Posterior(names, draws, sampler=sampler)
+    is_single = any(array.dtype in (np.float32, np.complex64) for array in arrays)
+    precision = float(np.finfo(np.float32).eps) * is_single
+    return Posterior(names, draws, sampler=sampler, precision=precision)

@@ -16,6 +16,9 @@ from sbcflow.stats.shape import shape
 from sbcflow.stats.symmetry import symmetry_p_value
 from sbcflow.stats.uniformity import Counts
 
+# The quantities that depend on all parameters and the data at once.
+JOINT = ("log_likelihood", "log_density")
+
 COLUMNS = (
     *("quantity", "p_value", "p_adjusted", "shape", "calibration_error", "truth_below_median"),
     *("z_mean", "z_sd", "contraction", "vsbc_p", "ranked", "unranked", "nan_draws"),
@@ -47,6 +50,7 @@ def _describe(ranked: Ranked, column: int, counts: Counts, seed: int) -> dict[st
     present, has_rank = ~np.isnan(ties), ~np.isnan(ranked.rank[:, column])
     # NaN in the truth and in every draw is agreement, as in the padding of a ragged array.
     all_nan = np.isnan(ranked.truth[:, column]) & (nan_draws == ranked.max_rank)
+    all_nan &= name not in JOINT
     row = {
         "quantity": name,
         "ranked": total,

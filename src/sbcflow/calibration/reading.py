@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from sbcflow.calibration.quantities import final_share
-from sbcflow.calibration.verdict import JOINT, MAX_TROUBLED, Calibration
+from sbcflow.calibration.quantities import JOINT, final_share
+from sbcflow.calibration.verdict import MAX_TROUBLED, Calibration
 from sbcflow.errors import listed
 from sbcflow.stats.coverage import coverage
 from sbcflow.stats.power import detectable
@@ -48,7 +48,10 @@ def _failure(calibration: Calibration) -> Iterator[str]:
     if others := [str(row.quantity) for row in rejected if row is not lead]:
         yield f"Also off: {listed(others, 3)}"
     if not single and not unmixed:
-        yield "No variable is off on its own: suspect unused data, or wrong correlations"
+        yield (
+            "No variable is off on its own: suspect unused data, wrong correlations, "
+            "or a small error that many variables share"
+        )
 
 
 def _pass(calibration: Calibration) -> Iterator[str]:

@@ -12,8 +12,6 @@ from sbcflow.config.study import Study
 from sbcflow.stats.movement import follows_truth
 from sbcflow.stats.uniformity import SMALLEST_P, Counts
 
-# The quantities that depend on all parameters and the data at once.
-JOINT = ("log_likelihood", "log_density")
 MIN_SIMULATIONS = 100
 # The share of fits that may have failed, stayed too short, or left a quantity unranked.
 MAX_TROUBLED = 0.1
@@ -48,7 +46,13 @@ class Calibration:
 
     @property
     def has_log_likelihood(self) -> bool:
-        return "log_likelihood" in self.tested["quantity"].to_numpy()
+        """Whether one was ranked, and not by chance alone as when it underflows, in most fits."""
+        ranked = self.ranked
+        if "log_likelihood" not in ranked.quantities:
+            return False
+        column = ranked.quantities.index("log_likelihood")
+        telling = ~np.isnan(ranked.rank[:, column]) & (ranked.ties[:, column] < ranked.max_rank)
+        return bool(telling.sum() > self.fits_ok / 2)
 
     @property
     def too_short(self) -> np.ndarray:

@@ -6,8 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from sbcflow.calibration.quantities import JOINT
 from sbcflow.calibration.summary import K_HAT_LIMIT
-from sbcflow.calibration.verdict import JOINT, Calibration
+from sbcflow.calibration.verdict import Calibration
 from sbcflow.figures import ranks
 from sbcflow.figures.sheet import ALERT, CHANCE, MAX_PANELS, Sheet, log_scale, shortened
 from sbcflow.variables import Floats

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from sbcflow.algorithms.method import Posterior
 from sbcflow.config.study import Model
 from sbcflow.errors import FitFailed, UserError, listed, unknown
 from sbcflow.simulate.simulation import Simulation
@@ -35,12 +36,21 @@ class Evaluation:
     dataset: "Dataset | None"
     from_stan: bool
     """Whether Stan made the draws, so that a variable which they lack has no elements."""
-    names: Names
+    posterior: Posterior
     seed: int
+
+    @property
+    def names(self) -> Names:
+        return self.posterior.names
 
     def _beside(self, truth: dict[str, Any], draws: Floats) -> Columns:
         names, values, columns = matched(truth, self.names)
-        return names, np.vstack([values, draws[:, columns]])
+        draws = draws[:, columns]
+        if precision := self.posterior.precision:
+            # A constant that went through single precision must still tie with its truth.
+            is_constant = np.isclose(draws, values, rtol=8 * precision, atol=0).all(axis=0)
+            draws = np.where(is_constant, values, draws)
+        return names, np.vstack([values, draws])
 
     def announce_truth(self) -> None:
         """If importance weights need the density, the same process can take it at the truth."""

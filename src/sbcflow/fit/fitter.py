@@ -7,7 +7,6 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,6 +21,7 @@ from sbcflow.fit.record import Fit
 from sbcflow.fit.thinning import Thinned, thin_chains, thin_independent
 from sbcflow.simulate.simulation import Simulation
 from sbcflow.simulate.simulator import Simulator
+from sbcflow.usercode import UserFile
 from sbcflow.variables import columns_of
 
 if TYPE_CHECKING:
@@ -63,25 +63,24 @@ class Fitter:
     simulator: Simulator
     rank_draws: int
     executable: Path | None
+    _program: "Program | None" = None
+    _file: UserFile | None = None
+    _is_prepared: bool = False
 
-    @cached_property
-    def _program(self) -> "Program | None":
-        """Loaded with the first fit, so that a job whose fits are all stored starts quickly."""
+    def prepare(self, store: Path, *, has_timeout: bool) -> None:
+        """Do the imports and loading that no fit should be charged for, if not yet done."""
+        if self._is_prepared:
+            return
+        self._is_prepared = True
         method, settings = self.algorithm.method, self.algorithm.settings
         os.environ["STAN_NUM_THREADS"] = str(settings.cores())
-        if method.prepare:
-            method.prepare(settings)
-        if method.needs_stan:
+        self._file = method.load(settings, store) if method.load else None
+        if has_timeout:  # the diagnostics are off the clock, but within the timeout
             importlib.import_module("arviz_stats.base")
-        if self.executable is None:
-            return None
-        from sbcflow.stan.program import Program
+        if self.executable:
+            from sbcflow.stan.program import Program
 
-        return Program(self.executable)
-
-    def prepare(self) -> None:
-        """Do the imports and loading that no fit should be charged for."""
-        self._program  # noqa: B018
+            self._program = Program(self.executable)
 
     def fit(self, simulation: Simulation) -> Fit:
         tally = _Tally()
@@ -102,11 +101,11 @@ class Fitter:
         draws = fixed or max(settings.default_draws(), self.rank_draws)
         for length in LENGTHS[: 1 if fixed else None]:
             tally.lengthened = length > 1
-            problem = Problem(simulation.data, draws * length, self.simulator, dataset)
+            problem = Problem(simulation.data, draws * length, self.simulator, dataset, self._file)
             posterior, seed = self._run(problem, simulation, tally)
             from_stan = self.algorithm.method.needs_stan
             evaluation = Evaluation(
-                self.model, self.simulator, simulation, dataset, from_stan, posterior.names, seed
+                self.model, self.simulator, simulation, dataset, from_stan, posterior, seed
             )
             evaluation.announce_truth()
             thinned = self._thin(posterior, simulation, tally)

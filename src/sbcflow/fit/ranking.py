@@ -56,7 +56,8 @@ def rank_fit(
     ranks = rank(truth, draws, lambda column: simulation.seeds.rng("ties", names[column]))
     # Anything else can follow the truth through the data alone, even if the fit ignores them.
     is_parameter = np.zeros(len(names), dtype=bool)
-    is_parameter[columns_of(tuple(names), [v for v in stored if v in parameters] or stored)] = True
+    variables = simulator.variables or list(stored)
+    is_parameter[columns_of(tuple(names), {*variables} & {*parameters} or variables)] = True
     with np.errstate(all="ignore"):
         mean, sd = draws.mean(axis=0), draws.std(axis=0, ddof=1)
     by_quantity = {"quantity": names, "truth": truth, "mean": mean, "sd": sd, **ranks._asdict()}

@@ -23,6 +23,10 @@ class Thinned:
     """The reasons for which the fit counts as not converged."""
 
 
+def _are_whole(draws: Floats) -> bool:
+    return bool((draws == draws.round()).all())
+
+
 def thin_chains(posterior: Posterior, ranked: list[int], keep: int) -> Thinned:
     """Evenly spaced draws from all chains. `ranked` are the columns whose mixing counts."""
     from sbcflow.stats import chains  # ArviZ takes a second to import
@@ -49,7 +53,8 @@ def thin_chains(posterior: Posterior, ranked: list[int], keep: int) -> Thinned:
         if mixing.rhat.max() >= chains.rhat_limit(watched.shape[-1], count):
             result.troubles.append(f"R-hat is {mixing.rhat.max():.3f}.")
     else:
-        ess = 1  # nothing ever moved, for which ArviZ would report a full ESS
+        # Nothing ever moved. A posterior on whole numbers may well be that sure.
+        ess = keep if _are_whole(posterior.draws[..., ranked]) else 1
     result.diagnostics["too_short"] = bool(ess < keep)
     if ess < keep:
         result.troubles.append(f"The chains hold {ess:.0f} effective draws, not {keep}.")
@@ -87,6 +92,6 @@ def thin_independent(
 
     distinct = result.diagnostics["distinct_draws"] = distinct_rows(draws)
     # Draws of whole numbers repeat in any case.
-    if distinct < keep and (distinct == 1 or (draws != draws.round()).any()):
+    if distinct < keep and not _are_whole(draws):
         result.troubles.append(f"Collapsed: {distinct} of {len(draws)} draws are distinct.")
     return result

@@ -22,20 +22,20 @@ FUNCTIONS = ("simulate", "accept", "exact_posterior", *RANKED_FUNCTIONS)
 
 
 class Simulator:
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, store: Path) -> None:
         self.path = Path(model.simulator)
         self.options = model.options
         self.variables = model.variables
-        self._module = usercode.load(self.path)
+        self._file = usercode.UserFile(self.path, store)
         self.ranked_functions = [name for name in RANKED_FUNCTIONS if self.has(name)]
         self._seen_to_be_rowwise: set[str] = set()
 
     def has(self, function: str) -> bool:
-        return hasattr(self._module, function)
+        return hasattr(self._file.module, function)
 
     def call(self, function: str, /, *arguments: Any, **options: Any) -> Any:
-        with usercode.raising(UserError, f"{function}()"):
-            return getattr(self._module, function)(*arguments, **options)
+        with self._file.raising(UserError, f"{function}()"):
+            return getattr(self._file.module, function)(*arguments, **options)
 
     @contextmanager
     def blamed_for(self, seeds: Seeds) -> Iterator[None]:

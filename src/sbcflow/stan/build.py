@@ -82,6 +82,11 @@ def _compile(model: Model, folder: Path, executable: Path) -> None:
     if sources.program_digest(model) != before:
         raise UserError(f"{model.stan} changed while it was compiling. Run the command again.")
 
+    # Had the fingerprint missed an include, an edit to that file would leave stale fits.
+    tracked = {path.resolve() for path in sources.source_files(model)}
+    for included in {Path(name).resolve() for name in info["included_files"]} - tracked:
+        raise UserError(f'{model.stan}: write the include of {included} as #include "name".')
+
     blocks = ("parameters", "transformed parameters", "generated quantities")
     write_text(executable.with_suffix(".json"), json.dumps({b: list(info[b]) for b in blocks}))
     with replacing(executable) as draft:

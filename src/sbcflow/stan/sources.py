@@ -40,7 +40,9 @@ def _with_includes(path: Path, folders: list[Path] | None) -> list[Path]:
     files = [path]
     for file in files:
         for groups in _INCLUDE.findall(read_code(file)):
-            places = (folder / "".join(groups) for folder in folders or [file.parent])
+            name = "".join(groups)
+            # stanc joins even a name that starts with a slash to its folders.
+            places = [Path(f"{folder}/{name}") for folder in folders or []] or [file.parent / name]
             found = next((place.resolve() for place in places if place.is_file()), None)
             if found and found not in files:
                 files.append(found)

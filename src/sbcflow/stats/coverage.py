@@ -26,9 +26,11 @@ def coverage(counts: Counts, widths: Floats, confidence: float = 0.95) -> Covera
     """
     possible = counts.shape[-1]
     covered = np.round(possible * widths).astype(int)
-    first = (possible - covered) // 2
     below = np.cumsum(np.insert(counts, 0, 0, axis=-1), axis=-1)
-    hits, total = below[..., first + covered] - below[..., first], below[..., -1:]
+    # Where the ranks left out are odd in number, the two windows nearest the centre count half.
+    firsts = ((possible - covered) // 2, (possible - covered + 1) // 2)
+    hits = np.mean([below[..., first + covered] - below[..., first] for first in firsts], axis=0)
+    total = below[..., -1:]
     tail = (1 - confidence) / 2
     low, high = (special.betaincinv(hits + 1, total - hits + 1, p) for p in (tail, 1 - tail))
     estimate = hits / total

@@ -34,7 +34,8 @@ def _is_rounding_residue(truth: Floats, draws: Floats) -> NDArray[np.bool_]:
     tiny = np.abs(pool).max(axis=0) < _RESIDUE
     if tiny.any():
         distinct = 1 + np.count_nonzero(np.diff(np.sort(pool[:, tiny], axis=0), axis=0), axis=0)
-        tiny[tiny] = distinct < distinct_rows(pool)
+        is_stuck = ((draws == draws[0]) & (draws != 0)).all(axis=0)
+        tiny[tiny] = (distinct < distinct_rows(pool)) & ~is_stuck[tiny]
     return tiny
 
 

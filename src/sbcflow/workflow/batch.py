@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from sbcflow import usercode
+from sbcflow import reads, usercode
 from sbcflow.config.grid import Cell
 from sbcflow.errors import MachineError
 from sbcflow.fit.fitter import Fitter
@@ -28,7 +28,7 @@ class Batch:
         self._study = layout.plan.study
         self._recipe = layout.plan.recipe(cell)
         model = self._study.models[cell.model]
-        self.simulator = Simulator(model)
+        self.simulator = Simulator(model, layout.plan.store)
         self.store = FitStore(layout.store(cell), sims)
         executable = layout.program(cell.model) if layout.plan.uses_stan(cell) else None
         algorithm = layout.plan.algorithms[cell.algorithm]
@@ -38,8 +38,10 @@ class Batch:
         self._parameters = blocks.get("parameters", [])
         has_log_lik = any("log_lik" in names for names in blocks.values())
         self._sums_log_lik = has_log_lik and not self.simulator.has("log_likelihood")
+        path = Path(model.simulator)
+        edited = reads.changed(layout.plan.store, path)
         self._sources = {
-            function: usercode.source_digest(Path(model.simulator), set(FUNCTIONS) - {function})
+            function: [usercode.source_digest(path, set(FUNCTIONS) - {function}), edited]
             for function in self.simulator.ranked_functions
         }
 

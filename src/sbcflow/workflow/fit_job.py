@@ -53,7 +53,7 @@ def fit_batch(layout: Layout, cell: Cell, sims: range, watch: Watch) -> None:
             if fit := batch.store.find(key, layout.plan.study.timeout):
                 reporter.add(done=1)
             else:
-                batch.fitter.prepare()
+                batch.fitter.prepare(layout.plan.store, has_timeout=bool(layout.plan.study.timeout))
                 start = time.monotonic()
                 with watch.fitting(key):
                     fit = batch.fitter.fit(simulation)

@@ -42,7 +42,7 @@ def simulate(layout: Layout, _: Watch, model: str, size: str, fingerprint: str, 
     _require_unchanged(fingerprint == plan.datasets_digest(model, int(size)))
     streams = [plan.seeds(model, int(size), sim) for sim in sims]
     (path,) = layout.datasets(model, int(size), sims)
-    write_simulations(path, Simulator(plan.study.models[model]).simulate_all(streams))
+    write_simulations(path, Simulator(plan.study.models[model], plan.store).simulate_all(streams))
 
 
 def fit(layout: Layout, watch: Watch, *wildcards: str) -> None:
@@ -77,7 +77,7 @@ def report(layout: Layout, _: Watch) -> None:
 
 
 def partial(layout: Layout, _: Watch) -> None:
-    from sbcflow.workflow import results
+    from sbcflow.workflow import batch, results
 
     # Read once, since a run may be adding fits: tables and figures must show the same ones.
     rows = functools.cache(functools.partial(batch.rows_so_far, layout))

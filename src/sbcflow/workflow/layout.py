@@ -28,7 +28,7 @@ _DATASETS_IN_A_FILE = 1000
 class Layout:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
-        self.folder = Path("results", plan.study.name)
+        self.folder = plan.folder
         self.work = self.folder / "work"
         self.config = self.work / "config.json"
         self.partial = self.folder / "partial"
@@ -41,7 +41,7 @@ class Layout:
         return config.with_name("errors")
 
     def store(self, cell: Cell) -> Path:
-        return self.folder / "store" / self.plan.recipe(cell)
+        return self.plan.store / self.plan.recipe(cell)
 
     def program(self, model: str) -> Path:
         name = digest(self.plan.program_digest(model), str(cmdstan_folder()))

@@ -1,6 +1,7 @@
 """A checked study: its cells, its algorithms, and the fingerprints of its work."""
 
 import hashlib
+import os
 from collections import defaultdict
 from functools import cache, cached_property
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 import sbcflow
-from sbcflow import usercode
+from sbcflow import reads, usercode
 from sbcflow.algorithms import BUILT_IN, Algorithm, resolve
 from sbcflow.config.fields import validate
 from sbcflow.config.grid import Cell, expand_grid
@@ -35,12 +36,14 @@ def _library_digest(*without: str) -> str:
 
 
 def _with_files(values: Any) -> list[Any]:
-    return [values, sorted(map(usercode.file_digest, usercode.named_files(values)))]
+    return [values, sorted(map(reads.file_digest, usercode.named_files(values)))]
 
 
 class Plan:
     def __init__(self, config: dict[str, Any]) -> None:
         self.study = study = validate(Study, config)
+        self.folder = Path("results", study.name)
+        self.store = self.folder / "store"
         self.cells = expand_grid(study, [*study.algorithms, *BUILT_IN])
         names = dict.fromkeys([*study.algorithms, *(cell.algorithm for cell in self.cells)])
         self.algorithms: dict[str, Algorithm] = {
@@ -86,8 +89,10 @@ class Plan:
 
     def _simulator_digest(self, name: str) -> str:
         model = self.study.models[name]
-        usercode.require(Path(model.simulator), "simulate(rng, N)")
-        return digest(usercode.source_digest(Path(model.simulator)), _with_files(model.options))
+        path = Path(model.simulator)
+        usercode.require(path, "simulate(rng, N)")
+        edited = reads.changed(self.store, path)
+        return digest(usercode.source_digest(path), edited, _with_files(model.options))
 
     def _datasets_digest(self, model: str, size: int) -> str:
         library = _library_digest("calibration", "figures", "report")
@@ -97,7 +102,10 @@ class Plan:
     def _method_digest(self, model: str, name: str) -> str:
         algorithm = self.algorithms[name]
         method, entry = algorithm.method, algorithm.as_entry()
-        source = method.source and method.source(self.study.models[model], algorithm.settings)
+        source = None
+        if method.source:
+            path, code = method.source(self.study.models[model], algorithm.settings)
+            source = [code, reads.changed(self.store, path)]
         entry.pop("file", None)  # its code counts, and its name and comments do not
         return digest(_with_files(entry), source, method.version, fitter.VERSION)
 
@@ -123,9 +131,21 @@ class Plan:
         return digest(work, self.study.alpha, self.study.tolerance, _library_digest(*without))
 
     @cached_property
+    def file_digests(self) -> dict[str, str]:
+        """The SHA-256 of each file that the config names, and of what those import or include."""
+        config = self.resolved_config()
+        files = {*usercode.named_files([config["models"], config["algorithms"]])}
+        for path in [path for path in files if path.suffix == ".py"]:
+            files.update(usercode.imported_files(path))
+        for model in self.study.models.values():
+            files.update(sources.source_files(model) if model.stan else [])
+        return dict(sorted((os.path.relpath(p.resolve()), reads.file_digest(p)) for p in files))
+
+    @cached_property
     def tables_digest(self) -> str:
         results = self._results_digest(list(self.cells), "figures", "report")
-        return digest(results, self.resolved_config() | {"resources": None, "batch_size": None})
+        config = self.resolved_config() | {"resources": None, "batch_size": None}
+        return digest(results, config, self.file_digests)
 
     def figures_digest(self, group: Group) -> str:
         cells = self.groups[group]

@@ -16,12 +16,12 @@ def requests(resources: Resources, site: Any, rule: str) -> dict[str, Callable[.
     """Functions for a rule's `resources`. `site` is Snakemake's `default-resources`."""
 
     def request(key: str) -> Callable[..., Any]:
-        def value(wildcards: Any, input: Any, attempt: int, threads: int) -> Any:
+        def value(wildcards: Any, input: Any, attempt: int, threads: int, async_run: Any) -> Any:
             model = wildcards.get("model") if rule in ("simulate", "fit") else None
             wanted = resources.lookup(key, model, wildcards.get("algorithm"))
             if wanted is None and key in site:
                 given = {"input": input, "attempt": 1, "threads": threads, "rulename": rule}
-                wanted = site[key].evaluate(wildcards, **given).value
+                wanted = site[key].evaluate(wildcards, async_run=async_run, **given).value
                 if key == "mem_mb":
                     wanted = max(wanted if isinstance(wanted, int) else 0, _LEAST_MEGABYTES)
             if key not in _COMPILING:
