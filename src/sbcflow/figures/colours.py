@@ -11,7 +11,7 @@ _FIXED = {
     "fullrank": "#0072B2",
     "laplace": "#009E73",
     "pathfinder": "#CC79A7",
-    "exact": "#777777",
+    "exact": "#555555",
 }
 _FREE = ("#56B4E9", "#332288", "#999933", "#44AA99", "#D55E00", "#882255")
 _MARKERS = "osD^vPX*"

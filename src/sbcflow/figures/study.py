@@ -47,7 +47,7 @@ def _draw(axes: Axes, cells: pd.DataFrame, x: str, looks: dict[str, Look], alpha
     axes.set_ylim(0, 1.05 * axes.get_ylim()[1])
     axes.legend(
         handles=keys, loc="upper left", bbox_to_anchor=(1, 1.05), fontsize=8, labelspacing=0.3,
-        handletextpad=0.2, borderaxespad=0.2,
+        handletextpad=0.2, borderaxespad=0.2, frameon=True, edgecolor="#DDDDDD", borderpad=0.25,
     )  # fmt: skip
 
 
@@ -55,7 +55,7 @@ def _sheet(title: str, label: str, groups: list[Any]) -> Sheet:
     shown = groups[:MAX_PANELS]
     note = _NOTE + f" The first {len(shown)} of {len(groups)} panels." * (len(shown) < len(groups))
     height = max(1.9, 0.26 * max(cells["algorithm"].nunique() for _, cells in shown))
-    return Sheet(title, note, len(shown), (label, _ERROR), columns=2, height=height, right=0.95)
+    return Sheet(title, note, len(shown), (label, _ERROR), columns=2, height=height, right=1.0)
 
 
 def overview(summary: pd.DataFrame, looks: dict[str, Look], alpha: float) -> Figure:

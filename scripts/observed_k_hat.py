@@ -1,0 +1,40 @@
+"""Mean-field ADVI's k-hat on the observed eight schools data (Rubin 1981), over 20 seeds.
+
+./run python scripts/observed_k_hat.py
+"""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from sbcflow.algorithms import advi
+from sbcflow.algorithms.method import Problem
+from sbcflow.config.study import Model
+from sbcflow.simulate.simulator import Simulator
+from sbcflow.stan.build import compile_program
+from sbcflow.stan.dataset import Dataset
+from sbcflow.stan.program import Program
+from sbcflow.stats.importance import smooth
+
+ROOT = Path(__file__).resolve().parent.parent
+DATA = {"N": 8, "y": [28, 8, -3, 7, -1, 1, 18, 12], "sigma": [15, 10, 16, 11, 9, 11, 10, 18]}
+
+
+def k_hats(form: str, folder: Path) -> list[float]:
+    model = Model(
+        stan=str(ROOT / "stan" / f"eight_schools_{form}.stan"),
+        simulator=str(ROOT / "scripts" / "simulators" / "eight_schools.py"),
+    )
+    compile_program(model, folder / "model")
+    dataset = Dataset(Program(folder / "model"), DATA, folder)
+    problem = Problem(DATA, 1000, Simulator(model, folder), dataset, None)
+    posteriors = (advi.fit(problem, advi.AdviSettings(), seed) for seed in range(1, 21))
+    return [smooth(own.log_ratios()).k_hat for own in posteriors if own.log_ratios]
+
+
+if __name__ == "__main__":
+    for form in ("centered", "noncentered"):
+        with tempfile.TemporaryDirectory() as folder:
+            low, median, high = np.quantile(k_hats(form, Path(folder)), [0.25, 0.5, 0.75])
+        print(f"{form}: median {median:.2f}, quartiles {low:.2f} and {high:.2f}")
