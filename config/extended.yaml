@@ -37,11 +37,12 @@ grid:
     algorithms: [meanfield, laplace, pathfinder]
     N: 30
     simulations: 300
-  - models: hmm_poisson
+  - models: hmm_poisson_ordered
+    algorithms: [meanfield, fullrank, optimizing, laplace, pathfinder]
+    N: 100
+    simulations: 300
+  # A NUTS fit of the ordered model costs as much as a hundred by ADVI. This is enough for a verdict.
+  - models: [hmm_poisson, hmm_poisson_ordered]
     algorithms: nuts
     N: 100
     simulations: 100
-  - models: hmm_poisson_ordered
-    algorithms: [meanfield, fullrank, optimizing, laplace, pathfinder, nuts]
-    N: 100
-    simulations: 300

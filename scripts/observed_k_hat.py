@@ -4,6 +4,7 @@
 """
 
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from sbcflow.algorithms import advi
 from sbcflow.algorithms.method import Problem
 from sbcflow.config.study import Model
+from sbcflow.errors import FitFailed
 from sbcflow.simulate.simulator import Simulator
 from sbcflow.stan.build import compile_program
 from sbcflow.stan.dataset import Dataset
@@ -29,8 +31,14 @@ def k_hats(form: str, folder: Path) -> list[float]:
     compile_program(model, folder / "model")
     dataset = Dataset(Program(folder / "model"), DATA, folder)
     problem = Problem(DATA, 1000, Simulator(model, folder), dataset, None)
-    posteriors = (advi.fit(problem, advi.AdviSettings(), seed) for seed in range(1, 21))
-    return [smooth(own.log_ratios()).k_hat for own in posteriors if own.log_ratios]
+    values: list[float] = []
+    for seed in range(1, 61):
+        with suppress(FitFailed):  # as in a study, a fit that cannot start gets another seed
+            log_ratios = advi.fit(problem, advi.AdviSettings(), seed).log_ratios
+            values += [smooth(log_ratios()).k_hat] if log_ratios else []
+        if len(values) == 20:
+            return values
+    raise SystemExit(f"{form}: only {len(values)} of 60 seeds gave a fit.")
 
 
 if __name__ == "__main__":

@@ -50,7 +50,8 @@ def fit(problem: Problem, settings: LaplaceSettings, seed: int) -> Posterior:
             **common, **search, inits=settings.inits, time_fmt="mode", refresh=1
         )
     try:
-        with stan.program.running():
+        # Without the Jacobian, Stan's density at the draws would be of no use.
+        with stan.program.running(f"calculate_lp={int(settings.jacobian)}"):
             result = stan.program.laplace_sample(
                 **common, mode=mode, draws=problem.draws, save_diagnostics=True
             )

@@ -24,6 +24,7 @@ class Program(cmdstanpy.CmdStanModel):
         self._info: dict[str, str] = {}
         self._failures: list[Exception] = []
         self._has_run = False
+        self._more: tuple[str, ...] = ()
         super().__init__(exe_file=executable)
         self.blocks: dict[str, list[str]] = json.loads(executable.with_suffix(".json").read_text())
 
@@ -34,7 +35,7 @@ class Program(cmdstanpy.CmdStanModel):
 
     def execute(self, arguments: list[str], console: Path) -> int:
         self._has_run = True
-        command = [self.exe_file, *arguments]
+        command = [self.exe_file, *arguments, *self._more]
         with console.open("wb") as file:
             process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=file, stderr=file)
             searches = not {"method=optimize", "method=pathfinder"}.isdisjoint(arguments)
@@ -58,9 +59,12 @@ class Program(cmdstanpy.CmdStanModel):
             runset._set_retcode(idx, code)
 
     @contextmanager
-    def running(self, *, tolerate: str | None = None) -> Iterator[None]:
-        """Raise the cause of whatever goes wrong within, but for a failure that says `tolerate`."""
-        self._failures, self._has_run = [], False
+    def running(self, *more: str, tolerate: str | None = None) -> Iterator[None]:
+        """Raise the cause of whatever goes wrong within, but for a failure that says `tolerate`.
+
+        `more` are arguments of CmdStan's method that CmdStanPy lacks.
+        """
+        self._failures, self._has_run, self._more = [], False, more
         try:
             yield
         except (RuntimeError, ValueError, OSError) as error:

@@ -10,7 +10,7 @@ from sbcflow.records import write_text
 from sbcflow.store.rank_files import write_rank_file
 from sbcflow.workflow.batch import Batch, read_batch
 from sbcflow.workflow.layout import Layout
-from sbcflow.workflow.progress import Reporter
+from sbcflow.workflow.progress import Count, Reporter
 
 
 class _EarlyStop:
@@ -51,15 +51,15 @@ def fit_batch(layout: Layout, cell: Cell, sims: range, watch: Watch) -> None:
         with batch.simulator.blamed_for(simulation.seeds):
             key = batch.key(simulation)
             if fit := batch.store.find(key, layout.plan.study.timeout):
-                reporter.add(done=1)
+                reporter.add(Count(done=1))
             else:
                 batch.fitter.prepare(layout.plan.store, has_timeout=bool(layout.plan.study.timeout))
                 start = time.monotonic()
                 with watch.fitting(key):
                     fit = batch.fitter.fit(simulation)
                 batch.store.add(key, fit)
-                reporter.add(done=1, made=1, seconds=time.monotonic() - start)
+                reporter.add(Count(done=1, made=1, seconds=time.monotonic() - start))
             rows.append(batch.row(fit, simulation))
         stop.add(rows[-1])
     write_rank_file(layout.rank_file(cell, sims), rows)
-    reporter.add(done=len(sims) - len(rows), now=True)
+    reporter.add(Count(spared=len(sims) - len(rows)), now=True)

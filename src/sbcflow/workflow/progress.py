@@ -1,6 +1,7 @@
 """Progress in fits. Each fit job keeps a small file of its own, and the run adds them up."""
 
 import json
+import operator
 import sys
 import threading
 import time
@@ -21,13 +22,15 @@ from sbcflow.workflow.layout import Layout
 
 class Count(NamedTuple):
     done: int = 0
-    """Fits that the job has behind it, whether it made them, found them or had no need of them."""
+    """Fits that the job has behind it, whether it made them or found them."""
     made: int = 0
     seconds: float = 0.0
     """The time that those it made took."""
+    spared: int = 0
+    """Fits that an early stop has made needless."""
 
     def plus(self, other: "Count") -> "Count":
-        return Count(self.done + other.done, self.made + other.made, self.seconds + other.seconds)
+        return Count._make(map(operator.add, self, other))
 
 
 class Reporter:
@@ -35,8 +38,8 @@ class Reporter:
         self._path = layout.progress / f"{span_name(sims)}.{digest(*cell)}"
         self._count, self._written = Count(), 0.0
 
-    def add(self, done: int, made: int = 0, seconds: float = 0.0, *, now: bool = False) -> None:
-        self._count = self._count.plus(Count(done, made, seconds))
+    def add(self, count: Count, *, now: bool = False) -> None:
+        self._count = self._count.plus(count)
         if now or time.monotonic() > self._written + 0.5:
             write_text(self._path, json.dumps(self._count))
             self._written = time.monotonic()
@@ -68,7 +71,7 @@ class Progress(threading.Thread):
             with suppress(OSError, ValueError, KeyError):
                 sims, count = parse_span(path.name), Count(*json.loads(path.read_text()))
                 self._counts[self._cells[path.suffix[1:]], sims] = count
-                if count.done == len(sims):
+                if count.done + count.spared == len(sims):
                     self._complete.add(path)
 
     def _seconds_left(self, counts: dict[Cell, Count]) -> float:
@@ -81,7 +84,12 @@ class Progress(threading.Thread):
         work = 0.0
         for cell, count in counts.items():
             seconds, units = next(timed[key] for key in (cell, cell.model, None) if timed[key][1])
-            work += max(self._plan.cells[cell] - count.done, 0) * costs[cell] * seconds / units
+            work += (
+                max(self._plan.cells[cell] - count.done - count.spared, 0)
+                * costs[cell]
+                * seconds
+                / units
+            )
         return work
 
     def line(self) -> str:
@@ -89,7 +97,8 @@ class Progress(threading.Thread):
         counts = dict.fromkeys(self._plan.cells, Count())
         for (cell, _), count in self._counts.items():
             counts[cell] = counts[cell].plus(count)
-        total, planned = reduce(Count.plus, counts.values()), sum(self._plan.cells.values())
+        total = reduce(Count.plus, counts.values())
+        planned = sum(self._plan.cells.values()) - total.spared
         finished = min(total.done, planned)
         text = f"Fits: {finished:,} of {planned:,} ({100 * finished // planned}%)"
         if finished == planned:

@@ -104,5 +104,5 @@ class Run:
         messages = [path.read_text(encoding="utf-8") for path in paths[-2:]]
         if shutil.disk_usage(self._layout.folder).free < 1_000_000:
             messages.append(f"the disk that holds {self._layout.folder} is full. {RESUME}")
-        for message in messages or [f"a job was ended from outside. {RESUME}"]:
+        for message in messages or [f"a job ended with no message; see above. {RESUME}"]:
             print(f"\nError: {message}", file=sys.stderr)
