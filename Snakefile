@@ -13,7 +13,7 @@ report: "workflow/report/workflow.rst"
 wildcard_constraints:
     model="[^/]+",
     algorithm="[^/]+",
-    N=r"\d+",
+    N=r"\d+|-",
     sims=r"\d+-\d+",
     fingerprint="[0-9a-f]+",
 

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import asyncio
 import importlib.util
-import json
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -29,42 +26,24 @@ def fetch_installers(folder: Path) -> None:
     sys.path.insert(0, str(folder))
 
 
-async def install_conda_packages(prefix: Path) -> None:
-    import rattler
-
-    specs = re.findall(r"^  - ([\w-]+=\S+)", (ENVS / "environment.yaml").read_text(), re.MULTILINE)
-    pins = [
-        line
-        for file in ENVS.glob(f"{rattler.Platform.current()}.pin.txt")
-        for line in file.read_text().splitlines()
-        if not line.startswith("#")
-    ]
-    records = await rattler.solve(
-        ["conda-forge"], specs, constraints=pins, virtual_packages=rattler.VirtualPackage.detect()
-    )
-    await rattler.install(records, prefix, show_progress=False)
-
-
 def install_python_packages(uv: Path, prefix: Path) -> None:
     install = [str(uv), "pip", "install", "--quiet", "--no-deps", "--python", str(prefix)]
-    # Without bytecode, every job would spend seconds on its imports.
-    subprocess.run([*install, "--compile-bytecode", "-r", ENVS / "requirements.txt"], check=True)
+    subprocess.run([*install, "-r", ENVS / "requirements.txt"], check=True)
     subprocess.run([*install, "--no-build-isolation", "--editable", ENVS.parent], check=True)
-    compileall = [f"{prefix}/bin/python", "-m", "compileall", "-q", f"{ENVS.parent}/src"]
-    subprocess.run(compileall, check=True)
-
-
-def record_activation(prefix: Path) -> None:
-    """Keep the variables that conda's activation sets: they name CmdStan and the compiler."""
-    script = """
-        for file in "$CONDA_PREFIX"/etc/conda/activate.d/*.sh; do . "$file" >&2; done
-        python -c 'import json, os; print(json.dumps(dict(os.environ)))'
-    """
-    start = {"CONDA_PREFIX": str(prefix), "PATH": f"{prefix / 'bin'}:{os.environ['PATH']}"}
-    variables = json.loads(subprocess.check_output(["bash", "-c", script], env=start))
-    for incidental in ("PATH", "PWD", "SHLVL", "_", "LC_CTYPE"):
-        variables.pop(incidental, None)
-    (prefix / "activation.json").write_text(json.dumps(variables))
+    # Without bytecode, every job would spend seconds on its imports. Libraries' own tests are half
+    # of their code, and a few of their files are templates that do not compile.
+    compileall = [
+        f"{prefix}/bin/python",
+        "-m",
+        "compileall",
+        "-qq",
+        "-j0",
+        "-x",
+        "packages/.*/tests/",
+    ]
+    subprocess.call(
+        [*compileall, *prefix.glob("lib/python3.??/site-packages"), ENVS.parent / "src"]
+    )
 
 
 def main(runtime: Path) -> None:
@@ -74,10 +53,12 @@ def main(runtime: Path) -> None:
         shutil.rmtree(folder, ignore_errors=True)
     fetch_installers(installers)
     print("  Python, CmdStan and its compiler, from conda-forge", flush=True)
-    asyncio.run(install_conda_packages(prefix))
+    sys.path.insert(0, str(ENVS.parent / "src"))
+    from sbcflow import toolchain
+
+    toolchain.install(ENVS, toolchain.pinned_specs(ENVS), prefix)
     print("  Python packages, from PyPI", flush=True)
     install_python_packages(installers / "bin" / "uv", prefix)
-    record_activation(prefix)
     shutil.rmtree(installers)
 
 

@@ -9,6 +9,7 @@ from scipy import stats
 
 from sbcflow.config.study import Model
 from sbcflow.seeds import Seeds
+from sbcflow.simulate.drawing import Drawer
 from sbcflow.simulate.simulator import Simulator
 from sbcflow.variables import flatten
 
@@ -38,8 +39,11 @@ PLAIN = {
 def test_log_likelihood_is_right_up_to_a_constant(project, name):
     path = ROOT / "scripts" / "simulators" / f"{name}.py"
     options = {"df": 5} if name == "location_scale" else {}
-    simulator = Simulator(Model(simulator=str(path), options=options), project.results)
-    simulations = list(simulator.simulate_all([Seeds(1, name, 5, sim) for sim in range(4)]))
+    model = Model(simulator=str(path), options=options)
+    simulator = Simulator(model, project.results)
+    simulations = list(
+        Drawer(model, simulator).simulate_all([Seeds(1, name, 5, sim) for sim in range(4)])
+    )
     truths, data = [simulation.truth for simulation in simulations], simulations[0].data
     rows = np.array([flatten(truth)[1] for truth in truths])
     ours = simulator.evaluate("log_likelihood", truths[0], rows, data)[1][:, 0]

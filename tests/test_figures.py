@@ -63,7 +63,7 @@ def test_the_drawn_curve_leaves_the_drawn_band_exactly_when_p_is_below_alpha(rng
 def test_every_figure_names_its_cell_and_counts_its_fits(project):
     spoil = "if data['y'][0] > 1: mu[:] = mu[0]"
     calibration = calibration_of(project.use_python(method("assert data['y'][1] < 1", spoil), 60))
-    figures = dict(cell_figures(calibration, "black"))
+    figures = {name: draw() for name, draw in cell_figures(calibration, "black").items()}
     assert {"coverage", "ecdf_difference_converged", "troubled_fits"} <= set(figures)
     assert calibration.fits_ok < 60
     for figure in figures.values():
@@ -76,7 +76,7 @@ def test_of_many_quantities_the_worst_dozen_are_shown(project):
         "def quantities(p, data):\n    return {'x': np.sin(p['mu'][:, None] * np.arange(1, 200))}"
     )
     project.write("simulator.py", NORMAL + extra)
-    _, figure = next(cell_figures(calibration_of(project), "black"))
+    figure = cell_figures(calibration_of(project), "black")["ecdf"]()
     assert len(figure.axes) == 12
     assert "The worst 12 of 200 quantities" in words(figure)
 

@@ -1,1 +1,19 @@
 """Simulation-based calibration of inference algorithms on Stan models."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from sbcflow.errors import UserError
+    from sbcflow.interface.arrays import from_draws, from_ranks
+    from sbcflow.interface.results import Results, load, run
+
+__all__ = ["Results", "UserError", "from_draws", "from_ranks", "load", "run"]
+
+
+def __getattr__(name: str) -> Any:
+    """Imported on first use: every job, and `sbcflow --help`, would otherwise pay for pandas."""
+    if name not in __all__:
+        raise AttributeError(f"module 'sbcflow' has no attribute '{name}'")
+    home = "interface.arrays" if name.startswith("from_") else "interface.results"
+    return getattr(importlib.import_module(f"sbcflow.{home}"), name)

@@ -12,7 +12,7 @@ class Seeds(NamedTuple):
 
     study: int
     datasets: str
-    N: int
+    N: int | None
     sim: int
 
     def seed(self, *purpose: str | int) -> int:

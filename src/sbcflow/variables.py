@@ -26,6 +26,8 @@ def _holds_tuples(value: Any) -> bool:
 
 def tidy(value: Any, name: str) -> Any:
     """A value from the user's code as Python numbers, NumPy arrays, tuples and lists of tuples."""
+    if value is ...:
+        raise UserError(f"'{name}' is still `...`: write the line that gives its value.")
     if isinstance(value, np.ndarray) and value.dtype == object:
         value = value.tolist()
     if isinstance(value, tuple):

@@ -5,6 +5,8 @@ rule datasets:
 
 
 rule simulate:
+    input:
+        study.simulate_inputs,
     output:
         study.work + "/datasets/{model}/N{N}/{fingerprint}/{sims}.jsonl",
     log:

@@ -9,6 +9,7 @@ from sbcflow import usercode
 from sbcflow.algorithms.method import Method, Posterior, Problem, Settings
 from sbcflow.algorithms.returned import posterior_from
 from sbcflow.config.study import Model
+from sbcflow.errors import UserError
 from sbcflow.simulate.simulator import FUNCTIONS
 
 
@@ -19,7 +20,8 @@ def fit(problem: Problem, settings: Settings, seed: int) -> Posterior:
 
 
 def source(model: Model, settings: Settings) -> tuple[Path, str]:
-    path = Path(model.simulator)
+    if not (path := model.python_file):
+        raise UserError(f"{model.simulator}: exact needs `functions`, a file with exact_posterior.")
     usercode.require(path, "exact_posterior(rng, data, draws)")
     return path, usercode.source_digest(path, set(FUNCTIONS) - {"exact_posterior"})
 

@@ -44,7 +44,8 @@ class StanSettings(Settings):
     """Initial values: the half-width of their random range, values by name, or a JSON file."""
 
     def for_cmdstanpy(self, *but: str) -> dict[str, Any]:
-        return self.model_dump(exclude={"threads", "tries", "psis", *but}, exclude_none=True)
+        ours = {"threads", "tries", "psis", *but}
+        return {name: value for name, value in self if name not in ours and value is not None}
 
 
 class ApproximationSettings(StanSettings):

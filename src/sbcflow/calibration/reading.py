@@ -39,15 +39,12 @@ def _blames_mixing(calibration: Calibration) -> bool:
 
 
 def _failure(calibration: Calibration) -> Iterator[str]:
-    rejected = list(calibration.rejected.itertuples())
-    single = [row for row in rejected if row.quantity not in JOINT]
-    # A variable's shape says more than that of a function of them all.
-    lead = (single or rejected)[0]
+    (lead,) = calibration.worst.itertuples()
     unmixed = _blames_mixing(calibration)
     yield "the sampler did not mix; " * unmixed + _fault(lead, calibration.counts)
-    if others := [str(row.quantity) for row in rejected if row is not lead]:
+    if others := [name for name in calibration.rejected["quantity"] if name != lead.quantity]:
         yield f"Also off: {listed(others, 3)}"
-    if not single and not unmixed:
+    if lead.quantity in JOINT and not unmixed:
         yield (
             "No variable is off on its own: suspect unused data, wrong correlations, "
             "or a small error that many variables share"
@@ -83,6 +80,8 @@ def _notes(calibration: Calibration) -> Iterator[str]:
     if usable < fits:
         yield f"{usable:,} of {fits:,} fits are usable"
         yield f"The first failure: {first_failure(calibration)}"
+    if redraws := int(ranked.fits["redraws"].sum()):
+        yield f"accept() refused {redraws / (redraws + fits):.0%} of the datasets drawn"
     if short := calibration.too_short.sum():
         yield f"The chains stayed too short in {short:,} of {usable:,} fits"
     for row in calibration.quantities.query("unranked > 0").head(3).itertuples():

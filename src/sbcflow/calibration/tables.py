@@ -3,27 +3,28 @@
 from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from sbcflow.calibration.ranked import counted, pivot
 from sbcflow.calibration.summary import summarise
 from sbcflow.calibration.verdict import Calibration
-from sbcflow.config.grid import Cell
+from sbcflow.config.grid import Cell, Size
 from sbcflow.config.study import Study
 from sbcflow.records import replacing, write_text
 from sbcflow.store.rank_files import fits_of, ranks_of
 
 _ROWS_AT_ONCE = 1_000_000
-_TEXT_COLUMNS = ("model", "algorithm", "quantity", "worst_quantity")
+_TEXT_COLUMNS = ("model", "algorithm", "quantity", "worst_quantity", "doubts")
 
 
 def _with_cell(cell: Cell, table: pa.Table) -> pa.Table:
     for place, (name, value) in enumerate(cell._asdict().items()):
-        table = table.add_column(place, name, pa.repeat(value, len(table)))
+        kind = pa.int64() if name == "N" else pa.string()
+        table = table.add_column(place, name, pa.repeat(pa.scalar(value, kind), len(table)))
     return table
 
 
@@ -50,15 +51,15 @@ def write_tables(
             writers[name].write_table(table)
 
         for cell, planned, rows in cells:
-            table, monitor = counted(rows, study)
-            ranked = pivot(cell, planned, table, study.rank_draws, monitor)
+            calibration = Calibration.of_rows(cell, planned, rows, study)
+            ranked = calibration.ranked
+            table = rows.slice(0, len(ranked.fits))  # without the fits beyond an early stop
             append("fits", _with_cell(cell, fits_of(table)))
             step = _ROWS_AT_ONCE // max(len(ranked.quantities), 1) + 1
             for start in range(0, max(len(table), 1), step):
                 ranks = _usable_ranks(table.slice(start, step), study.rank_draws)
                 append("ranks", _with_cell(cell, ranks))
 
-            calibration = Calibration.of(ranked, study)
             summary.append(summarise(calibration))
             for name, frame in zip(
                 frames, (calibration.quantities, calibration.coverage), strict=True
@@ -70,11 +71,17 @@ def write_tables(
     counts = [name for name in tables["summary"] if str(name).startswith("fits_")]
     tables["summary"] = tables["summary"].astype(dict.fromkeys(counts, "Int64"))
     for name, frame in tables.items():
+        frame["N"] = frame["N"].astype("Int64")
         write_text(folder / f"{name}.csv", frame.to_csv(index=False, float_format="%.8g"))
     return tables["summary"]
 
 
 def read_table(folder: Path, name: str) -> pd.DataFrame:
     """A CSV table, in which a model named `NA` or `2024` stays text."""
-    text = dict.fromkeys(_TEXT_COLUMNS, "str")
+    text = dict.fromkeys(_TEXT_COLUMNS, "str") | {"N": "Int64"}
     return pd.read_csv(folder / f"{name}.csv", dtype=text, keep_default_na=False, na_values=[""])
+
+
+def by_model_and_size(table: pd.DataFrame) -> dict[tuple[str, Size], pd.DataFrame]:
+    groups: Any = table.groupby(["model", "N"], sort=False, dropna=False)
+    return {(model, None if pd.isna(size) else int(size)): rows for (model, size), rows in groups}

@@ -5,9 +5,11 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from sbcflow.calibration.quantities import assess_quantities, coverage_table
-from sbcflow.calibration.ranked import Ranked
+from sbcflow.calibration.quantities import JOINT, assess_quantities, coverage_table
+from sbcflow.calibration.ranked import Ranked, counted, pivot
+from sbcflow.config.grid import Cell
 from sbcflow.config.study import Study
 from sbcflow.stats.movement import follows_truth
 from sbcflow.stats.uniformity import SMALLEST_P, Counts
@@ -28,6 +30,12 @@ class Calibration:
     def of(cls, ranked: Ranked, study: Study) -> "Calibration":
         return cls(ranked, study, *assess_quantities(ranked, study))
 
+    @classmethod
+    def of_rows(cls, cell: Cell, planned: int, rows: pa.Table, study: Study) -> "Calibration":
+        """From the rows of a cell's rank files."""
+        table, monitor = counted(rows, study)
+        return cls.of(pivot(cell, planned, table, study.rank_draws, monitor), study)
+
     @cached_property
     def tested(self) -> pd.DataFrame:
         return self.quantities[self.quantities["p_value"].notna()]
@@ -35,6 +43,12 @@ class Calibration:
     @cached_property
     def rejected(self) -> pd.DataFrame:
         return self.tested[self.tested["shape"] != "ok"]
+
+    @property
+    def worst(self) -> pd.DataFrame:
+        """One row, or none. A rejected variable says more than a function of them all does."""
+        single = self.rejected[~self.rejected["quantity"].isin(JOINT)]
+        return (single if len(single) else self.tested).head(1)
 
     @cached_property
     def coverage(self) -> pd.DataFrame:

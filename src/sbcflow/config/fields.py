@@ -61,6 +61,9 @@ def _existing_file(name: str) -> str:
 
 Name = Annotated[str, AfterValidator(_safe_name)]
 File = Annotated[str, AfterValidator(_existing_file)]
+FileOrFolder = Annotated[
+    str, AfterValidator(lambda n: n if Path(n).is_dir() else _existing_file(n))
+]
 
 
 class OneOrMore:

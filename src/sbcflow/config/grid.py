@@ -7,14 +7,29 @@ from typing import NamedTuple
 from sbcflow.config.study import MAX_CELLS, MAX_FITS, Study
 from sbcflow.errors import UserError, unknown
 
+type Size = int | None  # N, which a model that has no size does without
+
+
+def size_text(size: Size) -> str:
+    """N as it stands in paths, commands and printed tables."""
+    return "-" if size is None else str(size)
+
+
+def parse_size(text: str) -> Size:
+    return int(text) if text.isdecimal() else None
+
+
+def with_size(name: object, size: Size) -> str:
+    return str(name) if size is None else f"{name}, N = {size}"
+
 
 class Cell(NamedTuple):
     model: str
     algorithm: str
-    N: int
+    N: Size
 
     def __str__(self) -> str:
-        return f"{self.model}, {self.algorithm}, N = {self.N}"
+        return with_size(f"{self.model}, {self.algorithm}", self.N)
 
 
 def _require(where: str, kind: str, names: Collection[str], choices: Collection[str]) -> None:
@@ -31,7 +46,8 @@ def expand_grid(study: Study, algorithms: Collection[str]) -> dict[Cell, int]:
     for number, block in enumerate(study.grid, 1):
         _require(f"grid[{number}]", "model", block.models, study.models)
         _require(f"grid[{number}]", "algorithm", block.algorithms, algorithms)
-        for model, size, algorithm in itertools.product(block.models, block.N, block.algorithms):
+        sizes: list[Size] = [*block.N] or [None]
+        for model, size, algorithm in itertools.product(block.models, sizes, block.algorithms):
             cell = Cell(model, algorithm, size)
             cells[cell] = max(cells.get(cell, 0), block.simulations)
             if len(cells) > MAX_CELLS:

@@ -1,11 +1,11 @@
 """The definition of a study's config. Each method defines its own settings, in `algorithms`."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, JsonValue, PositiveFloat, field_validator
+from pydantic import Field, JsonValue, PositiveFloat, field_validator, model_validator
 
-from sbcflow.config.fields import File, Name, OneOrMore, Section
+from sbcflow.config.fields import File, FileOrFolder, Name, OneOrMore, Section
 from sbcflow.config.resources import Resources
 from sbcflow.errors import unknown
 
@@ -22,10 +22,14 @@ _STANC_OPTIONS = (
 class Model(Section):
     stan: File | None = None
     """The Stan program. The methods `python` and `exact` can do without one."""
-    simulator: File
-    """The Python file that defines `simulate`."""
+    simulator: FileOrFolder
+    """A Python file that defines `simulate`, a Stan program, or a folder of datasets."""
+    functions: File | None = None
+    """For a simulator that is not Python: a Python file with `log_likelihood` and the like."""
+    data: File | None = None
+    """Fixed data that every dataset has, such as covariates: CmdStan's JSON, or R dump."""
     options: dict[str, JsonValue] = {}
-    """Keyword arguments for `simulate`."""
+    """Keyword arguments for `simulate`, or data for a Stan simulator."""
     variables: Annotated[list[str], Field(min_length=1), OneOrMore] | None = None
     """The variables to store and rank. By default, everything in truth."""
     datasets: Name | None = None
@@ -38,6 +42,32 @@ class Model(Section):
     """Variables for CmdStan's makefile, as in CmdStanPy: `{STAN_THREADS: true}`."""
     user_header: File | None = None
     """A C++ header that defines functions which the Stan program only declares."""
+
+    @property
+    def kind(self) -> Literal["python", "stan", "folder"]:
+        """Of the simulator."""
+        if Path(self.simulator).is_dir():
+            return "folder"
+        return "stan" if self.simulator.endswith(".stan") else "python"
+
+    @property
+    def python_file(self) -> Path | None:
+        name = self.simulator if self.kind == "python" else self.functions
+        return Path(name) if name else None
+
+    def simulator_as_model(self) -> Self:
+        """A Stan simulator is built as the model is."""
+        return self.model_copy(update={"stan": self.simulator})
+
+    @model_validator(mode="after")
+    def _keys_suit_the_simulator(self) -> Self:
+        if self.kind == "python" and self.functions:
+            raise ValueError("a Python simulator holds its own functions: leave out `functions`.")
+        if self.kind == "stan" and not self.stan:
+            raise ValueError("a Stan simulator needs `stan`, which tells its truth from its data.")
+        if self.kind == "folder" and self.options:
+            raise ValueError("a folder of datasets takes no `options`.")
+        return self
 
     @field_validator("stanc_options")
     @classmethod
@@ -58,8 +88,8 @@ class Block(Section):
     """Names from `models`."""
     algorithms: Annotated[list[Name], Field(min_length=1), OneOrMore]
     """Built-in names, or names from `algorithms`."""
-    N: Annotated[list[Annotated[int, Field(ge=0, le=100_000_000)]], Field(min_length=1), OneOrMore]
-    """The sizes of one dataset."""
+    N: Annotated[list[Annotated[int, Field(ge=0, le=100_000_000)]], OneOrMore] = []
+    """The sizes of one dataset. Leave it out for a model that has no size."""
     simulations: int = Field(ge=1, le=MAX_FITS)
     """Datasets for each cell. A `pass` needs 100. A cell in two blocks gets the larger number."""
 

@@ -1,6 +1,7 @@
 """The figures that compare algorithms on one model and N."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,6 +11,7 @@ from matplotlib.patches import Patch
 
 from sbcflow.calibration.summary import K_HAT_LIMIT
 from sbcflow.calibration.verdict import Calibration
+from sbcflow.config.grid import with_size
 from sbcflow.figures import ranks
 from sbcflow.figures.cell import fit_count, worst_of
 from sbcflow.figures.colours import Look
@@ -26,7 +28,7 @@ _K_HAT_EDGES = (-np.inf, 0.5, K_HAT_LIMIT, 1.0, np.inf)
 
 def _title(what: str, cells: Cells) -> str:
     model, _, size = next(iter(cells.values())).ranked.cell
-    return f"{what}: {model}, N = {size}"
+    return with_size(f"{what}: {model}", size)
 
 
 def _key(name: str, calibration: Calibration, look: Look, marker: str = "") -> Line2D:
@@ -162,14 +164,17 @@ def coverage_by_k_hat(cells: Cells, looks: dict[str, Look]) -> Figure:
     return sheet.figure
 
 
-def comparison_figures(cells: Cells, looks: dict[str, Look]) -> Iterator[tuple[str, Figure]]:
-    yield "overlay", overlay(cells, looks)
-    yield "time_per_fit", time_per_fit(cells, looks)
+def comparison_figures(
+    cells: Cells, looks: dict[str, Look]
+) -> dict[str, Callable[[], Figure | None]]:
+    """By name, a function that draws each figure."""
+    figures = {"overlay": (overlay, cells), "time_per_fit": (time_per_fit, cells)}
     weighted = {
         name: calibration
         for name, calibration in cells.items()
         if calibration.ranked.fits["k_hat"].notna().any() and len(calibration.tested)
     }
     if weighted:
-        yield "k_hat", k_hat_spread(weighted, looks)
-        yield "coverage_by_k_hat", coverage_by_k_hat(weighted, looks)
+        figures["k_hat"] = (k_hat_spread, weighted)
+        figures["coverage_by_k_hat"] = (coverage_by_k_hat, weighted)
+    return {name: partial(draw, own, looks) for name, (draw, own) in figures.items()}

@@ -1,6 +1,7 @@
 """The figures of one cell, with a panel for each of its worst quantities."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -132,7 +133,8 @@ def contraction(calibration: Calibration, colour: str, count: str) -> Figure:
 
 def troubled_fits(calibration: Calibration, colour: str, count: str) -> Figure | None:
     """The share of troubled fits in each slice of each true value's prior."""
-    ranked, fits = calibration.ranked, calibration.ranked.fits
+    ranked = calibration.ranked.only(~np.isnan(calibration.ranked.truth).all(axis=1))
+    fits = ranked.fits
     flagged = (fits["divergences"] > 0) | (fits["k_hat"] > K_HAT_LIMIT)
     troubled = (~fits["converged"].astype(bool) | flagged).to_numpy()
     known = np.flatnonzero(~np.isnan(ranked.truth).any(axis=0))
@@ -166,19 +168,18 @@ def troubled_fits(calibration: Calibration, colour: str, count: str) -> Figure |
     return sheet.figure
 
 
-def cell_figures(calibration: Calibration, colour: str) -> Iterator[tuple[str, Figure]]:
+def cell_figures(calibration: Calibration, colour: str) -> dict[str, Callable[[], Figure | None]]:
+    """By name, a function that draws each figure; or gives None, if it would show nothing."""
     count = f"{fit_count(calibration)}. Verdict: {calibration.verdict}."
-    for kind in RANK_FIGURES:
-        yield kind, rank_figure(kind, calibration, colour, count)
-
+    figures: dict[str, Callable[[], Figure | None]] = {
+        kind: partial(rank_figure, kind, calibration, colour, count) for kind in RANK_FIGURES
+    }
     converged = calibration.ranked.fits["converged"].to_numpy(bool)
     if 0 < converged.sum() < calibration.fits_ok:
         subset = Calibration.of(calibration.ranked.only(converged), calibration.study)
         alone = f"The {converged.sum():,} converged fits alone; {fit_count(calibration)}."
         for kind in RANK_FIGURES:
-            yield f"{kind}_converged", rank_figure(kind, subset, colour, alone)
-
-    yield "estimates", estimates(calibration, colour, count)
-    yield "contraction", contraction(calibration, colour, count)
-    if figure := troubled_fits(calibration, colour, count):
-        yield "troubled_fits", figure
+            figures[f"{kind}_converged"] = partial(rank_figure, kind, subset, colour, alone)
+    for draw in (estimates, contraction, troubled_fits):
+        figures[draw.__name__] = partial(draw, calibration, colour, count)
+    return figures

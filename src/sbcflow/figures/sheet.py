@@ -1,5 +1,6 @@
 """A titled grid of panels, laid out in inches: a layout engine would double the time."""
 
+import io
 import math
 import textwrap
 import warnings
@@ -56,6 +57,18 @@ def _wrap(text: str, letters: int) -> list[str]:
     return [line for part in text.splitlines() for line in textwrap.wrap(part, letters)]
 
 
+class StyledFigure(Figure):
+    """Keeps its style whenever it is saved, and shows itself in Jupyter without pyplot."""
+
+    def savefig(self, *arguments: Any, **options: Any) -> None:
+        with styled():
+            super().savefig(*arguments, **options)
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(buffer := io.BytesIO(), format="png", dpi=110)
+        return buffer.getvalue()
+
+
 class Sheet:
     def __init__(
         self,
@@ -85,7 +98,7 @@ class Sheet:
             6.5 if right or left > 1 else 3.5,
         )
 
-        self.figure = Figure(figsize=(WIDTH, self._height), dpi=_DPI)
+        self.figure = StyledFigure(figsize=(WIDTH, self._height), dpi=_DPI)
         self._text(0.15, 0.1, "\n".join(titles), size=11.5, weight="bold", va="top")
         self._text(0.15, 0.12 + 0.2 * len(titles), "\n".join(notes), color="#444444", va="top")
         middle = left + (columns * (width + beside + right) - beside - right) / 2

@@ -8,6 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from sbcflow.calibration.tables import by_model_and_size
+from sbcflow.config.grid import with_size
 from sbcflow.figures.colours import Look
 from sbcflow.figures.sheet import Sheet, log_scale, shortened
 
@@ -54,16 +56,19 @@ def _draw(axes: Axes, cells: pd.DataFrame, x: str, looks: dict[str, Look], alpha
 def _sheet(title: str, label: str, groups: list[Any]) -> Sheet:
     shown = groups[:MAX_PANELS]
     note = _NOTE + f" The first {len(shown)} of {len(groups)} panels." * (len(shown) < len(groups))
-    height = max(1.9, 0.26 * max(cells["algorithm"].nunique() for _, cells in shown))
+    height = max(1.9, 0.36 * max(cells["algorithm"].nunique() for _, cells in shown))
     return Sheet(title, note, len(shown), (label, _ERROR), columns=2, height=height, right=1.0)
 
 
 def overview(summary: pd.DataFrame, looks: dict[str, Look], alpha: float) -> Figure:
-    groups = list(summary.groupby(["model", "N"], sort=False))
+    models = list(summary["model"].unique())
+    groups = sorted(
+        by_model_and_size(summary).items(), key=lambda g: (models.index(g[0][0]), g[0][1] or 0)
+    )
     label = "Median seconds per fit (logarithmic scale)"
     sheet = _sheet("Calibration error against time", label, groups)
     for axes, ((model, size), cells) in zip(sheet.axes, groups, strict=False):
-        axes.set_title(f"{shortened(str(model))}, N = {size}")
+        axes.set_title(with_size(shortened(model), size))
         _draw(axes, cells, "median_seconds", looks, alpha)
         if len(seconds := cells["median_seconds"].dropna()):
             log_scale(axes, "x", seconds)
@@ -71,7 +76,7 @@ def overview(summary: pd.DataFrame, looks: dict[str, Look], alpha: float) -> Fig
 
 
 def calibration_by_size(summary: pd.DataFrame, looks: dict[str, Look], alpha: float) -> Figure:
-    groups = list(summary.groupby("model", sort=False))
+    groups = list(summary.fillna({"N": -1}).groupby("model", sort=False))
     label = "N, the size of each dataset"
     sheet = _sheet("Calibration error against N", label, groups)
     for axes, (model, cells) in zip(sheet.axes, groups, strict=False):
@@ -82,6 +87,11 @@ def calibration_by_size(summary: pd.DataFrame, looks: dict[str, Look], alpha: fl
         axes.set_title(shortened(str(model)))
         _draw(axes, cells.assign(place=place), "place", looks, alpha)
         step = len(sizes) // 8 + 1
-        axes.set_xticks(range(0, len(sizes), step), map(str, sizes[::step]))
+        axes.set_xticks(
+            range(0, len(sizes), step), [str(n) if n >= 0 else "none" for n in sizes[::step]]
+        )
         axes.set_xlim(-0.5, len(sizes) - 0.5)
     return sheet.figure
+
+
+STUDY_FIGURES = {"overview": overview, "calibration_by_N": calibration_by_size}

@@ -63,7 +63,7 @@ class Evaluation:
         if self.dataset is None:
             return None
         truth, fitted = self.simulation.truth, columns_by_variable(self.names)
-        needed = self.dataset.program.blocks["parameters"]
+        needed = list(self.dataset.program.blocks["parameters"])
         if self.from_stan:
             needed = [name for name in needed if name in fitted]
         if not needed or any(name not in truth or name not in fitted for name in needed):
@@ -89,7 +89,10 @@ class Evaluation:
     def _listed_but_not_in_truth(self, variable: str, draws: Floats) -> Columns:
         truth = self.simulation.truth
         blocks = self.dataset.program.blocks if self.dataset else {}
-        computed = blocks.get("transformed parameters", []) + blocks.get("generated quantities", [])
+        computed = [
+            *blocks.get("transformed parameters", []),
+            *blocks.get("generated quantities", []),
+        ]
         if variable not in computed:
             raise UserError(f"variables: {unknown('variable', variable, [*truth, *computed])}")
         if self._parameters is None:

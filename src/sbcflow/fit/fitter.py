@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from sbcflow.algorithms import Algorithm
-from sbcflow.algorithms.method import Posterior, Problem
+from sbcflow.algorithms.method import Posterior, Problem, StanSettings
 from sbcflow.config.study import Model
 from sbcflow.errors import FitFailed, UserError
 from sbcflow.fit.evaluate import Evaluation, matched
@@ -125,13 +125,16 @@ class Fitter:
         self, problem: Problem, simulation: Simulation, tally: _Tally
     ) -> tuple[Posterior, int]:
         """The posterior from the first try that works, and that try's seed."""
+        settings = self.algorithm.settings
+        if simulation.inits and isinstance(settings, StanSettings) and settings.inits is None:
+            settings = settings.model_copy(update={"inits": simulation.inits})
         while True:
             seed = simulation.seeds.seed("fit", tally.retries)
             try:
                 with tally.clock():
-                    return self.algorithm.method.fit(problem, self.algorithm.settings, seed), seed
+                    return self.algorithm.method.fit(problem, settings, seed), seed
             except FitFailed as failure:
-                if not failure.worth_retrying or tally.retries + 1 == self.algorithm.settings.tries:
+                if not failure.worth_retrying or tally.retries + 1 == settings.tries:
                     raise
                 tally.retries += 1
 

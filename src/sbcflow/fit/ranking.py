@@ -1,7 +1,8 @@
 """Turn a stored fit into its row of results. This needs no new fit, whatever `quantities` gains."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,18 @@ from sbcflow.fit.record import Fit
 from sbcflow.simulate.simulation import Simulation
 from sbcflow.simulate.simulator import Simulator
 from sbcflow.stats.ranks import rank
-from sbcflow.variables import columns_of, flatten
+from sbcflow.variables import Floats, columns_of, flatten
+
+
+def ranked_columns(
+    names: list[str], values: Floats, rng_for: Callable[[str], np.random.Generator]
+) -> dict[str, Any]:
+    """From a row for the truth and one for each draw."""
+    truth, draws = values[0], values[1:]
+    ranks = rank(truth, draws, lambda column: rng_for(names[column]))
+    with np.errstate(all="ignore"):
+        mean, sd = draws.mean(axis=0), draws.std(axis=0, ddof=1)
+    return {"quantity": names, "truth": truth, "mean": mean, "sd": sd, **ranks._asdict()}
 
 
 def rank_fit(
@@ -23,7 +35,7 @@ def rank_fit(
         "status": fit.status,
         "seconds": fit.seconds,
     }
-    row |= fit.diagnostics
+    row |= fit.diagnostics | {"redraws": simulation.redraws}
     stored = simulator.stored(simulation.truth)
     if fit.status != "ok":
         # The truth is kept, to show where in the prior the fits fail.
@@ -51,14 +63,9 @@ def rank_fit(
         repeated = Counter(names).most_common(1)[0][0]
         raise UserError(f"quantities() returns '{repeated}', which is ranked already. Rename it.")
 
-    values = np.hstack(blocks)
-    truth, draws = values[0], values[1:]
-    ranks = rank(truth, draws, lambda column: simulation.seeds.rng("ties", names[column]))
     # Anything else can follow the truth through the data alone, even if the fit ignores them.
     is_parameter = np.zeros(len(names), dtype=bool)
     variables = simulator.variables or list(stored)
     is_parameter[columns_of(tuple(names), {*variables} & {*parameters} or variables)] = True
-    with np.errstate(all="ignore"):
-        mean, sd = draws.mean(axis=0), draws.std(axis=0, ddof=1)
-    by_quantity = {"quantity": names, "truth": truth, "mean": mean, "sd": sd, **ranks._asdict()}
-    return row | by_quantity | {"message": fit.message, "is_parameter": is_parameter}
+    columns = ranked_columns(names, np.hstack(blocks), partial(simulation.seeds.rng, "ties"))
+    return row | columns | {"message": fit.message, "is_parameter": is_parameter}

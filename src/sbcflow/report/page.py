@@ -8,8 +8,10 @@ from typing import Any
 import jinja2
 import pandas as pd
 
-from sbcflow.calibration.tables import read_table
+from sbcflow.calibration.tables import by_model_and_size, read_table
+from sbcflow.config.grid import size_text, with_size
 from sbcflow.config.study import Study
+from sbcflow.figures.places import figures_folder
 from sbcflow.records import write_text
 from sbcflow.report import text
 
@@ -65,22 +67,21 @@ def _groups(folder: Path, summary: pd.DataFrame, limit: int | None) -> list[dict
     cell = ["model", "algorithm", "N"]
     at_90 = read_table(folder, "coverage").query("width == 0.9")
     quantities = read_table(folder, "calibration").merge(at_90, "left", [*cell, "quantity"])
-    quantities_of = dict(iter(quantities.groupby(cell)))
+    quantities_of = by_model_and_size(quantities)
     fits = pd.read_parquet(
         folder / "fits.parquet", columns=[*cell, "sim", "status", "message", "seconds"]
     )
-    fits_of = dict(iter(fits.groupby(["model", "N"])))
+    fits_of = by_model_and_size(fits)
 
     groups = []
-    for (model, size), rows in summary.groupby(["model", "N"], sort=False):
-        figures, own_fits = (
-            folder / "figures" / str(model) / f"N{size}",
-            fits_of.get((model, size), fits[:0]),
-        )
+    for (model, size), rows in by_model_and_size(summary).items():
+        figures = folder / figures_folder(model, size)
+        own_fits = fits_of.get((model, size), fits[:0])
+        own_quantities = quantities_of.get((model, size), quantities[:0])
         cells = {}
         for place, row in zip(rows.index, _records(rows), strict=True):
             name = row["algorithm"]
-            own = quantities_of.get((model, name, size), quantities[:0])
+            own = own_quantities[own_quantities["algorithm"] == name]
             failed = own_fits[(own_fits["algorithm"] == name) & (own_fits["status"] != "ok")]
             cells[name] = row | {
                 "anchor": f"cell-{place}",
@@ -89,7 +90,12 @@ def _groups(folder: Path, summary: pd.DataFrame, limit: int | None) -> list[dict
                 "failures": _records(failed.head(_FAILURES_SHOWN)),
                 "figures": _figures(figures / name, _CELL_FIGURES, limit),
             }
-        group = {"model": model, "N": size, "cells": cells}
+        group: dict[str, Any] = {
+            "model": model,
+            "N": size_text(size),
+            "title": with_size(model, size),
+            "cells": cells,
+        }
         group["fastest"] = fastest_that_passed(rows, own_fits)
         groups.append(group | {"figures": _figures(figures, _GROUP_FIGURES, limit)})
     return groups

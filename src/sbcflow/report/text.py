@@ -4,6 +4,8 @@ import textwrap
 
 import pandas as pd
 
+from sbcflow.config.grid import size_text
+
 
 def seconds(value: float) -> str:
     return (
@@ -19,7 +21,7 @@ def summary_text(summary: pd.DataFrame) -> str:
     header = ("model", "algorithm", "N", "verdict", "p", "usable fits", "failed", "s per fit")
     rows = [
         (
-            *(row["model"], row["algorithm"], str(row["N"]), row["verdict"]),
+            *(row["model"], row["algorithm"], size_text(row["N"]), row["verdict"]),
             *(
                 p_value(row["p_value"]),
                 f"{row['fits_ok']} of {row['fits_ok'] + row['fits_failed']}",

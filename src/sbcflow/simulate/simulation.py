@@ -16,6 +16,10 @@ class Simulation:
     seeds: Seeds
     truth: dict[str, Any]
     data: dict[str, Any]
+    inits: dict[str, Any]
+    """Initial values for Stan's algorithms, from the data alone; or nothing."""
+    redraws: int
+    """How many datasets `accept` refused before this one."""
 
     def __str__(self) -> str:
         names, values = flatten(self.truth)
@@ -27,7 +31,7 @@ class Simulation:
 def write_simulations(path: Path, simulations: Iterable[Simulation]) -> None:
     with replacing(path) as draft, draft.open("wb") as file:
         for simulation in simulations:
-            file.write(encode([list(simulation.seeds), simulation.truth, simulation.data]) + b"\n")
+            file.write(encode(list(vars(simulation).values())) + b"\n")
 
 
 def read_simulations(path: Path, held: range, wanted: range) -> Iterator[Simulation]:
@@ -36,5 +40,5 @@ def read_simulations(path: Path, held: range, wanted: range) -> Iterator[Simulat
     with path.open("rb") as file:
         lines = itertools.islice(file, start - held.start, None)
         for _ in range(start, stop):
-            seeds, truth, data = decode(next(lines, b""))
-            yield Simulation(Seeds(*seeds), truth, data)
+            seeds, *rest = decode(next(lines, b""))
+            yield Simulation(Seeds(*seeds), *rest)

@@ -5,7 +5,10 @@ import json
 import os
 import re
 import shutil
+import subprocess
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,17 +16,19 @@ import platformdirs
 
 from sbcflow.config.study import Model
 from sbcflow.errors import UserError
-from sbcflow.records import digest, replacing, write_text
+from sbcflow.records import replacing, write_text
+from sbcflow.simulate.declared import OUTPUT_BLOCKS, Declarations
 from sbcflow.stan import sources
 
 
+def cache_folder() -> Path:
+    return Path(os.environ.get("SBCFLOW_CACHE") or platformdirs.user_cache_path("sbcflow"))
+
+
 def compile_program(model: Model, executable: Path) -> None:
-    """Write the executable, and beside it the names of its variables by block, as JSON."""
-    cache = Path(os.environ.get("SBCFLOW_CACHE") or platformdirs.user_cache_path("sbcflow"))
-    # An executable links to libraries in the CmdStan that built it.
-    entry = (
-        cache / "programs" / digest(sources.program_digest(model), str(sources.cmdstan_folder()))
-    )
+    """Write the executable, and beside it its declarations, as JSON."""
+    write_text(executable.with_suffix(".json"), json.dumps(declarations(model)))
+    entry = cache_folder() / "programs" / sources.executable_digest(model)
     entry.mkdir(parents=True, exist_ok=True)
     cached = entry / "model"
     with (entry / "lock").open("w") as lock:
@@ -32,11 +37,9 @@ def compile_program(model: Model, executable: Path) -> None:
             print(f"{model.stan} is compiled already.")
         else:
             print(f"Compiling {model.stan}.")
-            with tempfile.TemporaryDirectory(prefix="sbcflow-") as folder:
-                _compile(model, Path(folder), cached)
-    for suffix in (".json", ""):
-        with replacing(executable.with_suffix(suffix)) as draft:
-            shutil.copy(cached.with_suffix(suffix), draft)
+            _compile(model, cached)
+    with replacing(executable) as draft:
+        shutil.copy(cached, draft)
 
 
 def _switched_on(options: dict[str, Any]) -> dict[str, Any]:
@@ -44,50 +47,62 @@ def _switched_on(options: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not False}
 
 
-def _compile(model: Model, folder: Path, executable: Path) -> None:
+@contextmanager
+def _staged(model: Model) -> Iterator[tuple[Path, list[str]]]:
+    """A copy of the program, and links to its include folders; errors name the user's own paths.
+
+    Paths pass through make and a shell, so the user's are kept out of the command.
+    """
+    assert model.stan is not None
+    with tempfile.TemporaryDirectory(prefix="sbcflow-") as name:
+        folder, stem = Path(name), re.sub(r"\W", "_", Path(model.stan).stem, flags=re.ASCII)
+        stan_file = folder / f"{stem}.stan"
+        stan_file.write_text(sources.read_code(Path(model.stan)), encoding="utf-8")
+        links = {folder / f"include-{i}": to for i, to in enumerate(sources.include_folders(model))}
+        for link, target in links.items():
+            link.symlink_to(target)
+        try:
+            yield stan_file, list(map(str, links))
+        except ValueError as error:
+            console = str(error).partition("Console:\n")[2] or str(error)
+            for ours, theirs in {stan_file: Path(model.stan), **links}.items():
+                console = console.replace(str(ours), str(theirs))
+            if "--- Compiling C++" in console:
+                console = "\n".join(re.findall(r".*(?:error|undefined reference).*", console)[:5])
+            raise UserError(f"{model.stan} does not compile:\n{console.strip()[:2000]}") from None
+
+
+def declarations(model: Model) -> Declarations:
+    """The variables of each block, which stanc gives in a moment, with no C++ compiled."""
+    with _staged(model) as (stan_file, folders):
+        options = ["--info", "--allow-undefined", f"--include-paths={','.join(folders)}"]
+        stanc = sources.cmdstan_folder() / "bin" / "stanc"
+        run = subprocess.run([stanc, *options, stan_file], capture_output=True, errors="replace")
+        if run.returncode:
+            raise ValueError(run.stderr)
+        info = json.loads(run.stdout)
+        # Had the fingerprint missed an include, an edit to that file would leave stale fits.
+        tracked = {path.resolve() for path in sources.source_files(model)}
+        for included in {Path(name).resolve() for name in info["included_files"]} - tracked:
+            raise UserError(f'{model.stan}: write the include of {included} as #include "name".')
+    return {block: info[block] for block in ("inputs", *OUTPUT_BLOCKS)}
+
+
+def _compile(model: Model, executable: Path) -> None:
     import cmdstanpy
 
-    assert model.stan is not None
-    cmdstanpy.disable_logging()
     before = sources.program_digest(model)
-    # Paths pass through make and a shell, so the user's own are kept out of the command.
-    stem = re.sub(r"\W", "_", Path(model.stan).stem, flags=re.ASCII)
-    stan_file = folder / f"{stem}.stan"
-    stan_file.write_text(sources.read_code(Path(model.stan)), encoding="utf-8")
-    links = {folder / f"include-{i}": to for i, to in enumerate(sources.include_folders(model))}
-    for link, target in links.items():
-        link.symlink_to(target)
-    stanc_options = _switched_on(model.stanc_options) | {"include-paths": list(map(str, links))}
-    cpp_options = {
-        k: "true" if v is True else v for k, v in _switched_on(model.cpp_options).items()
-    }
-    header = None
-    if model.user_header:
-        header = folder / "user-header.hpp"
-        header.write_text(f'#include "{Path(model.user_header).resolve()}"\n', encoding="utf-8")
-        stanc_options["allow-undefined"] = True
-
-    try:
-        info = cmdstanpy.compilation.src_info(str(stan_file), stanc_options)
+    cmdstanpy.disable_logging()
+    cpp = {k: "true" if v is True else v for k, v in _switched_on(model.cpp_options).items()}
+    with _staged(model) as (stan_file, folders):
+        header = stan_file.with_name("user-header.hpp") if model.user_header else None
+        if header and model.user_header:
+            header.write_text(f'#include "{Path(model.user_header).resolve()}"\n', encoding="utf-8")
+        stanc = _switched_on(model.stanc_options) | {"include-paths": folders}
         built = cmdstanpy.compile_stan_file(
-            stan_file, stanc_options=stanc_options, cpp_options=cpp_options, user_header=header
+            stan_file, stanc_options=stanc, cpp_options=cpp, user_header=header
         )
-    except ValueError as error:
-        console = str(error).partition("Console:\n")[2] or str(error)
-        for ours, theirs in {stan_file: Path(model.stan), **links}.items():
-            console = console.replace(str(ours), str(theirs))
-        if "--- Compiling C++" in console:
-            console = "\n".join(re.findall(r".*(?:error|undefined reference).*", console)[:5])
-        raise UserError(f"{model.stan} does not compile:\n{console.strip()[:2000]}") from None
-    if sources.program_digest(model) != before:
-        raise UserError(f"{model.stan} changed while it was compiling. Run the command again.")
-
-    # Had the fingerprint missed an include, an edit to that file would leave stale fits.
-    tracked = {path.resolve() for path in sources.source_files(model)}
-    for included in {Path(name).resolve() for name in info["included_files"]} - tracked:
-        raise UserError(f'{model.stan}: write the include of {included} as #include "name".')
-
-    blocks = ("parameters", "transformed parameters", "generated quantities")
-    write_text(executable.with_suffix(".json"), json.dumps({b: list(info[b]) for b in blocks}))
-    with replacing(executable) as draft:
-        shutil.copy(built, draft)
+        if sources.program_digest(model) != before:
+            raise UserError(f"{model.stan} changed while it was compiling. Run the command again.")
+        with replacing(executable) as draft:
+            shutil.copy(built, draft)

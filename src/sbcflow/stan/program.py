@@ -11,6 +11,7 @@ import cmdstanpy
 from cmdstanpy.stanfit import RunSet
 
 from sbcflow.errors import FitFailed, MachineError, UserError
+from sbcflow.simulate.declared import Declarations
 from sbcflow.stan.console import failure_of
 from sbcflow.stan.stall import killing_if_stalled
 
@@ -26,7 +27,7 @@ class Program(cmdstanpy.CmdStanModel):
         self._has_run = False
         self._more: tuple[str, ...] = ()
         super().__init__(exe_file=executable)
-        self.blocks: dict[str, list[str]] = json.loads(executable.with_suffix(".json").read_text())
+        self.blocks: Declarations = json.loads(executable.with_suffix(".json").read_text())
 
     def exe_info(self) -> dict[str, str]:
         """Kept, because CmdStanPy would start a process for it before each fit."""

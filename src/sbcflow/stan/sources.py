@@ -14,13 +14,16 @@ _INCLUDE = re.compile(r'#\s*include\s*(?:"([^"]+)"|<([^>]+)>|(\S+))')
 
 def cmdstan_folder() -> Path:
     if "CMDSTAN" not in os.environ:
-        raise UserError("CmdStan was not found. Start the command with ./run, or set CMDSTAN.")
+        raise UserError("CmdStan was not found. Use `sbcflow run` or ./run, or set CMDSTAN.")
     return Path(os.environ["CMDSTAN"])
 
 
 def cmdstan_version() -> str:
-    makefile = (cmdstan_folder() / "makefile").read_text()
-    return str(re.findall(r"^CMDSTAN_VERSION := (\S+)", makefile, re.MULTILINE)[0])
+    makefile = cmdstan_folder() / "makefile"
+    found = makefile.exists() and re.search(r"(?m)^CMDSTAN_VERSION := (\S+)", makefile.read_text())
+    if not found:
+        raise UserError(f"CMDSTAN names {cmdstan_folder()}, which holds no CmdStan.")
+    return found[1]
 
 
 def read_code(path: Path) -> str:
@@ -67,3 +70,8 @@ def program_digest(model: Model) -> str:
         cmdstan_version(),
         [line for line in flags.splitlines() if not line.startswith("TBB_")],  # those are paths
     )
+
+
+def executable_digest(model: Model) -> str:
+    """An executable also depends on where CmdStan is, since it links to libraries there."""
+    return digest(program_digest(model), str(cmdstan_folder()))

@@ -19,6 +19,7 @@ FIT_COLUMNS = {
     "seconds": _REAL,
     "converged": pa.bool_(),
     "retries": _WHOLE,
+    "redraws": _WHOLE,
     "longest_chain_seconds": _REAL,
     "too_short": pa.bool_(),
     "lengthened": pa.bool_(),
@@ -85,3 +86,16 @@ def ranks_of(table: pa.Table) -> pa.Table:
     """A row for each fit and quantity. A fit that failed has only its truth."""
     sim = table["sim"].take(pc.list_parent_indices(table["quantity"]))
     return pa.table({"sim": sim, **{name: pc.list_flatten(table[name]) for name in RANK_COLUMNS}})
+
+
+def from_tables(fits: pa.Table, ranks: pa.Table) -> pa.Table:
+    """Undo `fits_of` and `ranks_of`, for one cell's rows in the order of `sim`."""
+    starts = np.searchsorted(ranks["sim"].to_numpy(), fits["sim"].to_numpy())
+    offsets = np.append(starts, len(ranks)).astype(np.int32)
+    # A table from an earlier release may lack the newer columns.
+    table = pa.concat_tables([fits_of(rank_table([])), fits], promote_options="default")
+    for name in RANK_COLUMNS:
+        table = table.append_column(
+            name, pa.ListArray.from_arrays(offsets, ranks[name].combine_chunks())
+        )
+    return table

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -15,6 +14,7 @@ from sbcflow.fit.fitter import Fitter
 from sbcflow.fit.ranking import rank_fit
 from sbcflow.fit.record import Fit
 from sbcflow.records import digest
+from sbcflow.simulate.declared import outputs
 from sbcflow.simulate.simulation import Simulation, read_simulations
 from sbcflow.simulate.simulator import FUNCTIONS, Simulator
 from sbcflow.store.fits import FitStore
@@ -36,13 +36,16 @@ class Batch:
 
         blocks = json.loads(executable.with_suffix(".json").read_text()) if executable else {}
         self._parameters = blocks.get("parameters", [])
-        has_log_lik = any("log_lik" in names for names in blocks.values())
+        has_log_lik = bool(blocks) and "log_lik" in outputs(blocks)
         self._sums_log_lik = has_log_lik and not self.simulator.has("log_likelihood")
-        path = Path(model.simulator)
-        edited = reads.changed(layout.plan.store, path)
+        path = model.python_file
         self._sources = {
-            function: [usercode.source_digest(path, set(FUNCTIONS) - {function}), edited]
+            function: [
+                usercode.source_digest(path, set(FUNCTIONS) - {function}),
+                reads.changed(layout.plan.store, path),
+            ]
             for function in self.simulator.ranked_functions
+            if path
         }
 
     def simulations(self) -> Iterator[Simulation]:
@@ -53,6 +56,8 @@ class Batch:
         """The fingerprint of one fit."""
         functions = self.simulator.needing_more_than_stored(simulation)
         evaluated = [self._sums_log_lik, {name: self._sources[name] for name in functions}]
+        if simulation.inits and self.fitter.algorithm.method.needs_stan:
+            evaluated.append(simulation.inits)
         return digest(self._recipe, simulation.seeds, simulation.truth, simulation.data, evaluated)
 
     def row(self, fit: Fit, simulation: Simulation) -> dict[str, Any]:

@@ -11,7 +11,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from sbcflow.config.grid import Cell
+from sbcflow.config.grid import Cell, parse_size
 from sbcflow.errors import RESUME, MachineError, UserError
 from sbcflow.fit.supervisor import Watch, run_watched
 from sbcflow.records import digest, write_text
@@ -31,18 +31,28 @@ def compile_(layout: Layout, _: Watch, fingerprint: str) -> None:
     programs = {path.parent.name: (path, model) for path, model in layout.programs().items()}
     _require_unchanged(fingerprint in programs)
     path, model = programs[fingerprint]
-    compile_program(layout.plan.study.models[model], path)
+    compile_program(model, path)
 
 
 def simulate(layout: Layout, _: Watch, model: str, size: str, fingerprint: str, span: str) -> None:
+    from sbcflow.simulate.drawing import Drawer
     from sbcflow.simulate.simulation import write_simulations
     from sbcflow.simulate.simulator import Simulator
+    from sbcflow.stan.build import declarations
 
     plan, sims = layout.plan, parse_span(span)
-    _require_unchanged(fingerprint == plan.datasets_digest(model, int(size)))
-    streams = [plan.seeds(model, int(size), sim) for sim in sims]
-    (path,) = layout.datasets(model, int(size), sims)
-    write_simulations(path, Simulator(plan.study.models[model], plan.store).simulate_all(streams))
+    _require_unchanged(fingerprint == plan.datasets_digest(model, parse_size(size)))
+    streams = [plan.seeds(model, parse_size(size), sim) for sim in sims]
+    (path,) = layout.datasets(model, parse_size(size), sims)
+    own, generator = plan.study.models[model], None
+    declared = declarations(own) if plan.gives_stan_data(model) else None
+    simulator = Simulator(own, plan.store)
+    if declared and (executable := layout.stan_simulator(model)):
+        from sbcflow.stan.generator import Generator
+
+        with simulator.blamed_for(streams[0]):
+            generator = Generator(executable, declared)
+    write_simulations(path, Drawer(own, simulator, declared, generator).simulate_all(streams))
 
 
 def fit(layout: Layout, watch: Watch, *wildcards: str) -> None:
@@ -63,7 +73,7 @@ def aggregate(layout: Layout, _: Watch, stamp: str) -> None:
 def plot(layout: Layout, _: Watch, model: str, size: str) -> None:
     from sbcflow.workflow import batch, results
 
-    group = (model, int(size))
+    group = (model, parse_size(size))
     _require_unchanged(layout.stamp(layout.plan.figures_digest(group)).exists())
     results.plot_group(
         layout.plan, group, layout.folder, functools.partial(batch.finished_rows, layout)
@@ -91,7 +101,7 @@ def require_fits(layout: Layout, _: Watch) -> None:
     with (layout.folder / "summary.csv").open(encoding="utf-8", newline="") as file:
         for row in csv.DictReader(file):
             if row["fits_ok"] == "0":
-                cell = Cell(row["model"], row["algorithm"], int(row["N"]))
+                cell = Cell(row["model"], row["algorithm"], parse_size(row["N"]))
                 raise UserError(f"{cell}: {row['reading']}")
 
 
@@ -102,7 +112,7 @@ VERBS: dict[str, Callable[..., None]] = {
 
 
 def _cell(wildcards: tuple[str, ...]) -> Cell:
-    return Cell(wildcards[0], wildcards[1], int(wildcards[2]))
+    return Cell(wildcards[0], wildcards[1], parse_size(wildcards[2]))
 
 
 def main(parent: str, config: str, verb: str, *wildcards: str) -> None:

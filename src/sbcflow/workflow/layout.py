@@ -8,9 +8,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from sbcflow.calibration.stopping import WAVE_EDGES
-from sbcflow.config.grid import Cell
-from sbcflow.records import digest
-from sbcflow.stan.sources import cmdstan_folder
+from sbcflow.config.grid import Cell, Size, size_text
+from sbcflow.config.study import Model
+from sbcflow.figures.places import figures_folder
+from sbcflow.stan.sources import executable_digest
 from sbcflow.store.fits import parse_span, span_name
 from sbcflow.workflow import tiling
 from sbcflow.workflow.plan import Group, Plan
@@ -33,6 +34,7 @@ class Layout:
         self.config = self.work / "config.json"
         self.partial = self.folder / "partial"
         self.partial_config = self.work / "partial" / "config.json"
+        self._executables: dict[str, Path] = {}
         self.progress = self.work / "progress"
 
     @staticmethod
@@ -44,18 +46,35 @@ class Layout:
         return self.plan.store / self.plan.recipe(cell)
 
     def program(self, model: str) -> Path:
-        name = digest(self.plan.program_digest(model), str(cmdstan_folder()))
-        return self.work / "programs" / name / "model"
+        return self._executable(self.plan.study.models[model])
 
-    def programs(self) -> dict[Path, str]:
-        """Each executable that the study needs, with one of the models that have it."""
-        models = {cell.model: None for cell in self.plan.cells if self.plan.uses_stan(cell)}
-        return {self.program(model): model for model in models}
+    def stan_simulator(self, model: str) -> Path | None:
+        own = self.plan.study.models[model]
+        return self._executable(own.simulator_as_model()) if own.kind == "stan" else None
 
-    def datasets_folder(self, model: str, size: int) -> Path:
-        return self.work / "datasets" / model / f"N{size}" / self.plan.datasets_digest(model, size)
+    def _executable(self, model: Model) -> Path:
+        if (key := model.model_dump_json()) not in self._executables:
+            self._executables[key] = self.work / "programs" / executable_digest(model) / "model"
+        return self._executables[key]
 
-    def datasets(self, model: str, size: int, sims: range) -> dict[Path, range]:
+    def programs(self) -> dict[Path, Model]:
+        """Each executable that the study needs, with what it is built from."""
+        plan, models = self.plan, self.plan.study.models
+        wanted = [models[name] for name in {c.model for c in plan.cells if plan.uses_stan(c)}]
+        simulated = (models[name] for name, _ in plan.groups)
+        wanted += [model.simulator_as_model() for model in simulated if model.kind == "stan"]
+        return {self._executable(model): model for model in wanted}
+
+    def datasets_folder(self, model: str, size: Size) -> Path:
+        return (
+            self.work
+            / "datasets"
+            / model
+            / f"N{size_text(size)}"
+            / self.plan.datasets_digest(model, size)
+        )
+
+    def datasets(self, model: str, size: Size, sims: range) -> dict[Path, range]:
         """The files that hold some simulations, with all that each holds."""
         folder, every = self.datasets_folder(model, size), range(self.plan.simulations(model, size))
         first = sims.start - sims.start % _DATASETS_IN_A_FILE
@@ -65,7 +84,7 @@ class Layout:
         return {folder / f"{span_name(span)}.jsonl": span for span in spans}
 
     def ranks_folder(self, cell: Cell) -> Path:
-        place = Path(cell.model, cell.algorithm, f"N{cell.N}")
+        place = Path(cell.model, cell.algorithm, f"N{size_text(cell.N)}")
         return self.work / "ranks" / place / self.plan.ranks_digest(cell)
 
     def rank_file(self, cell: Cell, sims: range) -> Path:
@@ -83,7 +102,7 @@ class Layout:
             yield from tiling.tile(wave, finished)
 
     def figures(self, group: Group) -> Path:
-        return self.folder / "figures" / group[0] / f"N{group[1]}"
+        return self.folder / figures_folder(*group)
 
     def stamp(self, fingerprint: str) -> Path:
         """An input for an output whose own path is fixed: a new stamp outdates that output."""

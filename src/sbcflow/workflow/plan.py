@@ -13,16 +13,17 @@ import sbcflow
 from sbcflow import reads, usercode
 from sbcflow.algorithms import BUILT_IN, Algorithm, resolve
 from sbcflow.config.fields import validate
-from sbcflow.config.grid import Cell, expand_grid
+from sbcflow.config.grid import Cell, Size, expand_grid
 from sbcflow.config.study import Study
 from sbcflow.errors import UserError
 from sbcflow.figures.colours import Look, looks
 from sbcflow.fit import fitter
 from sbcflow.records import digest
 from sbcflow.seeds import Seeds
+from sbcflow.simulate.data_files import dataset_files
 from sbcflow.stan import sources
 
-type Group = tuple[str, int]  # a model and an N
+type Group = tuple[str, Size]  # a model and an N
 
 
 @cache
@@ -61,6 +62,9 @@ class Plan:
 
     def check(self) -> None:
         """Refuse whatever can be seen to be wrong without running the user's code."""
+        for model, size in self.groups:
+            if self.study.models[model].kind == "folder" and size is not None:
+                raise UserError(f"grid: {model}'s datasets were made elsewhere, so leave out N.")
         for cell in self.cells:
             if self.algorithms[cell.algorithm].method.needs_stan and not self.uses_stan(cell):
                 raise UserError(f"models.{cell.model}.stan: {cell.algorithm} needs a Stan program.")
@@ -78,10 +82,16 @@ class Plan:
         model, method = self.study.models[cell.model], self.algorithms[cell.algorithm].method
         return model.stan is not None and (method.needs_stan or model.log_density)
 
-    def simulations(self, model: str, size: int) -> int:
+    def gives_stan_data(self, model: str) -> bool:
+        """Whether the model's simulations must agree with its Stan program's declarations."""
+        methods = (self.algorithms[c.algorithm].method for c in self.cells if c.model == model)
+        own = self.study.models[model]
+        return own.kind == "stan" or (bool(own.stan) and any(m.needs_stan for m in methods))
+
+    def simulations(self, model: str, size: Size) -> int:
         return max(self.cells[cell] for cell in self.groups[model, size])
 
-    def seeds(self, model: str, size: int, sim: int) -> Seeds:
+    def seeds(self, model: str, size: Size, sim: int) -> Seeds:
         return Seeds(self.study.seed, self.study.models[model].datasets or model, size, sim)
 
     def _program_digest(self, model: str) -> str:
@@ -89,12 +99,25 @@ class Plan:
 
     def _simulator_digest(self, name: str) -> str:
         model = self.study.models[name]
-        path = Path(model.simulator)
-        usercode.require(path, "simulate(rng, N)")
-        edited = reads.changed(self.store, path)
-        return digest(usercode.source_digest(path), edited, _with_files(model.options))
+        parts: list[Any] = [_with_files(model.options), _with_files(model.data), model.variables]
+        if path := model.python_file:
+            parts += [usercode.source_digest(path), reads.changed(self.store, path)]
+        if model.kind == "python":
+            usercode.require(Path(model.simulator), "simulate(rng, N)")
+        elif model.kind == "stan":
+            parts.append(sources.program_digest(model.simulator_as_model()))
+        else:
+            pairs = dataset_files(Path(model.simulator))
+            wanted = max(count for cell, count in self.cells.items() if cell.model == name)
+            if len(pairs) < wanted:
+                raise UserError(
+                    f"models.{name}: {model.simulator} holds {len(pairs)} datasets, as "
+                    f"truth/NAME.json and data/NAME.json, but the grid asks for {wanted}."
+                )
+            parts.append([reads.file_digest(path) for pair in pairs for path in pair])
+        return digest(parts, self.gives_stan_data(name) and self.program_digest(name))
 
-    def _datasets_digest(self, model: str, size: int) -> str:
+    def _datasets_digest(self, model: str, size: Size) -> str:
         library = _library_digest("calibration", "figures", "report")
         seeds = self.seeds(model, size, 0)
         return digest(self._simulator_digest(model), seeds, library, np.__version__)
@@ -139,6 +162,9 @@ class Plan:
             files.update(usercode.imported_files(path))
         for model in self.study.models.values():
             files.update(sources.source_files(model) if model.stan else [])
+            files.update(
+                sources.source_files(model.simulator_as_model()) if model.kind == "stan" else []
+            )
         return dict(sorted((os.path.relpath(p.resolve()), reads.file_digest(p)) for p in files))
 
     @cached_property

@@ -16,4 +16,6 @@ def worth_saying(record: logging.LogRecord) -> bool:
     # Only here does an executor say that a job timed out, or that sbatch refused it.
     if fields.get("event") == "job_error" and fields.get("rule_msg"):
         record.msg, fields["event"] = f"A {fields['rule_name']} job: {fields['rule_msg']}", None
+    if fields.get("event") == "run_info":  # the table of jobs, which is all that a dry run has
+        fields["event"] = None
     return not _CHATTER.match(str(record.msg))

@@ -3,13 +3,14 @@
 import json
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
 from sbcflow.calibration import tables
-from sbcflow.calibration.ranked import counted, pivot
 from sbcflow.calibration.verdict import Calibration
 from sbcflow.config.grid import Cell
+from sbcflow.figures.places import figures_folder
 from sbcflow.records import write_text
 from sbcflow.report.text import summary_text
 from sbcflow.workflow.layout import Layout
@@ -31,25 +32,26 @@ def plot_group(plan: Plan, group: Group, folder: Path, rows: Rows) -> None:
     from sbcflow.figures.cell import cell_figures
     from sbcflow.figures.sheet import save, styled
 
-    target, cells = folder / "figures" / group[0] / f"N{group[1]}", {}
+    target, cells = folder / figures_folder(*group), {}
+    figures: dict[str, Any] = {}
+    for cell in plan.groups[group]:
+        name = cell.algorithm
+        cells[name] = Calibration.of_rows(cell, plan.cells[cell], rows(cell), plan.study)
+        own = cell_figures(cells[name], plan.looks[name].colour)
+        figures |= {f"{name}/{kind}": draw for kind, draw in own.items()}
     with styled():
-        for cell in plan.groups[group]:
-            table, monitor = counted(rows(cell), plan.study)
-            ranked = pivot(cell, plan.cells[cell], table, plan.study.rank_draws, monitor)
-            cells[cell.algorithm] = calibration = Calibration.of(ranked, plan.study)
-            for name, figure in cell_figures(calibration, plan.looks[cell.algorithm].colour):
-                save(figure, target / cell.algorithm / name)
-        for name, figure in comparison_figures(cells, plan.looks):
-            save(figure, target / name)
+        for name, draw in (figures | comparison_figures(cells, plan.looks)).items():
+            if figure := draw():
+                save(figure, target / name)
 
 
 def write_overview_and_report(plan: Plan, folder: Path) -> None:
     from sbcflow.figures.sheet import save, styled
-    from sbcflow.figures.study import calibration_by_size, overview
+    from sbcflow.figures.study import STUDY_FIGURES
     from sbcflow.report.page import write_report
 
     summary = tables.read_table(folder, "summary")
     with styled():
-        for name, draw in {"overview": overview, "calibration_by_N": calibration_by_size}.items():
+        for name, draw in STUDY_FIGURES.items():
             save(draw(summary, plan.looks, plan.study.alpha), folder / "figures" / name)
     write_report(folder, plan.study)

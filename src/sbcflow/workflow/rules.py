@@ -10,7 +10,7 @@ from snakemake.logging import logger
 from snakemake.settings.enums import Quietness
 from snakemake.utils import update_config
 
-from sbcflow.config.grid import Cell
+from sbcflow.config.grid import Cell, parse_size
 from sbcflow.config.read import read_config
 from sbcflow.errors import UserError
 from sbcflow.store.fits import parse_span
@@ -50,7 +50,7 @@ def load(workflow: Any, default: Path) -> "Rules":
 
 
 def _cell(wildcards: Any) -> Cell:
-    return Cell(wildcards.model, wildcards.algorithm, int(wildcards.N))
+    return Cell(wildcards.model, wildcards.algorithm, parse_size(wildcards.N))
 
 
 class Rules:
@@ -102,6 +102,10 @@ class Rules:
     def all_programs(self, _: Any) -> list[str]:
         return list(map(str, self._programs))
 
+    def simulate_inputs(self, wildcards: Any) -> list[str]:
+        executable = self.layout.stan_simulator(wildcards.model)
+        return [str(executable)] if executable else []
+
     def fit_inputs(self, wildcards: Any) -> list[str]:
         cell, sims = _cell(wildcards), parse_span(wildcards.sims)
         paths = list(self.layout.datasets(cell.model, cell.N, sims))
@@ -125,6 +129,6 @@ class Rules:
         return 1 + round(10 * cost) - place / len(self._places)
 
     def plot_inputs(self, wildcards: Any) -> list[str]:
-        group = (wildcards.model, int(wildcards.N))
+        group = (wildcards.model, parse_size(wildcards.N))
         ranks = [path for cell in self.plan.groups[group] for path in self._rank_files(cell)]
         return [*ranks, str(self.layout.stamp(self.plan.figures_digest(group)))]

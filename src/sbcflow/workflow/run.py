@@ -37,7 +37,7 @@ def remove_outdated(layout: Layout) -> None:
     for stamp, outputs in products.items():
         for output in outputs * (not stamp.exists()):
             _remove(output)
-    _prune(layout.folder / "figures", "*/N[0-9]*/", set(map(layout.figures, plan.groups)))
+    _prune(layout.folder / "figures", "*/N[-0-9]*/", set(map(layout.figures, plan.groups)))
     _prune(work / "stamps", "*", set(products))
     _prune(work / "programs", "*", {path.parent for path in layout.programs()})
     _prune(work / "ranks", "*/*/*/*", set(map(layout.ranks_folder, plan.cells)))

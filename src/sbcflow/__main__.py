@@ -1,0 +1,3 @@
+from sbcflow.interface.cli import main
+
+main()

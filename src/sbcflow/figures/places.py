@@ -1,0 +1,9 @@
+"""Where figures lie in a results folder."""
+
+from pathlib import Path
+
+from sbcflow.config.grid import Size, size_text
+
+
+def figures_folder(model: str, size: Size) -> Path:
+    return Path("figures", model, f"N{size_text(size)}")

@@ -1,0 +1,94 @@
+"""The same tests and figures for draws or ranks that were made anywhere."""
+
+import tempfile
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sbcflow.calibration.tables import write_tables
+from sbcflow.config.grid import Cell
+from sbcflow.config.study import Study
+from sbcflow.errors import UserError
+from sbcflow.fit.ranking import ranked_columns
+from sbcflow.interface.results import Results
+from sbcflow.seeds import Seeds
+from sbcflow.store.rank_files import rank_table
+from sbcflow.variables import Floats, Names, flatten, match, tidy_dict, variable_of
+
+
+def _flat(values: Mapping[str, ArrayLike], what: str, axes: int) -> tuple[Names, Floats]:
+    arrays = tidy_dict(dict(values), what)
+    lead = np.shape(next(iter(arrays.values()), ()))[:axes]
+    if len(lead) < axes or not all(lead):
+        raise UserError(
+            f"each array in {what} must start with simulations{' × draws' * (axes - 1)}."
+        )
+    return flatten(arrays, lead)
+
+
+def _results(rows: list[dict[str, Any]], max_rank: int, name: str, **settings: float) -> Results:
+    if not 9 <= max_rank <= 9999 or not all(0 < value < 1 for value in settings.values()):
+        raise UserError("there must be 9 to 9,999 draws, and alpha and tolerance lie in (0, 1).")
+    config: dict[str, Any] = {"rank_draws": max_rank, "algorithms": {name: {}}, **settings}
+    usable = {"status": "ok", "message": "", "converged": True, "redraws": 0}
+    table = rank_table([usable | {"sim": sim} | row for sim, row in enumerate(rows)])
+    with tempfile.TemporaryDirectory() as folder:
+        cells = [(Cell("model", name, None), len(rows), table)]
+        write_tables(Path(folder), Study.model_construct(**config), cells)
+        return Results(Path(folder), config)
+
+
+def from_ranks(
+    ranks: Mapping[str, ArrayLike],
+    max_rank: int,
+    *,
+    name: str = "ranks",
+    alpha: float = 0.05,
+    tolerance: float = 0.05,
+) -> Results:
+    """From each variable's ranks, 0 to `max_rank`, with a leading simulations axis.
+
+    Ranks cannot show that the data were used, so a pass needs some named `log_likelihood`.
+    """
+    names, values = _flat(ranks, "ranks", 1)
+    known = values[~np.isnan(values)]
+    if len(wrong := known[(known < 0) | (known > max_rank) | (known != known.round())]):
+        raise UserError(f"a rank is a whole number from 0 to {max_rank}, but one is {wrong[0]:g}.")
+    zeros = dict.fromkeys(("ties", "nan_draws", "is_parameter"), np.zeros(len(names)))
+    rows = [{"quantity": names, "rank": row, **zeros} for row in values]
+    return _results(rows, max_rank, name, alpha=alpha, tolerance=tolerance)
+
+
+def from_draws(
+    truth: Mapping[str, ArrayLike],
+    draws: Mapping[str, ArrayLike],
+    *,
+    rank_draws: int = 99,
+    name: str = "draws",
+    alpha: float = 0.05,
+    tolerance: float = 0.05,
+    seed: int = 1,
+) -> Results:
+    """From true values (simulations × ...) and their draws (simulations × draws × ...).
+
+    `rank_draws` evenly spaced draws are ranked, which must be close to independent.
+    """
+    names, true = _flat(truth, "truth", 1)
+    drawn_names, drawn = _flat(draws, "draws", 2)
+    if len(true) != len(drawn):
+        raise UserError(f"truth has {len(true)} simulations, but draws has {len(drawn)}.")
+    keep = min(rank_draws, drawn.shape[1])
+    spaced = ((np.arange(keep) + 0.5) * drawn.shape[1] / keep).astype(int)
+    kept = drawn[:, spaced][..., match(tuple(map(variable_of, truth)), names, drawn_names)]
+    rows = [
+        ranked_columns(
+            list(names), np.vstack(pair), partial(Seeds(seed, name, None, sim).rng, "ties")
+        )
+        | {"is_parameter": np.ones(len(names))}
+        for sim, pair in enumerate(zip(true, kept, strict=True))
+    ]
+    return _results(rows, keep, name, alpha=alpha, tolerance=tolerance)

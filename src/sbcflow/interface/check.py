@@ -1,0 +1,59 @@
+"""`sbcflow check`: the study with one simulation in each cell, in a folder that is then removed."""
+
+import json
+import os
+import shutil
+import tempfile
+import uuid
+from pathlib import Path
+
+import pandas as pd
+
+from sbcflow.config.grid import Cell
+from sbcflow.errors import UserError
+from sbcflow.interface import launch
+from sbcflow.report.text import seconds
+from sbcflow.workflow.plan import Plan
+from sbcflow.workflow.progress import duration
+
+# Roughly what diagnosing and ranking add to a fit, and what jobs and figures add to a cell.
+_SECONDS_BESIDE_A_FIT, _SECONDS_BESIDE_A_CELL = 0.01, 10
+
+
+def _one_fit_each(plan: Plan) -> pd.DataFrame:
+    config = plan.resolved_config()
+    config.update(name=f"check-{uuid.uuid4().hex[:8]}", stop_early=False)
+    config["grid"] = [block | {"simulations": 1} for block in config["grid"]]
+    folder = Path("results", config["name"])
+    try:
+        with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
+            json.dump(config, file)
+            file.flush()
+            launch.captured(Path(file.name), ["tables"])
+        return pd.read_parquet(folder / "fits.parquet")
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def check(path: Path) -> int:
+    """The exit status."""
+    config = launch.prepare(path).model_dump()
+    try:
+        plan = Plan(config)
+        plan.check()
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from None
+    print(f"{path} is valid. Compiling, simulating and making one fit of each cell.", flush=True)
+
+    fits, cores, work = _one_fit_each(plan), os.cpu_count() or 1, 0.0
+    cell: Cell
+    for (cell, count), fit in zip(plan.cells.items(), fits.to_dict("records"), strict=True):
+        note = f" {fit['message']}" if fit["message"] else ""
+        print(f"  {cell}: {fit['status']} in {seconds(fit['seconds'])} s.{note}")
+        busy = min(plan.algorithms[cell.algorithm].settings.cores(), cores)
+        work += count * (fit["seconds"] + _SECONDS_BESIDE_A_FIT) * busy + _SECONDS_BESIDE_A_CELL
+    total = sum(plan.cells.values())
+    print(
+        f"At those speeds, all {total:,} fits take about {duration(work / cores)} on {cores} cores."
+    )
+    return int((fits["status"] != "ok").any())

@@ -1,0 +1,67 @@
+"""The `sbcflow` command."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from sbcflow.errors import UserError
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="sbcflow", description="Find out which algorithms can be trusted on a Stan model."
+    )
+    commands = parser.add_subparsers(dest="command", required=True)
+    init = commands.add_parser("init", help="write a small study into a folder")
+    init.add_argument("folder", type=Path)
+    start = init.add_mutually_exclusive_group()
+    start.add_argument("--stan", type=Path, help="your Stan program, to get a simulator to fill in")
+    start.add_argument("--examples", action="store_true", help="write the bundled studies")
+    check = commands.add_parser("check", help="try one fit of each cell, and estimate the time")
+    check.add_argument("study", type=Path)
+    run = commands.add_parser(
+        "run",
+        help="run a study on all cores",
+        epilog="Anything after the study goes to Snakemake: --cores 4, --profile slurm, tables.",
+        allow_abbrev=False,
+    )
+    run.add_argument("study", type=Path)
+    run.add_argument(
+        "--strict",
+        action="store_true",
+        help="exit non-zero unless every cell passes, with Holm's correction across the cells",
+    )
+    return parser
+
+
+def _run(options: argparse.Namespace, for_snakemake: list[str]) -> int:
+    if options.command == "init":
+        from sbcflow.interface.init import init
+
+        print(init(options.folder, options.stan, examples=options.examples))
+        return 0
+    if options.command == "check":
+        from sbcflow.interface.check import check
+
+        return check(options.study)
+    from sbcflow.interface import launch
+
+    code = launch.snakemake(options.study, for_snakemake)
+    if options.strict and not code:
+        from sbcflow.interface.strict import strict
+
+        return strict(options.study, for_snakemake)
+    return code
+
+
+def main() -> None:
+    parser = _parser()
+    options, others = parser.parse_known_args()
+    if others and options.command != "run":
+        parser.error(f"unrecognized arguments: {' '.join(others)}")
+    try:
+        sys.exit(_run(options, others))
+    except (UserError, OSError) as error:
+        sys.exit(f"Error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

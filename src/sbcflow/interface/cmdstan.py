@@ -1,0 +1,60 @@
+"""Use the CmdStan that the user has, or else install the pinned one into their cache."""
+
+import fcntl
+import json
+import os
+import re
+import shutil
+import sys
+from pathlib import Path
+
+from sbcflow import toolchain
+from sbcflow.errors import UserError
+from sbcflow.interface.bundled import ROOT
+from sbcflow.stan import sources
+from sbcflow.stan.build import cache_folder
+
+_OLDEST = [2, 37]  # that CmdStanPy 2.0 works with
+
+
+def _version(text: str) -> list[int]:
+    return [int(part) for part in re.findall(r"\d+", text)]
+
+
+def _install() -> None:
+    (spec,) = toolchain.pinned_specs(ROOT / "envs", ["cmdstan"])
+    prefix = cache_folder() / spec.replace("=", "-")
+    prefix.parent.mkdir(parents=True, exist_ok=True)
+    with Path(f"{prefix}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (prefix / "activation.json").exists():
+            print(
+                f"No CmdStan was found. Installing {spec} and its compiler from conda-forge into "
+                f"{prefix}, once.",
+                file=sys.stderr,
+            )
+            shutil.rmtree(prefix, ignore_errors=True)
+            try:
+                toolchain.install(ROOT / "envs", [spec], prefix)
+            except Exception as error:  # rattler's share no base class
+                raise UserError(f"CmdStan could not be installed: {error}") from None
+    # The user's own conda environment, if they are in one, stays the active one.
+    variables = json.loads((prefix / "activation.json").read_text())
+    os.environ.update({k: v for k, v in variables.items() if k != "CONDA_PREFIX"})
+    os.environ["PATH"] = f"{prefix / 'bin'}{os.pathsep}{os.environ['PATH']}"
+
+
+def activate() -> None:
+    """Set the variables through which this process and its children find CmdStan."""
+    if not os.environ.get("CMDSTAN"):
+        # Where CmdStanPy and CmdStanR install it.
+        built = [path.parent.parent for path in Path.home().glob(".cmdstan/cmdstan-*/bin/stanc")]
+        if recent := [path for path in built if _version(path.name) >= _OLDEST]:
+            os.environ["CMDSTAN"] = str(max(recent, key=lambda path: _version(path.name)))
+        else:
+            _install()
+    if _version(version := sources.cmdstan_version()) < _OLDEST:
+        raise UserError(
+            f"CMDSTAN names version {version}, and sbcflow needs 2.37 or later. "
+            "Unset CMDSTAN to have one installed."
+        )

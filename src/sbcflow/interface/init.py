@@ -1,0 +1,108 @@
+"""`sbcflow init`: a study to start from."""
+
+import json
+import keyword
+import os
+import re
+from pathlib import Path
+
+from sbcflow.config.study import Model
+from sbcflow.errors import UserError
+from sbcflow.interface import cmdstan
+from sbcflow.interface.bundled import ROOT
+from sbcflow.stan import sources
+from sbcflow.stan.build import declarations
+
+_STARTER = Path(__file__).parent / "starter"
+_EXAMPLES = ("config/*.yaml", "stan/**/*.stan", "scripts/simulators/*.py", "scripts/methods/*.py")
+
+_SKELETON = '''\
+"""Replace each `...`, following the Stan program's priors and likelihood. `rng` is NumPy's."""
+
+
+def simulate(rng{size}):
+    # The true values: draw each from its prior.
+{parameters}
+
+    # The data: fix the sizes and covariates, and draw the outcomes given the true values.
+{inputs}
+
+    truth = {truth}
+    data = {data}
+    return truth, data
+
+
+# Without this, data that the program ignores would go unnoticed. Each array in `params` has a
+# leading draws axis; return one value for each draw.
+# def log_likelihood(params, data):
+#     return ...
+'''
+
+
+def _skeleton(stan: Path) -> tuple[str, bool]:
+    """A simulator with a line for each declaration, and whether the program has a size N."""
+    model = Model(stan=str(stan), simulator=str(stan))
+    declared = declarations(model)
+    code = "\n".join(map(sources.read_code, sources.source_files(model)))
+    code = re.sub(r"(?s)//[^\n]*|/\*.*?\*/", "", code)
+    code = re.sub(r"(?s)^.*?\bdata\s*\{", "", code, count=1)  # functions may use the same names
+
+    def python(name: str) -> str:
+        return f"{name}_" if keyword.iskeyword(name) or name in ("rng", "truth", "data") else name
+
+    def lines(names: list[str]) -> str:
+        written = []
+        for name in names:
+            found = re.search(rf"[^;{{}}]*[\s,\]>)]{name}\s*(?=;|,\s*\w+\s*[;,])", code)
+            comment = f"  # {' '.join(found[0].split())}" if found else ""
+            written.append(f"    {python(name)} = ...{comment}")
+        return "\n".join(written)
+
+    def as_dict(names: list[str]) -> str:
+        return "{" + ", ".join(f'"{name}": {python(name)}' for name in names) + "}"
+
+    parameters, inputs = list(declared["parameters"]), list(declared["inputs"])
+    has_size = declared["inputs"].get("N") == {"type": "int", "dimensions": 0}
+    text = _SKELETON.format(
+        size=", N" * has_size,
+        parameters=lines(parameters),
+        inputs=lines([name for name in inputs if not (name == "N" and has_size)]),
+        truth=as_dict(parameters),
+        data=as_dict(inputs),
+    )
+    return text, has_size
+
+
+def _files(folder: Path, stan: Path | None) -> dict[str, str]:
+    files = {path.name.removesuffix(".txt"): path.read_text() for path in _STARTER.glob("*.txt")}
+    if stan:
+        if not stan.is_file():
+            raise UserError(f"no file '{stan}'.")
+        cmdstan.activate()
+        files["simulator.py"], has_size = _skeleton(stan)
+        del files["model.stan"]
+        place = json.dumps(os.path.relpath(stan, folder), ensure_ascii=False)
+        config = files["study.yaml"].replace("model.stan", place)
+        files["study.yaml"] = config if has_size else re.sub(r" +N: .*\n", "", config)
+    return files
+
+
+def init(folder: Path, stan: Path | None, *, examples: bool) -> str:
+    """Write the files, unless any exists, and say what to do next."""
+    if examples:
+        paths = [path for pattern in _EXAMPLES for path in ROOT.glob(pattern)]
+        files = {str(path.relative_to(ROOT)): path.read_text(encoding="utf-8") for path in paths}
+    else:
+        files = _files(folder, stan)
+    for name in files:
+        if (folder / name).exists():
+            raise UserError(f"{folder / name} exists, and nothing was written. Use another folder.")
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text, encoding="utf-8")
+
+    steps = ["sbcflow run config/quick.yaml"] if examples else ["sbcflow run study.yaml"]
+    if stan:
+        steps[:0] = ["(fill in simulator.py)", "sbcflow check study.yaml"]
+    written = ", ".join(sorted({name.partition("/")[0] for name in files}))
+    return "\n  ".join([f"Wrote {written} in {folder}/. Next, in that folder:", *steps])

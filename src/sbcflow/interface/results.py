@@ -1,0 +1,166 @@
+"""Run a study from Python, and read its results as pandas tables and Matplotlib figures."""
+
+import json
+import os
+import tempfile
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from sbcflow.calibration.tables import by_model_and_size, read_table
+from sbcflow.calibration.verdict import Calibration
+from sbcflow.config.grid import Cell
+from sbcflow.config.study import Study
+from sbcflow.errors import UserError, listed, unknown
+from sbcflow.figures.colours import looks
+from sbcflow.report.text import summary_text
+from sbcflow.store import FORMAT_VERSION
+from sbcflow.store.rank_files import from_tables
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_SHOWN = [
+    "model",
+    "algorithm",
+    "N",
+    "verdict",
+    "fits_ok",
+    "fits_failed",
+    "median_seconds",
+    "reading",
+]
+
+
+class Results:
+    """A study's tables, read at once so that a later run cannot change them."""
+
+    def __init__(self, folder: Path, config: dict[str, Any]) -> None:
+        self.config = config
+        self.summary = read_table(folder, "summary")
+        self.calibration = read_table(folder, "calibration")
+        self.coverage = read_table(folder, "coverage")
+        self._fits, self._ranks = (
+            pq.read_table(folder / f"{n}.parquet") for n in ("fits", "ranks")
+        )
+
+    @cached_property
+    def fits(self) -> pd.DataFrame:
+        return self._fits.to_pandas()
+
+    @cached_property
+    def ranks(self) -> pd.DataFrame:
+        return self._ranks.to_pandas()
+
+    def __repr__(self) -> str:
+        return summary_text(self.summary)
+
+    def _repr_html_(self) -> str:
+        with pd.option_context("display.max_colwidth", None):
+            return self.summary[_SHOWN].to_html(
+                index=False, na_rep="", float_format="{:.2g}".format
+            )
+
+    def _cells(self, wanted: dict[str, Any]) -> dict[Cell, int]:
+        cells = {
+            Cell(model, row["algorithm"], size): row["fits_planned"]
+            for (model, size), rows in by_model_and_size(self.summary).items()
+            for row in rows.to_dict("records")
+        }
+        for key, value in wanted.items():
+            choices = dict.fromkeys(str(getattr(cell, key)) for cell in cells)
+            if value is not None:
+                if str(value) not in choices:
+                    raise UserError(unknown(key, value, choices))
+                cells = {c: n for c, n in cells.items() if str(getattr(c, key)) == str(value)}
+        return cells
+
+    def _calibration(self, cell: Cell, planned: int) -> Calibration:
+        def own(table: pa.Table) -> pa.Table:
+            for key, value in cell._asdict().items():
+                if value is None:
+                    table = table.filter(table[key].is_null())
+                else:
+                    table = table.filter(pc.equal(table[key], value))
+            return table
+
+        rows = from_tables(own(self._fits), own(self._ranks))
+        # The study's own files need not exist any longer, so its config is not checked again.
+        return Calibration.of_rows(cell, planned, rows, Study.model_construct(**self.config))
+
+    def figure(
+        self,
+        name: str,
+        *,
+        model: str | None = None,
+        algorithm: str | None = None,
+        N: int | None = None,
+    ) -> "Figure":
+        """Any figure of the results folder, by its name there. Say only what is ambiguous."""
+        from sbcflow.figures.algorithms import comparison_figures
+        from sbcflow.figures.cell import cell_figures
+        from sbcflow.figures.sheet import styled
+        from sbcflow.figures.study import STUDY_FIGURES
+
+        colours = looks(self.config["algorithms"])
+        if name in STUDY_FIGURES:
+            with styled():
+                return STUDY_FIGURES[name](self.summary, colours, self.config["alpha"])
+        cells = self._cells({"model": model, "algorithm": algorithm, "N": N})
+        if len({(cell.model, cell.N) for cell in cells}) > 1:
+            raise UserError(
+                f"give model and N, to choose among: {listed(f'({c})' for c in cells)}."
+            )
+        own = {cell.algorithm: self._calibration(cell, planned) for cell, planned in cells.items()}
+        figures = comparison_figures(own, colours)
+        first = next(iter(own))
+        of_cell = cell_figures(own[first], colours[first].colour)
+        if name in of_cell and len(own) > 1:
+            raise UserError(f"{name} shows one algorithm: give one of {listed(own)}.")
+        if name not in figures | of_cell:
+            raise UserError(unknown("figure", name, [*of_cell, *figures, *STUDY_FIGURES]))
+        with styled():
+            figure = (figures | of_cell)[name]()
+        if figure is None:
+            raise UserError(f"{name} would show nothing: no fits, or all of them, are troubled.")
+        return figure
+
+
+def load(folder: str | os.PathLike[str]) -> Results:
+    """The results in a folder such as `results/paper`."""
+    path = Path(folder, "provenance.json")
+    if not path.exists():
+        raise UserError(
+            f"{folder} holds no results. A study's are in results/<name>, once it ends."
+        )
+    provenance = json.loads(path.read_text())
+    if provenance["format_version"] > FORMAT_VERSION:
+        raise UserError(f"{folder} is from a newer sbcflow. Upgrade to open it.")
+    return Results(Path(folder), provenance["config"])
+
+
+def run(
+    study: str | os.PathLike[str] | Mapping[str, Any],
+    *arguments: str,
+    report: bool = True,
+    progress: bool = True,
+) -> Results:
+    """Run a study, given as a file or as its content, in the working folder.
+
+    `arguments` go to Snakemake. With `report=False`, only the tables are written.
+    """
+    from sbcflow.interface import launch
+
+    with tempfile.NamedTemporaryFile("w", suffix=".json", prefix="study-", dir=".") as file:
+        if isinstance(study, Mapping):
+            json.dump(study, file, default=lambda v: v.tolist() if hasattr(v, "tolist") else str(v))
+            file.flush()
+        path = Path(file.name if isinstance(study, Mapping) else study)
+        launch.captured(path, ["tables"] * (not report) + [*arguments], show_progress=progress)
+        return load(launch.results_folder(path, arguments))

@@ -1,0 +1,104 @@
+"""Make a model's simulations, from whichever kind of simulator it has, and check them."""
+
+import copy
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sbcflow.config.study import Model
+from sbcflow.errors import UserError
+from sbcflow.records import digest
+from sbcflow.seeds import Seeds
+from sbcflow.simulate.data_files import dataset_files, read_values
+from sbcflow.simulate.declared import Declarations, check_truth, conform_data
+from sbcflow.simulate.simulation import Simulation
+from sbcflow.simulate.simulator import Simulator
+from sbcflow.variables import tidy_dict
+
+MAX_REDRAWS = 10_000
+_DRAWS_THAT_MUST_DIFFER = 20
+
+type StanDraw = Callable[[np.random.Generator, dict[str, Any]], tuple[Any, Any]]
+
+
+class Drawer:
+    def __init__(
+        self,
+        model: Model,
+        simulator: Simulator,
+        declarations: Declarations | None = None,
+        stan_draw: StanDraw | None = None,
+    ) -> None:
+        """`declarations` are those of the model's Stan program, if Stan is to be given the data."""
+        self._model, self._simulator = model, simulator
+        self._declarations, self._stan_draw = declarations, stan_draw
+        self._fixed = read_values(Path(model.data)) if model.data else {}
+        self._files = dataset_files(Path(model.simulator)) if model.kind == "folder" else []
+
+    def _draw(self, rng: np.random.Generator, seeds: Seeds) -> Any:
+        if self._files:
+            return tuple(map(read_values, self._files[seeds.sim]))
+        options: dict[str, Any] = copy.deepcopy(self._model.options)
+        if self._stan_draw:
+            size = {} if seeds.N is None else {"N": seeds.N}
+            return self._stan_draw(rng, self._fixed | tidy_dict(options, "options") | size)
+        takes = inspect.signature(self._simulator.function("simulate")).parameters
+        if self._fixed and "data" in takes:
+            options["data"] = copy.deepcopy(self._fixed)
+        sizes = [] if seeds.N is None and "N" not in takes else [seeds.N]
+        return self._simulator.call("simulate", rng, *sizes, **options)
+
+    def _simulate(self, seeds: Seeds) -> Simulation:
+        simulator, rng = self._simulator, seeds.rng("simulate")
+        for redraws in range(1 if self._files else MAX_REDRAWS):
+            pair = self._draw(rng, seeds)
+            if not isinstance(pair, tuple | list) or len(pair) != 2:
+                raise UserError(f"simulate() must return (truth, data), but gave {pair!r:.60}.")
+            truth, data = tidy_dict(pair[0], "truth"), self._fixed | tidy_dict(pair[1], "data")
+            if simulator.has("accept") and not simulator.call("accept", copy.deepcopy(data)):
+                continue
+            if self._declarations:
+                check_truth(simulator.stored(truth), self._declarations)
+                data = conform_data(data, self._declarations)
+            inits = {}
+            if simulator.has("inits"):
+                inits = simulator.call("inits", seeds.rng("inits"), copy.deepcopy(data))
+            return Simulation(seeds, truth, data, tidy_dict(inits, "what inits() returns"), redraws)
+        if self._files:
+            raise UserError("accept() refused a dataset that was made elsewhere. Remove its files.")
+        raise UserError(
+            f"accept() refused {MAX_REDRAWS:,} datasets in a row. Loosen it, or change the prior."
+        )
+
+    def simulate_all(self, streams: Sequence[Seeds]) -> Iterator[Simulation]:
+        """Simulations, the first of which is also used to check the simulator."""
+        for seeds in streams:
+            with self._simulator.blamed_for(seeds):
+                simulation = self._simulate(seeds)
+                if seeds == streams[0]:
+                    self._check(simulation)
+            yield simulation
+
+    def _check(self, simulation: Simulation) -> None:
+        def is_same(sim: int) -> bool:
+            other = self._simulate(simulation.seeds._replace(sim=sim))
+            return digest(other.truth, other.data) == digest(simulation.truth, simulation.data)
+
+        if not is_same(simulation.seeds.sim):
+            raise UserError(
+                "simulate() gave two different results for one seed, so the study could not be "
+                "repeated. Draw every random number from its argument `rng`."
+            )
+        if not self._files and all(map(is_same, range(_DRAWS_THAT_MUST_DIFFER))):
+            raise UserError(
+                f"simulate() returned the same truth and data {_DRAWS_THAT_MUST_DIFFER} times. "
+                "Draw them from its argument `rng`, and set no seed."
+            )
+        for name in simulation.truth:
+            if not name.isidentifier() or name in ("log_likelihood", "log_density"):
+                raise UserError(f"truth cannot have a variable named '{name}'.")
+        for function in self._simulator.ranked_functions:
+            self._simulator.at_truth(function, simulation.truth, simulation.data)
