@@ -55,7 +55,7 @@ def _describe(ranked: Ranked, column: int, counts: Counts, seed: int) -> dict[st
         "quantity": name,
         "ranked": total,
         "unranked": int((present & ~has_rank & ~all_nan).sum()),
-        "nan_draws": int(np.nansum(nan_draws)),
+        "nan_draws": int(np.nansum(nan_draws, dtype=float)),
     }
     if present.any() and ((ties == ranked.max_rank) | all_nan)[present].all():
         return row | {"shape": "constant"}

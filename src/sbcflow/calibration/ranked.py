@@ -1,7 +1,8 @@
 """A cell's fits, with their ranks as arrays of fits × quantities."""
 
+import itertools
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -63,15 +64,25 @@ def counted(table: pa.Table, study: Study) -> tuple[pa.Table, Monitor | None]:
 def pivot(
     cell: Cell, planned: int, table: pa.Table, max_rank: int, stopped_by: Monitor | None = None
 ) -> Ranked:
-    names = pc.list_flatten(table["quantity"]).dictionary_encode().combine_chunks()
-    rows, columns = pc.list_parent_indices(table["quantity"]).to_numpy(), names.indices.to_numpy()
-    arrays = {}
-    for name in _ARRAYS:
-        arrays[name] = np.full((len(table), len(names.dictionary)), np.nan, order="F")
-        arrays[name][rows, columns] = pc.list_flatten(table[name]).to_numpy()
-    is_parameter = np.zeros(len(names.dictionary), dtype=bool)
-    is_parameter[columns[pc.list_flatten(table["is_parameter"]).fill_null(False).to_numpy()]] = True
-    fits, quantities = fits_of(table).to_pandas(), names.dictionary.to_pylist()
+    # Batch by batch, which spares a large cell a second copy of everything.
+    batches = table.select(["quantity", "is_parameter", *_ARRAYS]).to_batches()
+    seen = (pc.unique(batch["quantity"].flatten()).to_pylist() for batch in batches)
+    quantities = list(dict.fromkeys(itertools.chain.from_iterable(seen)))
+    shape, known = (len(table), len(quantities)), pa.array(quantities, pa.string())
+    arrays: dict[str, Any] = {
+        name: np.full(shape, np.nan, "f4" if name in ("ties", "nan_draws") else "f8", order="F")
+        for name in _ARRAYS
+    }
+    is_parameter, start = np.zeros(len(quantities), dtype=bool), 0
+    for batch in batches:
+        rows = start + pc.list_parent_indices(batch["quantity"]).to_numpy()
+        columns = pc.index_in(batch["quantity"].flatten(), known).to_numpy()
+        for name, array in arrays.items():
+            array[rows, columns] = batch[name].flatten().to_numpy(zero_copy_only=False)
+        flags = batch["is_parameter"].flatten().fill_null(False).to_numpy(zero_copy_only=False)
+        is_parameter[columns[flags]] = True
+        start += len(batch)
+    fits = fits_of(table).to_pandas()
     return Ranked(
         cell, planned, max_rank, fits, quantities, is_parameter, **arrays, stopped_by=stopped_by
     )

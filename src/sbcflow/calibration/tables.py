@@ -17,7 +17,7 @@ from sbcflow.config.study import Study
 from sbcflow.records import replacing, write_text
 from sbcflow.store.rank_files import fits_of, ranks_of
 
-_ROWS_AT_ONCE = 1_000_000
+_ROWS_AT_ONCE = 500_000
 _TEXT_COLUMNS = ("model", "algorithm", "quantity", "worst_quantity", "doubts")
 
 

@@ -9,11 +9,12 @@ MAX_JOBS = 100_000
 # What one job carries at most, and at least where there are many cores, in ADVI fits.
 _MOST, _LEAST = 2000, 20
 _FEW_CORES = 8
+_JOBS_IN_A_CELL = 500  # jobs grow longer beyond this, since Snakemake takes 2 ms to plan each
 
 
 def auto_size(simulations: int, slots: int, cost: float) -> int:
     """A size that gives every slot equal work, in jobs that are worth their start-up."""
-    rounds = math.ceil(simulations * cost / (slots * _MOST))
+    rounds = math.ceil(min(simulations * cost / _MOST, _JOBS_IN_A_CELL) / slots)
     least = min(_LEAST / cost, simulations / _FEW_CORES) if slots > _FEW_CORES else 1
     return math.ceil(max(simulations / (slots * rounds), least))
 
