@@ -82,7 +82,7 @@ def pivot(
         flags = batch["is_parameter"].flatten().fill_null(False).to_numpy(zero_copy_only=False)
         is_parameter[columns[flags]] = True
         start += len(batch)
-    fits = fits_of(table).to_pandas()
+    fits = fits_of(table).to_pandas(use_threads=False, split_blocks=True)
     return Ranked(
         cell, planned, max_rank, fits, quantities, is_parameter, **arrays, stopped_by=stopped_by
     )

@@ -31,7 +31,8 @@ def _median(values: np.ndarray) -> float:
 
 def summarise(calibration: Calibration) -> dict[str, Any]:
     ranked, study, tested = calibration.ranked, calibration.study, calibration.tested
-    fits, usable, coverage = ranked.fits, ranked.fits[ranked.ok], calibration.coverage
+    fits, coverage = ranked.fits, calibration.coverage
+    usable = fits if ranked.ok.all() else fits[ranked.ok]
     counts = calibration.counts[tested.index]
     row = {
         **ranked.cell._asdict(),

@@ -17,7 +17,7 @@ from sbcflow.config.study import Study
 from sbcflow.records import replacing, write_text
 from sbcflow.store.rank_files import fits_of, ranks_of
 
-_ROWS_AT_ONCE = 500_000
+_ROWS_AT_ONCE = 200_000
 _TEXT_COLUMNS = ("model", "algorithm", "quantity", "worst_quantity", "doubts")
 
 
@@ -54,11 +54,11 @@ def write_tables(
             calibration = Calibration.of_rows(cell, planned, rows, study)
             ranked = calibration.ranked
             table = rows.slice(0, len(ranked.fits))  # without the fits beyond an early stop
-            append("fits", _with_cell(cell, fits_of(table)))
             step = _ROWS_AT_ONCE // max(len(ranked.quantities), 1) + 1
             for start in range(0, max(len(table), 1), step):
-                ranks = _usable_ranks(table.slice(start, step), study.rank_draws)
-                append("ranks", _with_cell(cell, ranks))
+                part = table.slice(start, step)
+                append("fits", _with_cell(cell, fits_of(part)))
+                append("ranks", _with_cell(cell, _usable_ranks(part, study.rank_draws)))
 
             summary.append(summarise(calibration))
             for name, frame in zip(

@@ -75,7 +75,7 @@ def write_rank_file(path: Path, rows: list[dict[str, Any]]) -> None:
 
 
 def read_rank_file(path: Path) -> pa.Table:
-    return pq.ParquetFile(path, page_checksum_verification=True).read()
+    return pq.ParquetFile(path, page_checksum_verification=True).read(use_threads=False)
 
 
 def fits_of(table: pa.Table) -> pa.Table:

@@ -7,6 +7,7 @@ import csv
 import functools
 import gc
 import json
+import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -117,6 +118,7 @@ def _cell(wildcards: tuple[str, ...]) -> Cell:
 
 def main(parent: str, config: str, verb: str, *wildcards: str) -> None:
     gc.set_threshold(100_000)  # collecting often takes a tenth of the time of imports and figures
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # Arrow's own hoards a third more
     try:
         layout = Layout(Plan(json.loads(Path(config).read_text())))
         timeout = layout.plan.study.timeout
