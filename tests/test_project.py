@@ -44,9 +44,7 @@ def test_every_link_in_the_docs_leads_somewhere():
 
 
 def test_the_example_of_a_users_own_model_passes(project):
-    simulator, _ = re.findall(
-        r"(?s)```(?:python|yaml)\n(.*?)```", (ROOT / "docs/own-model.md").read_text()
-    )
+    (simulator,) = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/own-model.md").read_text())
     exact = (
         "def exact_posterior(rng, d, n): return {'mu': rng.normal(d['y'].sum() / 6, 6**-0.5, n)}"
     )
