@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 from html.parser import HTMLParser
 
 import numpy as np
@@ -83,7 +84,9 @@ def test_of_many_quantities_the_worst_dozen_are_shown(project):
 
 def test_the_time_figure_shows_fits_that_were_cut_off(project):
     calibration = calibration_of(project)
-    calibration.ranked.fits.loc[:1, ["status", "seconds"]] = ("timeout", 30.0)
+    fits = calibration.ranked.fits.copy()
+    fits.loc[:1, ["status", "seconds"]] = ("timeout", 30.0)
+    calibration.ranked = replace(calibration.ranked, fits=fits)
     figure = time_per_fit({"exact": calibration}, looks(["exact"]))
     assert "2 cut off" in words(figure)
     assert figure.axes[0].get_xlim()[1] > 30
