@@ -109,6 +109,17 @@ def test_files_and_modules_that_the_code_finds_for_itself_count(project):
     assert project.datasets_digest() != datasets
 
 
+def test_swapping_the_content_of_two_named_files_counts_however_long_their_paths(project):
+    first, second = (f"{'x' * 200}/{'y' * 200}/{name}" for name in "ab")
+    project.model["options"] = {"first": first, "second": second, "text": "z" * 5000}
+    digests = set()
+    for contents in ("12", "21"):
+        for name, content in zip((first, second), contents, strict=True):
+            project.write(name, content)
+        digests.add(project.datasets_digest())
+    assert len(digests) == 2
+
+
 def test_a_missing_package_is_not_stored_as_a_failed_fit(project):
     with pytest.raises(UserError, match="No module named 'not_yet'"):
         project.use_python(method("import not_yet")).run()

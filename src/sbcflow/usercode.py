@@ -2,6 +2,7 @@
 
 import ast
 import errno
+import os
 import sys
 import traceback
 from collections.abc import Callable, Collection, Iterator
@@ -138,5 +139,5 @@ def named_files(value: Any) -> Iterator[Path]:
     if isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
             yield from named_files(item)
-    elif isinstance(value, str) and len(value.encode()) < 256 and Path(value).is_file():
+    elif isinstance(value, str) and os.path.isfile(value):
         yield Path(value)

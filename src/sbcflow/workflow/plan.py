@@ -37,7 +37,8 @@ def _library_digest(*without: str) -> str:
 
 
 def _with_files(values: Any) -> list[Any]:
-    return [values, sorted(map(reads.file_digest, usercode.named_files(values)))]
+    files = usercode.named_files(values)
+    return [values, sorted((str(path), reads.file_digest(path)) for path in files)]
 
 
 class Plan:
