@@ -113,6 +113,8 @@ class Posterior:
     """The relative rounding error of draws that are less precise than doubles."""
     log_ratios: Callable[[], Floats] | None = None
     """The log of the target's density over the approximation's, at the approximation's draws."""
+    is_resampled: bool = False
+    """Whether `draws` were resampled by those ratios, and so are not the approximation's own."""
 
 
 @dataclass(frozen=True)

@@ -70,7 +70,9 @@ def fit(problem: Problem, settings: PathfinderSettings, seed: int) -> Posterior:
         return raw[:, columns.index("lp__")] - raw[:, columns.index("lp_approx__")]
 
     return Posterior(
-        *stan.variables(columns, draws), log_ratios=log_ratios if settings.calculate_lp else None
+        *stan.variables(columns, draws),
+        log_ratios=log_ratios if settings.calculate_lp else None,
+        is_resampled=settings.resamples(),
     )
 
 

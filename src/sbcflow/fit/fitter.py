@@ -6,9 +6,9 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -63,7 +63,7 @@ class Fitter:
     simulator: Simulator
     rank_draws: int
     executable: Path | None
-    _program: "Program | None" = None
+    program: "Program | None" = None
     _file: UserFile | None = None
     _is_prepared: bool = False
 
@@ -80,22 +80,32 @@ class Fitter:
         if self.executable:
             from sbcflow.stan.program import Program
 
-            self._program = Program(self.executable)
+            self.program = Program(self.executable)
 
     def fit(self, simulation: Simulation) -> Fit:
-        tally = _Tally()
         with tempfile.TemporaryDirectory() as folder:
-            dataset = None
-            if self._program:
-                from sbcflow.stan.dataset import Dataset
+            return self.fit_in(Path(folder), simulation)[0]
 
-                dataset = Dataset(self._program, simulation.data, Path(folder))
-            try:
-                return self._fit(simulation, dataset, tally)
-            except FitFailed as failure:
-                return Fit("failed", str(failure), tally.seconds, tally.columns())
+    def dataset(self, data: dict[str, Any], folder: Path) -> "Dataset | None":
+        if not self.program:
+            return None
+        from sbcflow.stan.dataset import Dataset
 
-    def _fit(self, simulation: Simulation, dataset: "Dataset | None", tally: _Tally) -> Fit:
+        return Dataset(self.program, data, folder)
+
+    def fit_in(
+        self, folder: Path, simulation: Simulation, *, has_truth: bool = True
+    ) -> tuple[Fit, Posterior | None]:
+        """What is kept of a fit, and all its draws unless it failed. Stan's files go to `folder`."""
+        tally = _Tally()
+        try:
+            return self._fit(simulation, self.dataset(simulation.data, folder), tally, has_truth)
+        except FitFailed as failure:
+            return Fit("failed", str(failure), tally.seconds, tally.columns()), None
+
+    def _fit(
+        self, simulation: Simulation, dataset: "Dataset | None", tally: _Tally, has_truth: bool
+    ) -> tuple[Fit, Posterior]:
         settings = self.algorithm.settings
         fixed = settings.fixed_draws()
         draws = fixed or max(settings.default_draws(), self.rank_draws)
@@ -112,14 +122,16 @@ class Fitter:
             if not thinned.diagnostics.get("too_short"):
                 break
 
-        functions = self.simulator.needing_more_than_stored(simulation)
-        names, values = zip(*evaluation.columns(thinned.draws, functions), strict=True)
         message = " ".join(filter(None, [posterior.trouble, *thinned.troubles]))
         diagnostics = tally.columns() | thinned.diagnostics | {"converged": not message}
+        fit = Fit("ok", message, tally.seconds, diagnostics)
+        if not has_truth:
+            return fit, posterior
+        functions = self.simulator.needing_more_than_stored(simulation)
+        names, values = zip(*evaluation.columns(thinned.draws, functions), strict=True)
         all_names = [name for group in names for name in group]
-        return Fit(
-            "ok", message, tally.seconds, diagnostics, all_names, np.hstack(values), functions
-        )
+        fit = replace(fit, names=all_names, values=np.hstack(values), evaluated=functions)
+        return fit, posterior
 
     def _run(
         self, problem: Problem, simulation: Simulation, tally: _Tally

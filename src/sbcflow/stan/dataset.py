@@ -103,6 +103,19 @@ class Dataset:
         columns = tuple(map(stancsv.munge_varname, header.split(",")))
         return self.variables(columns, np.array(row.split(","), dtype=float))
 
+    def generated(self, names: Names, rows: Floats, seed: int) -> tuple[Names, Floats]:
+        """The generated quantities at each row, which has a value for each parameter."""
+        header, columns = self._header(names)
+        path = self._write_points(header, rows[:, columns])
+        header, *lines = self._run(["generate_quantities", f"fitted_params={path}"], seed)
+        generated = tuple(map(stancsv.munge_varname, header.split(",")))
+        return self.variables(generated, np.loadtxt(lines, delimiter=",", ndmin=2))
+
+    def _write_points(self, header: str, points: Floats) -> Path:
+        path = self.folder / "points.csv"
+        path.write_text("\n".join([header, *(",".join(map(repr, p)) for p in points.tolist()), ""]))
+        return path
+
     def _header(self, names: Names) -> tuple[str, list[int]]:
         return _csv_header(names, tuple(self.program.blocks["parameters"]))
 
@@ -125,8 +138,7 @@ class Dataset:
     def _evaluate(self, header: str, points: Floats, seed: int) -> None:
         if not np.isfinite(points).all():  # CmdStan would misread them without a word
             return
-        path = self.folder / "points.csv"
-        path.write_text("\n".join([header, *(",".join(map(repr, p)) for p in points.tolist()), ""]))
+        path = self._write_points(header, points)
         with suppress(FitFailed):
             lines = self._run(["log_prob", f"constrained_params={path}", "jacobian=1"], seed)
             for point, line in zip(points, lines[1:], strict=True):

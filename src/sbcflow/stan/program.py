@@ -2,7 +2,7 @@
 
 import json
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
@@ -26,6 +26,8 @@ class Program(cmdstanpy.CmdStanModel):
         self._failures: list[Exception] = []
         self._has_run = False
         self._more: tuple[str, ...] = ()
+        self.on_start: Callable[[list[str]], None] | None = None
+        """Is told the arguments of each process."""
         super().__init__(exe_file=executable)
         self.blocks: Declarations = json.loads(executable.with_suffix(".json").read_text())
 
@@ -37,6 +39,8 @@ class Program(cmdstanpy.CmdStanModel):
     def execute(self, arguments: list[str], console: Path) -> int:
         self._has_run = True
         command = [self.exe_file, *arguments, *self._more]
+        if self.on_start:
+            self.on_start(command[1:])
         with console.open("wb") as file:
             process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=file, stderr=file)
             searches = not {"method=optimize", "method=pathfinder"}.isdisjoint(arguments)
