@@ -1,4 +1,5 @@
-# Eight schools in its centered and non-centered forms, on the same datasets.
+# Eight schools in its centered and non-centered forms, on the same datasets and on the
+# observed data of Rubin (1981).
 
 name: eight_schools
 seed: 1
@@ -9,12 +10,15 @@ models:
     stan: stan/eight_schools_centered.stan
     simulator: scripts/simulators/eight_schools.py
     datasets: eight_schools
+    observed: data/eight_schools.json
+    reference_model: eight_schools_noncentered  # no NUTS run of this form passes its checks
   eight_schools_noncentered:
     stan: stan/eight_schools_noncentered.stan
     simulator: scripts/simulators/eight_schools.py
     options: {noncentered: true}  # truth then covers all parameters, as the log density needs
     variables: [mu, tau, theta]
     datasets: eight_schools
+    observed: data/eight_schools.json
 
 algorithms:
   # This is Stan's default, but stating it keeps chains that mix badly from being run longer.

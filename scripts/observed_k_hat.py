@@ -13,6 +13,7 @@ from sbcflow.algorithms import advi
 from sbcflow.algorithms.method import Problem
 from sbcflow.config.study import Model
 from sbcflow.errors import FitFailed
+from sbcflow.simulate.data_files import read_values
 from sbcflow.simulate.simulator import Simulator
 from sbcflow.stan.build import compile_program
 from sbcflow.stan.dataset import Dataset
@@ -20,7 +21,7 @@ from sbcflow.stan.program import Program
 from sbcflow.stats.importance import smooth
 
 ROOT = Path(__file__).resolve().parent.parent
-DATA = {"N": 8, "y": [28, 8, -3, 7, -1, 1, 18, 12], "sigma": [15, 10, 16, 11, 9, 11, 10, 18]}
+DATA = read_values(ROOT / "data" / "eight_schools.json")
 
 
 def k_hats(form: str, folder: Path) -> list[float]:

@@ -15,3 +15,9 @@ model {
   theta ~ normal(mu, tau);
   y ~ normal(theta, sigma);
 }
+generated quantities {
+  vector[N] log_lik;
+  for (n in 1 : N) {
+    log_lik[n] = normal_lpdf(y[n] | theta[n], sigma[n]);
+  }
+}

@@ -18,3 +18,9 @@ model {
   standardised ~ std_normal();
   y ~ normal(theta, sigma);
 }
+generated quantities {
+  vector[N] log_lik;
+  for (n in 1 : N) {
+    log_lik[n] = normal_lpdf(y[n] | theta[n], sigma[n]);
+  }
+}

@@ -136,6 +136,10 @@ class Project:
                 for wave in layout.waves(cell):
                     place = (plan.ranks_digest(cell), span_name(wave))
                     jobs.fit(layout, jobs_watch, model, cell.algorithm, size, *place)
+            for (model, algorithm), stamp in plan.observed.fit_digests.items():
+                jobs.observe(layout, jobs_watch, model, algorithm, stamp)
+            if plan.observed.pairs:
+                jobs.compare(layout, jobs_watch)
             jobs.aggregate(layout, jobs_watch, plan.tables_digest)
         return self
 

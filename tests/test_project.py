@@ -11,7 +11,7 @@ import pytest
 from helpers import ROOT
 
 STAGES = ["stats", "config", "simulate", "stan", "algorithms", "fit", "store", "calibration"]
-STAGES += ["figures", "report", "workflow", "interface"]
+STAGES += ["diagnose", "figures", "report", "workflow", "interface"]
 
 
 @pytest.mark.parametrize("stage", STAGES)

@@ -84,10 +84,13 @@ def test_ranks_from_anywhere():
 
 @pytest.mark.parametrize(
     ("name", "verdicts"),
-    [("read_results", []), ("find_a_bug", ["fail", "pass"]), ("compare_algorithms", [])],
+    [
+        *[("read_results", []), ("find_a_bug", ["fail", "pass"]), ("compare_algorithms", [])],
+        ("eight_schools", None),
+    ],
 )
 def test_a_notebook_runs(project, monkeypatch, name, verdicts):
-    for folder in ("stan", "scripts"):
+    for folder in ("stan", "scripts", "data"):
         shutil.copytree(ROOT / folder, project.folder / folder)
     (project.folder / "notebooks").mkdir()
     monkeypatch.setenv("TMPDIR", str(project.folder))
@@ -103,8 +106,10 @@ def test_a_notebook_runs(project, monkeypatch, name, verdicts):
         output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", [])
     ]
     assert sum("image/png" in output for output in shown) >= 2
-    tables = [output["text/html"] for output in shown if "verdict" in output.get("text/html", "")]
+    column = "failed_checks" if verdicts is None else "verdict"
+    tables = [output["text/html"] for output in shown if column in output.get("text/html", "")]
     assert tables
     assert all(
-        f"<td>{verdict}</td>" in table for verdict, table in zip(verdicts, tables, strict=False)
+        f"<td>{verdict}</td>" in table
+        for verdict, table in zip(verdicts or [], tables, strict=False)
     )

@@ -20,3 +20,12 @@ def simulate(rng: np.random.Generator, N: int, noncentered: bool = False) -> tup
 
 def log_likelihood(params: Values, data: Values) -> Any:
     return -0.5 * (((data["y"] - params["theta"]) / data["sigma"]) ** 2).sum(axis=1)
+
+
+def replicate(rng: np.random.Generator, truth: Values, data: Values) -> Values:
+    return {"y": rng.normal(truth["theta"], data["sigma"])}
+
+
+def join(observed: Values, new: Values) -> Values:
+    """Two equally precise measurements of each school tell exactly what their mean does."""
+    return observed | {"y": (observed["y"] + new["y"]) / 2, "sigma": observed["sigma"] / 2**0.5}

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from sbcflow.errors import UserError
     from sbcflow.interface.arrays import from_draws, from_ranks
-    from sbcflow.interface.results import Results, load, run
+    from sbcflow.interface.results import Results, load
+    from sbcflow.interface.studies import inspect, observe, run
 
-__all__ = ["Results", "UserError", "from_draws", "from_ranks", "load", "run"]
+__all__ = ["Results", "UserError", "from_draws", "from_ranks", "inspect", "load", "observe", "run"]
 
 
 def __getattr__(name: str) -> Any:
@@ -16,4 +17,5 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'sbcflow' has no attribute '{name}'")
     home = "interface.arrays" if name.startswith("from_") else "interface.results"
+    home = "interface.studies" if name in ("run", "observe", "inspect") else home
     return getattr(importlib.import_module(f"sbcflow.{home}"), name)

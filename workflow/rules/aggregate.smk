@@ -3,6 +3,7 @@ rule tables:
     input:
         study.tables,
         study.tables_stamp,
+        study.observed_target,
 
 
 rule stamp:

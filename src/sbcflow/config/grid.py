@@ -15,6 +15,10 @@ def size_text(size: Size) -> str:
     return "-" if size is None else str(size)
 
 
+def size_folder(size: Size) -> str:
+    return f"N{size_text(size)}"
+
+
 def parse_size(text: str) -> Size:
     return int(text) if text.isdecimal() else None
 

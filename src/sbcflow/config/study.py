@@ -34,6 +34,16 @@ class Model(Section):
     """The variables to store and rank. By default, everything in truth."""
     datasets: Name | None = None
     """Models with the same label and simulator get the same datasets. By default, the name."""
+    observed: File | None = None
+    """A real dataset, in the form of `data`. Each of the model's algorithms is fitted to it."""
+    held_out: File | None = None
+    """A second real dataset, on which the fits to `observed` are scored."""
+    predictor: str | None = None
+    """A variable of the observed data, over which the predictions are drawn as bands."""
+    reference: bool | str = True
+    """The algorithm that gives the true posterior, or false. True is `exact`, or else long NUTS."""
+    reference_model: Name | None = None
+    """Take the reference of this other form of the model, which has the same observed data."""
     log_density: bool = True
     """Also rank the Stan program's log density, where truth covers all its parameters."""
     stanc_options: dict[str, bool | int | str | list[str]] = {}
@@ -67,6 +77,11 @@ class Model(Section):
             raise ValueError("a Stan simulator needs `stan`, which tells its truth from its data.")
         if self.kind == "folder" and self.options:
             raise ValueError("a folder of datasets takes no `options`.")
+        for key in ("held_out", "predictor", "reference", "reference_model"):
+            if not self.observed and getattr(self, key) != Model.model_fields[key].default:
+                raise ValueError(f"`{key}` needs `observed`, the file of a real dataset.")
+        if self.reference_model and self.reference is not True:
+            raise ValueError("give `reference` or `reference_model`, not both.")
         return self
 
     @field_validator("stanc_options")
@@ -92,6 +107,8 @@ class Block(Section):
     """The sizes of one dataset. Leave it out for a model that has no size."""
     simulations: int = Field(ge=1, le=MAX_FITS)
     """Datasets for each cell. A `pass` needs 100. A cell in two blocks gets the larger number."""
+    posterior: bool = False
+    """Posterior SBC, given each model's `observed` data, in cells named `<model>.posterior`."""
 
 
 class Study(Section):

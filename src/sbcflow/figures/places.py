@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from sbcflow.config.grid import Size, size_text
+from sbcflow.config.grid import Size, size_folder
 
 
 def figures_folder(model: str, size: Size) -> Path:
-    return Path("figures", model, f"N{size_text(size)}")
+    return Path("figures", model, size_folder(size))

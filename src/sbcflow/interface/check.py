@@ -10,7 +10,6 @@ from pathlib import Path
 import pandas as pd
 
 from sbcflow.config.grid import Cell
-from sbcflow.errors import UserError
 from sbcflow.interface import launch
 from sbcflow.report.text import seconds
 from sbcflow.workflow.plan import Plan
@@ -24,6 +23,9 @@ def _one_fit_each(plan: Plan) -> pd.DataFrame:
     config = plan.resolved_config()
     config.update(name=f"check-{uuid.uuid4().hex[:8]}", stop_early=False)
     config["grid"] = [block | {"simulations": 1} for block in config["grid"]]
+    for model in config["models"].values() if not plan.origins else []:
+        if model["observed"]:  # only posterior SBC cannot do without the long reference fit
+            model.update(reference=False, reference_model=None)
     folder = Path("results", config["name"])
     try:
         with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
@@ -37,12 +39,7 @@ def _one_fit_each(plan: Plan) -> pd.DataFrame:
 
 def check(path: Path) -> int:
     """The exit status."""
-    config = launch.prepare(path).model_dump()
-    try:
-        plan = Plan(config)
-        plan.check()
-    except UserError as error:
-        raise UserError(f"{path}: {error}") from None
+    plan = launch.planned(path)
     print(f"{path} is valid. Compiling, simulating and making one fit of each cell.", flush=True)
 
     fits, cores, work = _one_fit_each(plan), os.cpu_count() or 1, 0.0

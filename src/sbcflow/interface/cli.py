@@ -31,6 +31,12 @@ def _parser() -> argparse.ArgumentParser:
         action="store_true",
         help="exit non-zero unless every cell passes, with Holm's correction across the cells",
     )
+    inspect = commands.add_parser("inspect", help="repeat one fit, and write a page about it")
+    inspect.add_argument("study", type=Path)
+    inspect.add_argument("--model", required=True)
+    inspect.add_argument("--algorithm", required=True)
+    inspect.add_argument("--N", type=int, help="needed if the grid has several")
+    inspect.add_argument("--sim", type=int, help="counted from 0; by default the worst")
     return parser
 
 
@@ -44,6 +50,11 @@ def _run(options: argparse.Namespace, for_snakemake: list[str]) -> int:
         from sbcflow.interface.check import check
 
         return check(options.study)
+    if options.command == "inspect":
+        from sbcflow.interface.inspection import inspect
+
+        inspect(options.study, options.model, options.algorithm, options.N, options.sim)
+        return 0
     from sbcflow.interface import launch
 
     code = launch.snakemake(options.study, for_snakemake)

@@ -14,7 +14,13 @@ from sbcflow.stan import sources
 from sbcflow.stan.build import declarations
 
 _STARTER = Path(__file__).parent / "starter"
-_EXAMPLES = ("config/*.yaml", "stan/**/*.stan", "scripts/simulators/*.py", "scripts/methods/*.py")
+_EXAMPLES = (
+    "config/*.yaml",
+    "data/*.json",
+    "stan/**/*.stan",
+    "scripts/simulators/*.py",
+    "scripts/methods/*.py",
+)
 
 _SKELETON = '''\
 """Replace each `...`, following the Stan program's priors and likelihood. `rng` is NumPy's."""
@@ -43,9 +49,6 @@ def _skeleton(stan: Path) -> tuple[str, bool]:
     """A simulator with a line for each declaration, and whether the program has a size N."""
     model = Model(stan=str(stan), simulator=str(stan))
     declared = declarations(model)
-    code = "\n".join(map(sources.read_code, sources.source_files(model)))
-    code = re.sub(r"(?s)//[^\n]*|/\*.*?\*/", "", code)
-    code = re.sub(r"(?s)^.*?\bdata\s*\{", "", code, count=1)  # functions may use the same names
 
     def python(name: str) -> str:
         return f"{name}_" if keyword.iskeyword(name) or name in ("rng", "truth", "data") else name
@@ -53,8 +56,8 @@ def _skeleton(stan: Path) -> tuple[str, bool]:
     def lines(names: list[str]) -> str:
         written = []
         for name in names:
-            found = re.search(rf"[^;{{}}]*[\s,\]>)]{name}\s*(?=;|,\s*\w+\s*[;,])", code)
-            comment = f"  # {' '.join(found[0].split())}" if found else ""
+            text = sources.declaration(model, name)
+            comment = f"  # {text}" if text else ""
             written.append(f"    {python(name)} = ...{comment}")
         return "\n".join(written)
 

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sbcflow.config.fields import validate
 from sbcflow.config.read import read_config
@@ -14,6 +15,9 @@ from sbcflow.config.study import Study
 from sbcflow.errors import UserError
 from sbcflow.interface import cmdstan
 from sbcflow.interface.bundled import ROOT
+
+if TYPE_CHECKING:
+    from sbcflow.workflow.plan import Plan
 
 _CHOOSES_CORES = re.compile(r"-[cj]|--(cores|jobs|profile|executor)\b")
 
@@ -28,6 +32,19 @@ def prepare(path: Path) -> Study:
     if any(model.stan for model in study.models.values()):
         cmdstan.activate()
     return study
+
+
+def planned(path: Path) -> "Plan":
+    """The study's checked plan, for work that is done without Snakemake."""
+    from sbcflow.workflow.plan import Plan
+
+    config = prepare(path).model_dump()
+    try:
+        plan = Plan(config)
+        plan.check()
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from None
+    return plan
 
 
 def command(path: Path, arguments: Sequence[str]) -> list[str]:

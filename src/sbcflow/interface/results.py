@@ -1,9 +1,7 @@
-"""Run a study from Python, and read its results as pandas tables and Matplotlib figures."""
+"""A study's results, as pandas tables and Matplotlib figures."""
 
 import json
 import os
-import tempfile
-from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,6 +17,7 @@ from sbcflow.config.grid import Cell
 from sbcflow.config.study import Study
 from sbcflow.errors import UserError, listed, unknown
 from sbcflow.figures.colours import looks
+from sbcflow.interface.observed import Observed
 from sbcflow.report.text import summary_text
 from sbcflow.store import FORMAT_VERSION
 from sbcflow.store.rank_files import from_tables
@@ -46,6 +45,7 @@ class Results:
         self.summary = read_table(folder, "summary")
         self.calibration = read_table(folder, "calibration")
         self.coverage = read_table(folder, "coverage")
+        self.observed = Observed(folder) if (folder / "observed.csv").exists() else None
         self._fits, self._ranks = (
             pq.read_table(folder / f"{n}.parquet") for n in ("fits", "ranks")
         )
@@ -143,24 +143,3 @@ def load(folder: str | os.PathLike[str]) -> Results:
     if provenance["format_version"] > FORMAT_VERSION:
         raise UserError(f"{folder} is from a newer sbcflow. Upgrade to open it.")
     return Results(Path(folder), provenance["config"])
-
-
-def run(
-    study: str | os.PathLike[str] | Mapping[str, Any],
-    *arguments: str,
-    report: bool = True,
-    progress: bool = True,
-) -> Results:
-    """Run a study, given as a file or as its content, in the working folder.
-
-    `arguments` go to Snakemake. With `report=False`, only the tables are written.
-    """
-    from sbcflow.interface import launch
-
-    with tempfile.NamedTemporaryFile("w", suffix=".json", prefix="study-", dir=".") as file:
-        if isinstance(study, Mapping):
-            json.dump(study, file, default=lambda v: v.tolist() if hasattr(v, "tolist") else str(v))
-            file.flush()
-        path = Path(file.name if isinstance(study, Mapping) else study)
-        launch.captured(path, ["tables"] * (not report) + [*arguments], show_progress=progress)
-        return load(launch.results_folder(path, arguments))

@@ -12,7 +12,10 @@ from sbcflow.errors import UserError
 from sbcflow.interface.launch import results_folder
 from sbcflow.stats.uniformity import holm
 
-_LEAVES_TABLES_OUT = {"-n", "--dry-run", "--dryrun", "partial", "programs", "datasets", "fits"}
+_LEAVES_TABLES_OUT = {
+    *("-n", "--dry-run", "--dryrun"),
+    *("partial", "programs", "datasets", "fits", "observed"),
+}
 
 
 def objections(summary: pd.DataFrame, alpha: float) -> list[str]:

@@ -1,4 +1,4 @@
-"""The summary table that ends a run."""
+"""The tables that end a run."""
 
 import textwrap
 
@@ -17,6 +17,12 @@ def p_value(value: float) -> str:
     return "–" if pd.isna(value) else "<1e-10" if value < 1e-10 else f"{value:.2g}"
 
 
+def _aligned(rows: list[tuple[str, ...]], sides: str) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    padded = (zip(row, sides, widths, strict=True) for row in rows)
+    return ["  ".join(f"{c:{side}{width}}" for c, side, width in row).rstrip() for row in padded]
+
+
 def summary_text(summary: pd.DataFrame) -> str:
     header = ("model", "algorithm", "N", "verdict", "p", "usable fits", "failed", "s per fit")
     rows = [
@@ -30,13 +36,22 @@ def summary_text(summary: pd.DataFrame) -> str:
         )
         for row in summary.to_dict("records")
     ]
-    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+    heading, *lines = _aligned([header, *rows], "<<><>>>>")
+    parts = [heading]
+    for line, reading in zip(lines, summary["reading"], strict=True):
+        parts += [line, *(f"    {part}" for part in textwrap.wrap(reading, 94))]
+    return "\n".join(parts) + "\n"
 
-    def line(cells: tuple[str, ...]) -> str:
-        aligned = zip(cells, "<<><>>>>", widths, strict=True)
-        return "  ".join(f"{cell:{side}{width}}" for cell, side, width in aligned)
 
-    lines = [line(header)]
-    for row, reading in zip(rows, summary["reading"], strict=True):
-        lines += [line(row), *(f"    {part}" for part in textwrap.wrap(reading, 94))]
-    return "\n".join(lines) + "\n"
+def observed_text(observed: pd.DataFrame) -> str:
+    header = ("model", "algorithm", "distance", "noise", "elpd", "failed checks")
+    numbers = {"wasserstein": ".3f", "wasserstein_noise": ".3f", "elpd_loo": ".1f"}
+    rows = [
+        (
+            *(row["model"], row["algorithm"]),
+            *("–" if pd.isna(row[k]) else format(row[k], form) for k, form in numbers.items()),
+            textwrap.shorten(row["trouble"] or "none", 60),
+        )
+        for row in observed.to_dict("records")
+    ]
+    return "\n".join(["On the observed data:", *_aligned([header, *rows], "<<>>><")]) + "\n"

@@ -14,6 +14,7 @@ from sbcflow.records import digest
 from sbcflow.seeds import Seeds
 from sbcflow.simulate.data_files import dataset_files, read_values
 from sbcflow.simulate.declared import Declarations, check_truth, conform_data
+from sbcflow.simulate.replicating import Conditional
 from sbcflow.simulate.simulation import Simulation
 from sbcflow.simulate.simulator import Simulator
 from sbcflow.variables import tidy_dict
@@ -31,14 +32,20 @@ class Drawer:
         simulator: Simulator,
         declarations: Declarations | None = None,
         stan_draw: StanDraw | None = None,
+        conditional: Conditional | None = None,
     ) -> None:
         """`declarations` are those of the model's Stan program, if Stan is to be given the data."""
         self._model, self._simulator = model, simulator
         self._declarations, self._stan_draw = declarations, stan_draw
         self._fixed = read_values(Path(model.data)) if model.data else {}
-        self._files = dataset_files(Path(model.simulator)) if model.kind == "folder" else []
+        self._conditional = conditional
+        from_files = model.kind == "folder" and not conditional
+        self._files = dataset_files(Path(model.simulator)) if from_files else []
 
-    def _draw(self, rng: np.random.Generator, seeds: Seeds) -> Any:
+    def _draw(self, rng: np.random.Generator, seeds: Seeds, redraws: int) -> Any:
+        if self._conditional:
+            sim = None if redraws else seeds.sim
+            return self._conditional.draw(self._simulator, rng, seeds.N, sim)
         if self._files:
             return tuple(map(read_values, self._files[seeds.sim]))
         options: dict[str, Any] = copy.deepcopy(self._model.options)
@@ -54,7 +61,7 @@ class Drawer:
     def _simulate(self, seeds: Seeds) -> Simulation:
         simulator, rng = self._simulator, seeds.rng("simulate")
         for redraws in range(1 if self._files else MAX_REDRAWS):
-            pair = self._draw(rng, seeds)
+            pair = self._draw(rng, seeds, redraws)
             if not isinstance(pair, tuple | list) or len(pair) != 2:
                 raise UserError(f"simulate() must return (truth, data), but gave {pair!r:.60}.")
             truth, data = tidy_dict(pair[0], "truth"), self._fixed | tidy_dict(pair[1], "data")
@@ -63,10 +70,7 @@ class Drawer:
             if self._declarations:
                 check_truth(simulator.stored(truth), self._declarations)
                 data = conform_data(data, self._declarations)
-            inits = {}
-            if simulator.has("inits"):
-                inits = simulator.call("inits", seeds.rng("inits"), copy.deepcopy(data))
-            return Simulation(seeds, truth, data, tidy_dict(inits, "what inits() returns"), redraws)
+            return Simulation(seeds, truth, data, simulator.inits(seeds, data), redraws)
         if self._files:
             raise UserError("accept() refused a dataset that was made elsewhere. Remove its files.")
         raise UserError(
@@ -88,8 +92,9 @@ class Drawer:
             return digest(other.truth, other.data) == digest(simulation.truth, simulation.data)
 
         if not is_same(simulation.seeds.sim):
+            function = "replicate" if self._conditional else "simulate"
             raise UserError(
-                "simulate() gave two different results for one seed, so the study could not be "
+                f"{function}() gave two different results for one seed, so the study could not be "
                 "repeated. Draw every random number from its argument `rng`."
             )
         if not self._files and all(map(is_same, range(_DRAWS_THAT_MUST_DIFFER))):

@@ -18,7 +18,10 @@ from sbcflow.simulate.simulation import Simulation
 from sbcflow.variables import Floats, Names, flatten, tidy_dict, unflatten
 
 RANKED_FUNCTIONS = ("log_likelihood", "quantities")
-FUNCTIONS = ("simulate", "accept", "inits", "exact_posterior", *RANKED_FUNCTIONS)
+FUNCTIONS = (
+    *("simulate", "accept", "inits", "exact_posterior", *RANKED_FUNCTIONS),
+    *("replicate", "join", "expected", "statistics"),
+)
 
 
 class Simulator:
@@ -50,6 +53,12 @@ class Simulator:
         except UserError as error:
             where = with_size(self.path, seeds.N)
             raise UserError(f"{where}, simulation {seeds.sim}: {error}") from None
+
+    def inits(self, seeds: Seeds, data: dict[str, Any]) -> dict[str, Any]:
+        if not self.has("inits"):
+            return {}
+        values = self.call("inits", seeds.rng("inits"), copy.deepcopy(data))
+        return tidy_dict(values, "what inits() returns")
 
     def stored(self, truth: dict[str, Any]) -> dict[str, Any]:
         """The part of truth whose draws are kept."""

@@ -58,6 +58,23 @@ def source_files(model: Model) -> list[Path]:
     return _with_includes(Path(model.stan), include_folders(model)) + header
 
 
+def declaration(model: Model, name: str) -> str:
+    """The text that declares a variable, such as `real<lower=0> tau`; stanc gives no bounds."""
+    code = "\n".join(map(read_code, source_files(model)))
+    code = re.sub(r"(?s)//[^\n]*|/\*.*?\*/", "", code)
+    code = re.sub(r"(?s)^.*?\bdata\s*\{", "", code, count=1)  # functions may use the same names
+    found = re.search(rf"[^;{{}}]*[\s,\]>)]{name}\s*(?=[;=]|,\s*\w+\s*[;,])", code)
+    return " ".join(found[0].split()) if found else ""
+
+
+def is_positive(model: Model, name: str) -> bool:
+    """Whether a variable is declared with a lower bound and no upper one."""
+    text = declaration(model, name)
+    return "positive_ordered" in text or bool(
+        re.search(r"<\s*lower\b", text) and "upper" not in text
+    )
+
+
 def program_digest(model: Model) -> str:
     assert model.stan is not None
     local = cmdstan_folder() / "make" / "local"

@@ -9,13 +9,14 @@ import gc
 import json
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from sbcflow.config.grid import Cell, parse_size
+from sbcflow.config.grid import Cell, Size, parse_size
 from sbcflow.errors import RESUME, MachineError, UserError
 from sbcflow.fit.supervisor import Watch, run_watched
 from sbcflow.records import digest, write_text
+from sbcflow.simulate.simulation import Simulation, write_simulations
 from sbcflow.store.fits import FitStore, parse_span
 from sbcflow.workflow.layout import Layout
 from sbcflow.workflow.plan import Plan
@@ -35,25 +36,48 @@ def compile_(layout: Layout, _: Watch, fingerprint: str) -> None:
     compile_program(model, path)
 
 
-def simulate(layout: Layout, _: Watch, model: str, size: str, fingerprint: str, span: str) -> None:
-    from sbcflow.simulate.drawing import Drawer
-    from sbcflow.simulate.simulation import write_simulations
+def simulations(
+    layout: Layout, model: str, size: Size, sims: range, watch: Watch
+) -> Iterator[Simulation]:
     from sbcflow.simulate.simulator import Simulator
-    from sbcflow.stan.build import declarations
+    from sbcflow.workflow.drawers import drawer
 
-    plan, sims = layout.plan, parse_span(span)
-    _require_unchanged(fingerprint == plan.datasets_digest(model, parse_size(size)))
-    streams = [plan.seeds(model, parse_size(size), sim) for sim in sims]
-    (path,) = layout.datasets(model, parse_size(size), sims)
-    own, generator = plan.study.models[model], None
-    declared = declarations(own) if plan.gives_stan_data(model) else None
-    simulator = Simulator(own, plan.store)
-    if declared and (executable := layout.stan_simulator(model)):
-        from sbcflow.stan.generator import Generator
+    plan, conditional = layout.plan, None
+    if origin := plan.origins.get(model):
+        from sbcflow.workflow.real_data import RealData
 
-        with simulator.blamed_for(streams[0]):
-            generator = Generator(executable, declared)
-    write_simulations(path, Drawer(own, simulator, declared, generator).simulate_all(streams))
+        conditional = RealData(layout, origin, watch).conditional(plan.simulations(model, size))
+    own = drawer(layout, model, Simulator(plan.study.models[model], plan.store), conditional)
+    return own.simulate_all([plan.seeds(model, size, sim) for sim in sims])
+
+
+def simulate(layout: Layout, watch: Watch, *wildcards: str) -> None:
+    model, size, sims = wildcards[0], parse_size(wildcards[1]), parse_span(wildcards[3])
+    _require_unchanged(wildcards[2] == layout.plan.datasets_digest(model, size))
+    (path,) = layout.datasets(model, size, sims)
+    write_simulations(path, simulations(layout, model, size, sims, watch))
+
+
+def reference(layout: Layout, watch: Watch, model: str, fingerprint: str) -> None:
+    from sbcflow.workflow.real_data import RealData
+
+    _require_unchanged(fingerprint == layout.plan.observed.reference_digest(model))
+    RealData(layout, model, watch).reference()
+
+
+def observe(layout: Layout, watch: Watch, model: str, algorithm: str, stamp: str) -> None:
+    from sbcflow.workflow import observed_job
+    from sbcflow.workflow.real_data import RealData
+
+    _require_unchanged(Path(stamp).name == layout.plan.observed.fit_digests[model, algorithm])
+    observed_job.observe(RealData(layout, model, watch), algorithm)
+
+
+def compare(layout: Layout, _: Watch) -> None:
+    from sbcflow.report.observed import write_observed
+
+    folders = [layout.observed_fit(*pair) for pair in layout.plan.observed.pairs]
+    write_observed(layout.folder, layout.plan.study, folders)
 
 
 def fit(layout: Layout, watch: Watch, *wildcards: str) -> None:
@@ -108,7 +132,10 @@ def require_fits(layout: Layout, _: Watch) -> None:
 
 VERBS: dict[str, Callable[..., None]] = {
     job.__name__.rstrip("_"): job
-    for job in (compile_, simulate, fit, aggregate, plot, report, partial, require_fits)
+    for job in (
+        *(compile_, simulate, fit, aggregate, plot, report, partial, require_fits),
+        *(reference, observe, compare),
+    )
 }
 
 
@@ -121,12 +148,14 @@ def main(parent: str, config: str, verb: str, *wildcards: str) -> None:
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # Arrow's own hoards a third more
     try:
         layout = Layout(Plan(json.loads(Path(config).read_text())))
-        timeout = layout.plan.study.timeout
         # A fit that hangs or crashes is stored as such, and a new process goes on from the store.
         while broken := run_watched(
-            lambda watch: VERBS[verb](layout, watch, *wildcards), timeout, int(parent)
+            lambda watch: VERBS[verb](layout, watch, *wildcards), layout.timeout(verb), int(parent)
         ):
-            FitStore(layout.store(_cell(wildcards)), parse_span(wildcards[-1])).add(*broken)
+            if verb == "fit":
+                FitStore(layout.store(_cell(wildcards)), parse_span(wildcards[-1])).add(*broken)
+            else:
+                layout.observed_store(broken[0]).add(*broken)
     except Exception as error:
         message = str(error)
         if isinstance(error, MachineError | OSError):

@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from sbcflow.calibration.stopping import WAVE_EDGES
-from sbcflow.config.grid import Cell, Size, size_text
+from sbcflow.config.grid import Cell, Size, size_folder
 from sbcflow.config.study import Model
 from sbcflow.figures.places import figures_folder
 from sbcflow.stan.sources import executable_digest
-from sbcflow.store.fits import parse_span, span_name
+from sbcflow.store.fits import FitStore, parse_span, span_name
 from sbcflow.workflow import tiling
 from sbcflow.workflow.plan import Group, Plan
 
@@ -23,7 +23,12 @@ TABLES = (
 STUDY_FIGURES = tuple(
     f"figures/{name}.{kind}" for name in ("overview", "calibration_by_N") for kind in ("png", "pdf")
 )
+OBSERVED_FILES = (
+    *("observed.csv", "predictive.csv", "distances.csv", "comparison.csv"),
+    *("observed/index.html", "observed/summary.txt"),
+)
 _DATASETS_IN_A_FILE = 1000
+_REFERENCE_TIMEOUTS = 20  # a reference is a much longer fit
 
 
 class Layout:
@@ -57,11 +62,17 @@ class Layout:
             self._executables[key] = self.work / "programs" / executable_digest(model) / "model"
         return self._executables[key]
 
-    def programs(self) -> dict[Path, Model]:
-        """Each executable that the study needs, with what it is built from."""
+    def programs(self, only: str | None = None) -> dict[Path, Model]:
+        """Each executable that the study or one model needs, with what it is built from."""
         plan, models = self.plan, self.plan.study.models
-        wanted = [models[name] for name in {c.model for c in plan.cells if plan.uses_stan(c)}]
-        simulated = (models[name] for name, _ in plan.groups)
+        observed = plan.observed.models
+        cells = [cell for cell in plan.cells if only in (None, cell.model)]
+        if only:
+            origin = plan.origins.get(only)
+            observed = plan.observed.with_reference_model(origin) if origin else []
+        fitted = {cell.model for cell in cells if plan.uses_stan(cell)}
+        wanted = [models[name] for name in fitted.union(observed) if models[name].stan]
+        simulated = (models[name] for name in {cell.model for cell in cells}.union(observed))
         wanted += [model.simulator_as_model() for model in simulated if model.kind == "stan"]
         return {self._executable(model): model for model in wanted}
 
@@ -70,7 +81,7 @@ class Layout:
             self.work
             / "datasets"
             / model
-            / f"N{size_text(size)}"
+            / size_folder(size)
             / self.plan.datasets_digest(model, size)
         )
 
@@ -84,7 +95,7 @@ class Layout:
         return {folder / f"{span_name(span)}.jsonl": span for span in spans}
 
     def ranks_folder(self, cell: Cell) -> Path:
-        place = Path(cell.model, cell.algorithm, f"N{size_text(cell.N)}")
+        place = Path(cell.model, cell.algorithm, size_folder(cell.N))
         return self.work / "ranks" / place / self.plan.ranks_digest(cell)
 
     def rank_file(self, cell: Cell, sims: range) -> Path:
@@ -104,6 +115,27 @@ class Layout:
     def figures(self, group: Group) -> Path:
         return self.folder / figures_folder(*group)
 
+    def inspected(self, cell: Cell, sim: int) -> Path:
+        return (
+            self.folder / "inspect" / cell.model / cell.algorithm / size_folder(cell.N) / str(sim)
+        )
+
+    def observed_fit(self, model: str, algorithm: str) -> Path:
+        return self.folder / "observed" / model / algorithm
+
+    def observed_store(self, key: str) -> FitStore:
+        """Such a fit keeps all its draws, so each has a folder to itself."""
+        return FitStore(self.plan.store / "observed" / key, range(1))
+
+    def reference(self, model: str) -> Path:
+        name = f"{self.plan.observed.reference_digest(model)}.json"
+        return self.work / "references" / model / name
+
+    def timeout(self, verb: str) -> float | None:
+        """For one fit in such a job."""
+        timeout = self.plan.study.timeout
+        return timeout and timeout * (_REFERENCE_TIMEOUTS if verb == "reference" else 1)
+
     def stamp(self, fingerprint: str) -> Path:
         """An input for an output whose own path is fixed: a new stamp outdates that output."""
         return self.work / "stamps" / fingerprint
@@ -111,7 +143,14 @@ class Layout:
     def products(self) -> dict[Path, list[Path]]:
         """The outputs with fixed paths, by their stamps."""
         plan = self.plan
-        return {
+        observed = {
+            self.stamp(fingerprint): [self.observed_fit(*pair)]
+            for pair, fingerprint in plan.observed.fit_digests.items()
+        }
+        if observed:
+            tables = [self.folder / name for name in OBSERVED_FILES]
+            observed[self.stamp(plan.observed.tables_digest)] = tables
+        return observed | {
             self.stamp(plan.tables_digest): [self.folder / name for name in TABLES],
             self.stamp(plan.report_digest): [
                 self.folder / name for name in (*STUDY_FIGURES, "report.html")

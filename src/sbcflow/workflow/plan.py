@@ -1,6 +1,5 @@
 """A checked study: its cells, its algorithms, and the fingerprints of its work."""
 
-import hashlib
 import os
 from collections import defaultdict
 from functools import cache, cached_property
@@ -9,45 +8,40 @@ from typing import Any
 
 import numpy as np
 
-import sbcflow
 from sbcflow import reads, usercode
 from sbcflow.algorithms import BUILT_IN, Algorithm, resolve
 from sbcflow.config.fields import validate
 from sbcflow.config.grid import Cell, Size, expand_grid
+from sbcflow.config.posterior import with_posterior_models
 from sbcflow.config.study import Study
-from sbcflow.errors import UserError
+from sbcflow.errors import UserError, unknown
 from sbcflow.figures.colours import Look, looks
 from sbcflow.fit import fitter
 from sbcflow.records import digest
 from sbcflow.seeds import Seeds
 from sbcflow.simulate.data_files import dataset_files
 from sbcflow.stan import sources
+from sbcflow.workflow.digests import library_digest, with_files
+from sbcflow.workflow.observed_plan import ObservedPlan
 
 type Group = tuple[str, Size]  # a model and an N
 
 
-@cache
-def _library_digest(*without: str) -> str:
-    """Of sbcflow's own code, which Snakemake does not track, but for some later stages."""
-    root, content = Path(sbcflow.__file__).parent, hashlib.sha256()
-    for path in sorted(root.rglob("*")):
-        if path.suffix in (".py", ".html") and path.relative_to(root).parts[0] not in without:
-            content.update(path.read_bytes())
-    return content.hexdigest()
-
-
-def _with_files(values: Any) -> list[Any]:
-    files = usercode.named_files(values)
-    return [values, sorted((str(path), reads.file_digest(path)) for path in files)]
-
-
 class Plan:
     def __init__(self, config: dict[str, Any]) -> None:
-        self.study = study = validate(Study, config)
+        self._given = validate(Study, config)
+        self.study, self.origins = with_posterior_models(self._given)
+        study = self.study
         self.folder = Path("results", study.name)
         self.store = self.folder / "store"
         self.cells = expand_grid(study, [*study.algorithms, *BUILT_IN])
         names = dict.fromkeys([*study.algorithms, *(cell.algorithm for cell in self.cells)])
+        for name, model in self._given.models.items():
+            if isinstance(model.reference, str):
+                if model.reference not in (known := [*study.algorithms, *BUILT_IN]):
+                    choice = unknown("algorithm", model.reference, known)
+                    raise UserError(f"models.{name}.reference: {choice}")
+                names[model.reference] = None
         self.algorithms: dict[str, Algorithm] = {
             name: resolve(name, study.algorithms.get(name, {}), study.rank_draws) for name in names
         }
@@ -56,15 +50,18 @@ class Plan:
             self.groups[cell.model, cell.N].append(cell)
         # Reading and hashing files is the cost of planning, so each is done once.
         self.program_digest = cache(self._program_digest)
-        self._simulator_digest = cache(self._simulator_digest)  # type: ignore[method-assign]
-        self._method_digest = cache(self._method_digest)  # type: ignore[method-assign]
+        self.simulator_digest = cache(self._simulator_digest)
+        self._named_method_digest = cache(lambda m, a: self.method_digest(m, self.algorithms[a]))
         self.ranks_digest = cache(self._ranks_digest)
         self.datasets_digest = cache(self._datasets_digest)
+        self.observed = ObservedPlan(self)
 
     def check(self) -> None:
         """Refuse whatever can be seen to be wrong without running the user's code."""
+        self.observed.check()
         for model, size in self.groups:
-            if self.study.models[model].kind == "folder" and size is not None:
+            is_folder = self.study.models[model].kind == "folder" and model not in self.origins
+            if is_folder and size is not None:
                 raise UserError(f"grid: {model}'s datasets were made elsewhere, so leave out N.")
         for cell in self.cells:
             if self.algorithms[cell.algorithm].method.needs_stan and not self.uses_stan(cell):
@@ -73,7 +70,7 @@ class Plan:
 
     def resolved_config(self) -> dict[str, Any]:
         entries = {name: algorithm.as_entry() for name, algorithm in self.algorithms.items()}
-        return self.study.model_dump() | {"algorithms": entries}
+        return self._given.model_dump() | {"algorithms": entries}
 
     @cached_property
     def looks(self) -> dict[str, Look]:
@@ -100,7 +97,7 @@ class Plan:
 
     def _simulator_digest(self, name: str) -> str:
         model = self.study.models[name]
-        parts: list[Any] = [_with_files(model.options), _with_files(model.data), model.variables]
+        parts: list[Any] = [with_files(model.options), with_files(model.data), model.variables]
         if path := model.python_file:
             parts += [usercode.source_digest(path), reads.changed(self.store, path)]
         if model.kind == "python":
@@ -109,7 +106,8 @@ class Plan:
             parts.append(sources.program_digest(model.simulator_as_model()))
         else:
             pairs = dataset_files(Path(model.simulator))
-            wanted = max(count for cell, count in self.cells.items() if cell.model == name)
+            own = (n for c, n in self.cells.items() if c.model == name and name not in self.origins)
+            wanted = max(own, default=1)
             if len(pairs) < wanted:
                 raise UserError(
                     f"models.{name}: {model.simulator} holds {len(pairs)} datasets, as "
@@ -119,25 +117,26 @@ class Plan:
         return digest(parts, self.gives_stan_data(name) and self.program_digest(name))
 
     def _datasets_digest(self, model: str, size: Size) -> str:
-        library = _library_digest("calibration", "figures", "report")
+        library = library_digest("calibration", "diagnose", "figures", "report")
         seeds = self.seeds(model, size, 0)
-        return digest(self._simulator_digest(model), seeds, library, np.__version__)
+        origin = self.origins.get(model)
+        truths = origin and self.observed.truths_digest(origin)
+        return digest(self.simulator_digest(model), seeds, library, np.__version__, truths)
 
-    def _method_digest(self, model: str, name: str) -> str:
-        algorithm = self.algorithms[name]
+    def method_digest(self, model: str, algorithm: Algorithm) -> str:
         method, entry = algorithm.method, algorithm.as_entry()
         source = None
         if method.source:
             path, code = method.source(self.study.models[model], algorithm.settings)
             source = [code, reads.changed(self.store, path)]
         entry.pop("file", None)  # its code counts, and its name and comments do not
-        return digest(_with_files(entry), source, method.version, fitter.VERSION)
+        return digest(with_files(entry), source, method.version, fitter.VERSION)
 
     def recipe(self, cell: Cell) -> str:
         """The fingerprint of all that determines a cell's fits, apart from their datasets."""
         model = self.study.models[cell.model]
         return digest(
-            self._method_digest(cell.model, cell.algorithm),
+            self._named_method_digest(cell.model, cell.algorithm),
             self.uses_stan(cell) and [self.program_digest(cell.model), model.log_density],
             self.seeds(cell.model, cell.N, 0),
             self.study.rank_draws,
@@ -146,13 +145,13 @@ class Plan:
 
     def _ranks_digest(self, cell: Cell) -> str:
         study = self.study
-        stopping = study.stop_early and [study.alpha, _library_digest("figures", "report")]
+        stopping = study.stop_early and [study.alpha, library_digest("figures", "report")]
         datasets = self.datasets_digest(cell.model, cell.N)
         return digest(self.recipe(cell), datasets, study.timeout, stopping)
 
     def _results_digest(self, cells: list[Cell], *without: str) -> str:
         work = [[cell, self.cells[cell], self.ranks_digest(cell)] for cell in cells]
-        return digest(work, self.study.alpha, self.study.tolerance, _library_digest(*without))
+        return digest(work, self.study.alpha, self.study.tolerance, library_digest(*without))
 
     @cached_property
     def file_digests(self) -> dict[str, str]:
@@ -181,4 +180,4 @@ class Plan:
 
     @cached_property
     def report_digest(self) -> str:
-        return digest(self.tables_digest, _library_digest())
+        return digest(self.tables_digest, library_digest())

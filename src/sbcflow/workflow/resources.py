@@ -10,6 +10,7 @@ _MINUTES = 60
 _LEAST_MEGABYTES = 2000
 # Compiling needs this much whatever the model, so nothing that is set for the fits lowers it.
 _COMPILING = {"mem_mb": 4000, "runtime": 10}
+_OF_A_MODEL = ("simulate", "fit", "reference", "observe")
 
 
 def requests(resources: Resources, site: Any, rule: str) -> dict[str, Callable[..., Any]]:
@@ -17,7 +18,7 @@ def requests(resources: Resources, site: Any, rule: str) -> dict[str, Callable[.
 
     def request(key: str) -> Callable[..., Any]:
         def value(wildcards: Any, input: Any, attempt: int, threads: int, async_run: Any) -> Any:
-            model = wildcards.get("model") if rule in ("simulate", "fit") else None
+            model = wildcards.get("model") if rule in _OF_A_MODEL else None
             wanted = resources.lookup(key, model, wildcards.get("algorithm"))
             if wanted is None and key in site:
                 given = {"input": input, "attempt": 1, "threads": threads, "rulename": rule}

@@ -15,7 +15,7 @@ from sbcflow.config.read import read_config
 from sbcflow.errors import UserError
 from sbcflow.store.fits import parse_span
 from sbcflow.workflow import tiling
-from sbcflow.workflow.layout import STUDY_FIGURES, TABLES, Layout
+from sbcflow.workflow.layout import OBSERVED_FILES, STUDY_FIGURES, TABLES, Layout
 from sbcflow.workflow.plan import Plan
 from sbcflow.workflow.quiet import worth_saying
 from sbcflow.workflow.resources import requests
@@ -66,7 +66,9 @@ class Rules:
         self.group_figures = [str(layout.figures(group)) for group in self.plan.groups]
         self.tables_stamp = str(layout.stamp(self.plan.tables_digest))
         self.report_stamp = str(layout.stamp(self.plan.report_digest))
-        self.stamps = list(map(str, layout.products()))
+        drawn = [*map(self.plan.figures_digest, self.plan.groups), self.plan.report_digest]
+        self.stamps = [self.tables_stamp, *(str(layout.stamp(own)) for own in drawn)]
+        self.observed_files = [f"{self.folder}/{name}" for name in OBSERVED_FILES]
         self._batches = cache(self._plan_batches)
         self._places = {cell: place for place, cell in enumerate(self.plan.cells)}
         self._programs = layout.programs()
@@ -103,8 +105,42 @@ class Rules:
         return list(map(str, self._programs))
 
     def simulate_inputs(self, wildcards: Any) -> list[str]:
+        if origin := self.plan.origins.get(wildcards.model):
+            return self._observed_inputs(origin)
         executable = self.layout.stan_simulator(wildcards.model)
         return [str(executable)] if executable else []
+
+    def _programs_of(self, name: str) -> list[str]:
+        own = [self.layout.program(name)] if self.plan.study.models[name].stan else []
+        return [str(path) for path in (*own, self.layout.stan_simulator(name)) if path]
+
+    def _observed_inputs(self, name: str) -> list[str]:
+        source = self.plan.observed.reference_model(name)
+        return self._programs_of(name) + ([str(self.layout.reference(source))] if source else [])
+
+    def reference_inputs(self, wildcards: Any) -> list[str]:
+        return self._programs_of(wildcards.model)
+
+    def reference_threads(self, wildcards: Any) -> int:
+        algorithms = self.plan.observed.references(wildcards.model, has_exact=False)
+        return max((algorithm.settings.cores() for algorithm in algorithms), default=1)
+
+    def observe_inputs(self, wildcards: Any) -> list[str]:
+        return self._observed_inputs(wildcards.model)
+
+    def observe_stamp(self, wildcards: Any) -> str:
+        fingerprint = self.plan.observed.fit_digests[wildcards.model, wildcards.algorithm]
+        return str(self.layout.stamp(fingerprint))
+
+    def compare_inputs(self, _: Any) -> list[str]:
+        observed = self.plan.observed
+        stamps = map(self.layout.stamp, [observed.tables_digest, *observed.fit_digests.values()])
+        return list(map(str, [*stamps, *(self.layout.observed_fit(*p) for p in observed.pairs)]))
+
+    def observed_target(self, _: Any) -> list[str]:
+        return (
+            [*self.observed_files, *self.compare_inputs(None)] if self.plan.observed.pairs else []
+        )
 
     def fit_inputs(self, wildcards: Any) -> list[str]:
         cell, sims = _cell(wildcards), parse_span(wildcards.sims)

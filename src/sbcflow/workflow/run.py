@@ -10,7 +10,7 @@ from typing import IO, Any
 
 from sbcflow.errors import RESUME
 from sbcflow.records import write_text
-from sbcflow.workflow.layout import Layout
+from sbcflow.workflow.layout import OBSERVED_FILES, Layout
 from sbcflow.workflow.progress import Progress
 
 
@@ -38,6 +38,11 @@ def remove_outdated(layout: Layout) -> None:
         for output in outputs * (not stamp.exists()):
             _remove(output)
     _prune(layout.folder / "figures", "*/N[-0-9]*/", set(map(layout.figures, plan.groups)))
+    observed = plan.observed
+    _prune(layout.folder / "observed", "*/*/", {layout.observed_fit(*p) for p in observed.pairs})
+    _prune(work / "references", "*/*", set(map(layout.reference, observed.models)))
+    for name in ("observed", *OBSERVED_FILES) * (not observed.pairs):
+        _remove(layout.folder / name)
     _prune(work / "stamps", "*", set(products))
     _prune(work / "programs", "*", {path.parent for path in layout.programs()})
     _prune(work / "ranks", "*/*/*/*", set(map(layout.ranks_folder, plan.cells)))
@@ -85,12 +90,14 @@ class Run:
         if self._progress:
             self._progress.stop()
             _remove(self._layout.progress)
-        if (summary := self._folder / "summary.txt").exists():
-            print(f"\n{summary.read_text(encoding='utf-8')}", flush=True)
-            places = {"report.html": "Report", "figures": "Figures", "summary.csv": "Table"}
-            for name, label in places.items():
-                if (self._folder / name).exists():
-                    print(f"{label + ':':9}{self._folder / name}", flush=True)
+        for name in ("summary.txt", "observed/summary.txt"):
+            if (self._folder / name).exists():
+                print(f"\n{(self._folder / name).read_text(encoding='utf-8')}", end="", flush=True)
+        places = {"report.html": "Report", "observed/index.html": "Observed"}
+        places |= {"figures": "Figures", "summary.csv": "Table"}
+        found = [(label, self._folder / name) for name, label in places.items()]
+        if lines := [f"{label + ':':10}{path}" for label, path in found if path.exists()]:
+            print("", *lines, sep="\n", flush=True)
 
     def succeed(self) -> None:
         if self._progress:

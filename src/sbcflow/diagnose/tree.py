@@ -1,0 +1,124 @@
+"""A fit as an ArviZ DataTree, and the quantities in it that most deserve a look."""
+
+import itertools
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from arviz_base import from_dict
+from arviz_stats import summary
+from numpy.typing import NDArray
+from scipy import stats
+
+from sbcflow.diagnose.checks import Health
+from sbcflow.fit.whole import WholeFit
+from sbcflow.shapes import real_arrays, shaped
+from sbcflow.variables import Floats, variable_of
+
+_FLAGS = ("diverging", "reached_max_treedepth")
+
+
+def _arrays(values: dict[str, Any]) -> dict[str, NDArray[Any]]:
+    return dict(pair for name, value in values.items() for pair in real_arrays(name, value))
+
+
+def _by_chain(whole: WholeFit) -> Floats:
+    return whole.draws if whole.has_chains else whole.draws[None]
+
+
+def _sample_stats(whole: WholeFit) -> dict[str, Any]:
+    values = {k: v.astype(bool) if k in _FLAGS else v for k, v in whole.sampler.items()}
+    return values | ({} if whole.log_ratios is None else {"log_ratio": whole.log_ratios[None]})
+
+
+def tree_of(groups: dict[str, dict[str, Any]]) -> xr.DataTree:
+    """Elements are numbered from 1, as in Stan."""
+    filled = {name: group for name, group in groups.items() if group}
+    return from_dict(filled, index_origin=1, check_conventions=False)
+
+
+def full_tree(
+    whole: WholeFit,
+    data: dict[str, Any],
+    truth: dict[str, Any],
+    outcomes: list[str],
+    drawn: dict[str, dict[str, Any]],
+) -> xr.DataTree:
+    """`drawn` holds further groups, whose arrays have a leading draws axis."""
+    lead = _by_chain(whole).shape[:2]
+
+    def by_chain(values: dict[str, Any]) -> dict[str, Any]:
+        return {
+            name: array.reshape(
+                *(lead if len(array) == len(whole.rows) else (1, -1)), *array.shape[1:]
+            )
+            for name, array in _arrays(values).items()
+            if array.size
+        }
+
+    posterior = shaped(whole.names, whole.rows)
+    if "log_lik" in posterior:
+        drawn = {"log_likelihood": {"log_lik": posterior.pop("log_lik")}} | drawn
+    tree = tree_of(
+        {
+            "posterior": by_chain(posterior),
+            "sample_stats": _sample_stats(whole),
+            **{name: by_chain(group) for name, group in drawn.items()},
+            "observed_data": _arrays({name: data[name] for name in outcomes}),
+            "constant_data": _arrays({k: v for k, v in data.items() if k not in outcomes}),
+        }
+    )
+    if truth:
+        tree["truth"] = tree_of({"constant_data": _arrays(truth)})["constant_data"].to_dataset()
+    return tree
+
+
+def scalar_tree(whole: WholeFit, columns: dict[str, Floats]) -> xr.DataTree:
+    """From a value for each draw under each label. ArviZ's plots take this."""
+    lead = _by_chain(whole).shape[:2]
+    posterior = {label: values.reshape(lead) for label, values in columns.items()}
+    return tree_of({"posterior": posterior, "sample_stats": _sample_stats(whole)})
+
+
+def most_telling(health: Health, truth: dict[str, float], first: str | None) -> list[str]:
+    """The quantities, the most suspect first, with the variables taking turns.
+
+    Suspect are those in which divergences stand out; else those far from the truth, or slow to mix.
+    """
+    whole = health.whole
+    rows, diverging = whole.rows, whole.sampler.get("diverging", np.zeros(1)).ravel() > 0
+    with np.errstate(all="ignore"):
+        if diverging.any():
+            places = stats.rankdata(rows, axis=0)[diverging] / len(rows)
+            suspicion = np.abs(places.mean(axis=0) - 0.5)
+        elif truth:
+            true = np.array([truth.get(name, np.nan) for name in whole.names])
+            suspicion = np.abs(rows.mean(axis=0) - true) / rows.std(axis=0)
+        elif whole.has_chains:
+            suspicion = 1 / health.mixing["ess_bulk"].reindex(whole.names).to_numpy(float)
+        else:
+            suspicion = np.zeros(len(whole.names))
+    by_variable = defaultdict(list)
+    for column in np.argsort(-np.nan_to_num(suspicion, nan=-1), kind="stable"):
+        by_variable[variable_of(whole.names[column])].append(whole.names[column])
+    turns = itertools.chain.from_iterable(itertools.zip_longest(*by_variable.values()))
+    return list(dict.fromkeys(filter(None, [first if first in whole.names else None, *turns])))
+
+
+def summary_table(whole: WholeFit, quantities: list[str]) -> pd.DataFrame:
+    """ArviZ's summary. Independent draws have no R-hat or ESS, and their MCSE is sd / √draws."""
+    wanted = set(quantities)
+    columns = {name: whole.rows[:, i] for i, name in enumerate(whole.names) if name in wanted}
+    with np.errstate(all="ignore"):
+        table = summary(
+            scalar_tree(whole, columns),
+            kind="all" if whole.has_chains else "stats",
+            ci_prob=0.9,
+            ci_kind="eti",
+            round_to="none",
+        )
+    return (
+        table if whole.has_chains else table.assign(mcse_mean=table["sd"] / len(whole.rows) ** 0.5)
+    )

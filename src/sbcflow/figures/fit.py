@@ -1,0 +1,116 @@
+"""The figures of one fit's draws, by ArviZ: traces, energy and pairs."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import cached_property
+
+import arviz_plots
+import numpy as np
+import xarray as xr
+from matplotlib.figure import Figure
+
+from sbcflow.diagnose.tree import scalar_tree
+from sbcflow.figures.arviz import options, titled
+from sbcflow.figures.sheet import ALERT, shortened
+from sbcflow.fit.whole import WholeFit
+from sbcflow.variables import Floats, variable_of
+
+MAX_TRACES, MAX_PAIRED = 8, 4
+_DRAWS, _TRUTH = "#0072B2", "#000000"
+_CHAINS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#999933")
+
+
+@dataclass
+class FitFigures:
+    whole: WholeFit
+    name: str
+    telling: list[str]
+    """The quantities, in the order in which they deserve a look."""
+    positive: Collection[str]
+    """The variables to show on the log scale, if their draws allow."""
+    truth: dict[str, float]
+
+    @cached_property
+    def _shown(self) -> dict[str, tuple[Floats, float]]:
+        """Draws and truth by label, of the first quantities that are finite and vary."""
+        shown, place = {}, {name: column for column, name in enumerate(self.whole.names)}
+        for name in self.telling:
+            draws, true = self.whole.rows[:, place[name]], self.truth.get(name, np.nan)
+            label = shortened(name)
+            if variable_of(name) in self.positive and draws.min() > 0 and not true <= 0:
+                draws, true, label = np.log(draws), np.log(true), f"log({label})"
+            if np.abs(draws).max() < 1e100 and np.ptp(draws) > 1e-12 * np.abs(draws).max():
+                shown[label] = (draws, true)
+            if len(shown) == MAX_TRACES:
+                break
+        return shown
+
+    def _tree(self, count: int) -> tuple[xr.DataTree, list[float]]:
+        shown = list(self._shown.items())[:count]
+        tree = scalar_tree(self.whole, {label: draws for label, (draws, _) in shown})
+        return tree, [true for _, (_, true) in shown]
+
+    def _note(self, count: int, truth: str, divergences: str) -> str:
+        total, diverged = len(self.whole.names), self.whole.sampler.get("diverging", np.zeros(1))
+        notes = [f"The {count} most suspect of {total:,} quantities."] * (count < total)
+        notes += [f"{divergences}: {diverged.sum():,.0f} divergences."] * bool(diverged.any())
+        return " ".join(notes + [f"{truth}: the truth."] * bool(self.truth))
+
+    def traces(self) -> Figure:
+        tree, truths = self._tree(MAX_TRACES)
+        plot = arviz_plots.plot_trace(
+            tree,
+            col_wrap=2,
+            color=list(np.resize(_CHAINS, len(self.whole.draws))),
+            visuals={
+                "trace": {"width": 0.4, "alpha": 0.7},
+                "divergence": {"color": ALERT},
+            },
+            **options(0.5 + 1.3 * np.ceil(len(truths) / 2)),
+        )
+        for label, true in zip(self._shown, truths, strict=True):
+            if np.isfinite(true):
+                plot.get_viz("plot", label).axhline(true, color=_TRUTH, ls="--", lw=1)
+        note = "Draws after warm-up. Each colour is a chain; they should overlap like noise. "
+        return titled(plot, f"Traces: {self.name}", note + self._note(len(truths), "Dashed", "Red"))
+
+    def energy(self) -> Figure:
+        plot = arviz_plots.plot_energy(self._tree(1)[0], threshold=0.2, **options(2.4))
+        note = (
+            "If transitions are much narrower than the marginal, the chains are slow in the tails."
+        )
+        return titled(plot, f"Energy: {self.name}", note)
+
+    def pairs(self) -> Figure:
+        tree, truths = self._tree(MAX_PAIRED)
+        size = options(min(1.2 + 1.6 * len(truths), 6.5))
+        if len(truths) == 1:
+            marks = dict.fromkeys(["point_estimate", "point_estimate_text"], False)
+            plot = arviz_plots.plot_dist(tree, visuals=marks | {"dist": {"color": _DRAWS}}, **size)
+            grid = np.array([[plot.get_viz("plot", next(iter(self._shown)))]])
+        else:
+            visuals = {
+                "scatter": {"color": _DRAWS, "size": 4, "alpha": 0.25},
+                "divergence": {"color": ALERT, "size": 9, "alpha": 0.9, "width": 0},
+                "dist": {"color": _DRAWS},
+            }
+            plot = arviz_plots.plot_pair(tree, visuals=visuals, **size)
+            grid = plot.viz["plot"].values
+        for row, column in zip(*np.tril_indices(len(truths)), strict=True):
+            if row > column:
+                grid[row, column].plot(
+                    truths[column], truths[row], "X", ms=9, c=_TRUTH, mec="white"
+                )
+            elif np.isfinite(truths[row]):
+                grid[row, column].axvline(truths[row], color=_TRUTH, ls="--", lw=1)
+        note = self._note(len(truths), "Black", "Red")
+        return titled(plot, f"{'Pairs' if len(truths) > 1 else 'Draws'}: {self.name}", note)
+
+    def all(self) -> dict[str, Callable[[], Figure]]:
+        """By name, a function that draws each figure that this fit can have."""
+        figures = {"pairs": self.pairs} if self._shown else {}
+        if self._shown and self.whole.has_chains:
+            figures["traces"] = self.traces
+            if np.ptp(self.whole.sampler.get("energy", 0)) > 0:
+                figures["energy"] = self.energy
+        return figures

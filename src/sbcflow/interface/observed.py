@@ -1,0 +1,81 @@
+"""Fits to observed data, and single fits, from Python."""
+
+import html
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from sbcflow.errors import UserError, listed, unknown
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+_TEXT = ("model", "algorithm", "message", "failed_checks", "reference", "quantity", "statistic")
+_SHOWN = ["model", "algorithm", "failed_checks", "divergences", "k_hat", "wasserstein", "elpd_loo"]
+
+
+class Picture:
+    """A PNG file that shows itself in Jupyter."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def _repr_png_(self) -> bytes:
+        return self.path.read_bytes()
+
+
+class FitFolder:
+    """One fit's page, figures and draws. In Jupyter it shows its page."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder.resolve()
+
+    @property
+    def tree(self) -> "xr.DataTree":
+        import xarray as xr
+
+        if not (path := self.folder / "fit.nc").exists():
+            raise UserError(f"the fit has no draws; {self.folder / 'index.html'} says why.")
+        return xr.load_datatree(path, engine="h5netcdf")
+
+    def figure(self, name: str) -> Picture:
+        names = sorted(path.stem for path in self.folder.glob("*.png"))
+        if name not in names:
+            raise UserError(unknown("figure", name, names))
+        return Picture(self.folder / f"{name}.png")
+
+    def __repr__(self) -> str:
+        return f"Page: {self.folder / 'index.html'}"
+
+    def _repr_html_(self) -> str:
+        page = html.escape((self.folder / "index.html").read_text(encoding="utf-8"))
+        return f'<iframe srcdoc="{page}" style="width: 100%; height: 40rem; border: 0"></iframe>'
+
+
+class Observed:
+    """The tables of a study's fits to observed data."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder.resolve() / "observed"
+        self.summary, self.predictive, self.distances, self.comparison = (
+            pd.read_csv(
+                folder / f"{name}.csv",
+                dtype=dict.fromkeys(_TEXT, "str"),
+                keep_default_na=False,
+                na_values=[""],
+            )
+            for name in ("observed", "predictive", "distances", "comparison")
+        )
+
+    def fit(self, model: str, algorithm: str) -> FitFolder:
+        pairs = list(zip(self.summary["model"], self.summary["algorithm"], strict=True))
+        if (model, algorithm) not in pairs:
+            raise UserError(f"give one of {listed(map(str, pairs))}.")
+        return FitFolder(self._folder / model / algorithm)
+
+    def __repr__(self) -> str:
+        return self.summary[_SHOWN].to_string(index=False, na_rep="")
+
+    def _repr_html_(self) -> str:
+        return self.summary[_SHOWN].to_html(index=False, na_rep="", float_format="{:.3g}".format)

@@ -1,0 +1,62 @@
+"""Run a study, or a part of one, from Python. It is given as a file, or as that file's content."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from sbcflow.errors import UserError
+from sbcflow.interface import launch
+from sbcflow.interface.observed import FitFolder, Observed
+from sbcflow.interface.results import Results, load
+
+type Given = str | os.PathLike[str] | Mapping[str, Any]
+
+
+@contextmanager
+def _as_file(study: Given) -> Iterator[Path]:
+    if not isinstance(study, Mapping):
+        yield Path(study)
+        return
+    with tempfile.NamedTemporaryFile("w", suffix=".json", prefix="study-", dir=".") as file:
+        json.dump(study, file, default=lambda v: v.tolist() if hasattr(v, "tolist") else str(v))
+        file.flush()
+        yield Path(file.name)
+
+
+def run(study: Given, *arguments: str, report: bool = True, progress: bool = True) -> Results:
+    """Run a study in the working folder.
+
+    `arguments` go to Snakemake. With `report=False`, only the tables are written.
+    """
+    with _as_file(study) as path:
+        launch.captured(path, ["tables"] * (not report) + [*arguments], show_progress=progress)
+        return load(launch.results_folder(path, arguments))
+
+
+def observe(study: Given, *arguments: str) -> Observed:
+    """Make only a study's fits to observed data."""
+    with _as_file(study) as path:
+        if not launch.planned(path).observed.pairs:
+            raise UserError("no model in the grid has `observed`.")
+        launch.captured(path, ["observed", *arguments])
+        return Observed(launch.results_folder(path, arguments))
+
+
+def inspect(
+    study: Given, model: str, algorithm: str, *, N: int | None = None, sim: int | None = None
+) -> FitFolder:
+    """Repeat one fit, by default the worst, as `sbcflow inspect` does."""
+    given = {"model": model, "algorithm": algorithm, "N": N, "sim": sim}
+    options = [f"--{name}={value}" for name, value in given.items() if value is not None]
+    with _as_file(study) as path:
+        command = [sys.executable, "-P", "-m", "sbcflow", "inspect", str(path), *options]
+        done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode:
+        raise UserError(done.stderr.strip().removeprefix("Error: "))
+    return FitFolder(Path(done.stdout.rpartition("Page: ")[2].strip()).parent)

@@ -1,0 +1,95 @@
+"""The tables and the page of all fits to observed data, from what was measured of each."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from sbcflow.config.study import Study
+from sbcflow.diagnose.predictive import PREDICTIVE_COLUMNS
+from sbcflow.diagnose.reference import DISTANCE_COLUMNS
+from sbcflow.diagnose.scores import COMPARISON_COLUMNS, comparison
+from sbcflow.figures.observed import loo_comparison
+from sbcflow.figures.sheet import save, styled
+from sbcflow.records import decode, encode, write_text
+from sbcflow.report.close_up import PAGE
+from sbcflow.report.templates import pictures, records, write_page
+from sbcflow.report.text import observed_text
+from sbcflow.stats.loo import Loo
+
+_COLUMNS = (
+    *("model", "algorithm", "status", "message", "failed_checks", "seconds", "gradients", "draws"),
+    *("divergences", "at_max_treedepth", "min_ebfmi", "max_rhat", "min_ess_bulk", "min_ess_tail"),
+    *("k_hat", "elpd_loo", "elpd_loo_se", "p_loo", "max_pareto_k", "high_pareto_k"),
+    *("test_log_likelihood", "test_log_likelihood_se", "test_squared_error"),
+    *("reference", "wasserstein", "wasserstein_noise", "max_mean_error", "max_sd_error"),
+    "divergence_bound",
+)
+_FILE = "measured.json"
+
+
+@dataclass
+class Measured:
+    """Of one fit."""
+
+    row: dict[str, Any]
+    predictive: list[dict[str, Any]] = field(default_factory=list)
+    distances: list[dict[str, Any]] = field(default_factory=list)
+    loo: dict[str, Any] | None = None
+    outcomes: str = ""
+    """A digest of the values that `log_lik` scores. Only fits that share it can be compared."""
+
+    @staticmethod
+    def row_from(known: dict[str, Any]) -> dict[str, Any]:
+        return {name: known.get(name) for name in _COLUMNS}
+
+    def write(self, folder: Path) -> None:
+        row = {k: v.item() if isinstance(v, np.generic) else v for k, v in self.row.items()}
+        write_text(folder / _FILE, encode(vars(self) | {"row": row}).decode())
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        return cls(**decode((folder / _FILE).read_bytes()))
+
+
+def _comparisons(study: Study, fits: list[Measured]) -> list[pd.DataFrame]:
+    by_outcomes = defaultdict(list)
+    for fit in fits:
+        if fit.loo:
+            by_outcomes[fit.outcomes].append((fit.row, Loo(**fit.loo)))
+    tables = (
+        comparison(own, Path(str(study.models[own[0][0]["model"]].observed)).name)
+        for own in by_outcomes.values()
+    )
+    return [table for table in tables if len(table)]
+
+
+def write_observed(results: Path, study: Study, folders: list[Path]) -> None:
+    fits, folder = list(map(Measured.read, folders)), results / "observed"
+    comparisons, names = _comparisons(study, fits), ("model", "algorithm")
+    tables = {
+        "observed": ([fit.row for fit in fits], _COLUMNS),
+        "predictive": ([f.row | r for f in fits for r in f.predictive], names + PREDICTIVE_COLUMNS),
+        "distances": ([f.row | r for f in fits for r in f.distances], names + DISTANCE_COLUMNS),
+        "comparison": ([row for own in comparisons for row in records(own)], COMPARISON_COLUMNS),
+    }
+    frames = {name: pd.DataFrame(rows, columns=own) for name, (rows, own) in tables.items()}
+    for name, frame in frames.items():
+        write_text(results / f"{name}.csv", frame.to_csv(index=False, float_format="%.8g"))
+
+    for path in folder.glob("comparison-*.p[nd][gf]"):
+        path.unlink()
+    shown = []
+    for number, table in enumerate(comparisons, 1):
+        with styled():
+            save(loo_comparison(table), folder / f"comparison-{number}")
+        shown.append((records(table), pictures(folder, {f"comparison-{number}": "Comparison"})))
+    summary = frames["observed"]
+    trouble = summary["failed_checks"].where(summary["status"] == "ok", summary["message"])
+    summary = summary.assign(trouble=trouble, flagged=trouble.astype(bool))
+    models = {name: records(rows) for name, rows in summary.groupby("model", sort=False)}
+    write_page(folder / PAGE, "observed.html", name=study.name, models=models, comparisons=shown)
+    write_text(folder / "summary.txt", observed_text(summary))

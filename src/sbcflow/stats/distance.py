@@ -1,0 +1,88 @@
+"""How far draws lie from a reference posterior, quantity by quantity, in the reference's sds."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+from sbcflow.variables import Floats
+
+_LEVELS = (np.arange(1000) + 0.5) / 1000
+_REPEATS = 200
+_CONFIDENCE = 0.95
+
+# The bounds rest on the weights' second moment, which is finite only below this.
+BOUNDS_K_HAT_LIMIT = 0.5
+
+
+class Distances(NamedTuple):
+    """Each noise is what a perfect sampler stays under 95% of the time, with as many draws."""
+
+    mean_error: Floats
+    mean_noise: Floats
+    sd_error: Floats
+    """Relative: −0.5 is half the reference's sd."""
+    sd_noise: Floats
+    wasserstein: Floats
+    wasserstein_noise: Floats
+
+
+def _quantiles[T: np.generic](ordered: NDArray[T]) -> NDArray[T]:
+    return ordered[(_LEVELS * len(ordered)).astype(int)]
+
+
+def _chance_distances(ordered: Floats, sizes: tuple[int, int], rng: np.random.Generator) -> Floats:
+    """Repeats × quantities of the distance between two samples from the reference itself."""
+    distances = np.empty((_REPEATS, ordered.shape[1]))
+    for row in distances:
+        one, other = (_quantiles(np.sort(rng.integers(len(ordered), size=n))) for n in sizes)
+        row[:] = np.abs(ordered[one] - ordered[other]).mean(axis=0)
+    return distances
+
+
+def distances(
+    draws: Floats, reference: Floats, effective: tuple[float, float], rng: np.random.Generator
+) -> tuple[Distances, float]:
+    """From two arrays of draws × quantities, and the effective number of draws in each.
+
+    Also gives the noise of the largest Wasserstein distance, as if quantities were independent.
+    """
+    centre, scale = reference.mean(axis=0), reference.std(axis=0, ddof=1)
+    own, ordered = (np.sort((values - centre) / scale, axis=0) for values in (draws, reference))
+    sizes = max(round(effective[0]), 1), max(round(effective[1]), 1)
+    error = special.ndtri((1 + _CONFIDENCE) / 2) * np.sqrt(1 / sizes[0] + 1 / sizes[1])
+    chance = _chance_distances(ordered, sizes, rng)
+    result = Distances(
+        own.mean(axis=0),
+        np.full(len(centre), error),
+        own.std(axis=0, ddof=1) - 1,
+        error * np.sqrt(np.maximum((ordered**4).mean(axis=0) - 1, 0)) / 2,
+        np.abs(_quantiles(own) - _quantiles(ordered)).mean(axis=0),
+        np.quantile(chance, _CONFIDENCE, axis=0),
+    )
+    return result, float(np.quantile(rng.permuted(chance, axis=0).max(axis=1), _CONFIDENCE))
+
+
+def divergence_bound(log_ratios: Floats) -> float:
+    """Twice the gap between CUBO and ELBO, which bounds the Rényi 2-divergence.
+
+    Huggins, Kasprzak, Campbell and Broderick (2020). Unknown constants in the ratios cancel.
+    """
+    centred = log_ratios - log_ratios.mean()
+    return max(float(special.logsumexp(2 * centred) - np.log(len(centred))), 0)
+
+
+def error_bounds(draws: Floats, divergence: float) -> tuple[Floats, Floats]:
+    """Bounds on the error of each mean and each sd, in the quantities' own units.
+
+    They are the same paper's bounds on the 1- and 2-Wasserstein distances, which need no reference.
+    A margin's divergence is at most the whole's, so they hold for each quantity alone.
+    """
+    centred = draws - draws.mean(axis=0)
+    with np.errstate(over="ignore", invalid="ignore"):
+        first, second = (
+            2 * ((centred**power).mean(axis=0) * np.expm1(divergence)) ** (1 / power)
+            for power in (2, 4)
+        )
+    return np.minimum(first, second), second

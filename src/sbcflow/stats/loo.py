@@ -1,0 +1,62 @@
+"""Predictive scores: PSIS-LOO (Vehtari, Gelman and Gabry 2017), and tail probabilities."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from sbcflow.stats.importance import smooth
+from sbcflow.variables import Floats
+
+
+class Loo(NamedTuple):
+    """One value for each observation."""
+
+    elpd: Floats
+    pareto_k: Floats
+    penalty: Floats
+    """What leaving it out costs: these add up to the effective number of parameters."""
+
+
+def log_mean_density(log_lik: Floats, weights: Floats | None = None) -> Floats:
+    """Of draws × observations, the log of each observation's mean density."""
+    weights = np.full(len(log_lik), 1 / len(log_lik)) if weights is None else weights
+    with np.errstate(all="ignore"):
+        return np.asarray(special.logsumexp(log_lik, axis=0, b=weights[:, None]))
+
+
+def loo(log_lik: Floats, log_ratios: Floats | None = None) -> Loo:
+    """From draws × observations.
+
+    For an approximation's draws, `log_ratios` is the log of the posterior's density over its own,
+    which corrects the estimate (Magnusson, Andersen, Jonasson and Vehtari 2019).
+    """
+    elpd, pareto_k = np.empty((2, log_lik.shape[1]))
+    for i, column in enumerate(log_lik.T):
+        with np.errstate(invalid="ignore"):
+            weights, pareto_k[i], _ = smooth(-column + (0 if log_ratios is None else log_ratios))
+        (elpd[i],) = log_mean_density(column[:, None], weights)
+    fitted = log_mean_density(log_lik, None if log_ratios is None else smooth(log_ratios).weights)
+    with np.errstate(invalid="ignore"):
+        return Loo(elpd, pareto_k, fitted - elpd)
+
+
+def pareto_k_limit(draws: int) -> float:
+    """Fewer than 2,200 draws bear less than the usual 0.7 (Vehtari et al. 2024)."""
+    return min(1 - 1 / np.log10(draws), 0.7)
+
+
+def total(pointwise: Floats) -> tuple[float, float]:
+    """A sum over observations, and its standard error."""
+    with np.errstate(invalid="ignore"):
+        variance = pointwise.var(ddof=1) if len(pointwise) > 1 else np.nan
+        return float(pointwise.sum()), float(np.sqrt(len(pointwise) * variance))
+
+
+def tail_probability(replicated: Floats, observed: float) -> float:
+    """The share of replicates above the observed value. Ties count half, as counts often tie."""
+    known = replicated[~np.isnan(replicated)]
+    if not len(known) or np.isnan(observed):
+        return np.nan
+    tied = np.isclose(known, observed, rtol=1e-12, atol=0)
+    return float(np.mean(np.where(tied, 0.5, known > observed)))

@@ -1,0 +1,77 @@
+"""The bundled examples on their observed data, with CmdStan."""
+
+import shutil
+
+import numpy as np
+import pytest
+from helpers import ROOT
+from scipy import special, stats
+
+from sbcflow.config.read import read_config
+from sbcflow.interface.observed import Observed
+from sbcflow.simulate.data_files import read_values
+
+
+def bundled(project, name, **block):
+    for folder in ("stan", "scripts", "data"):
+        shutil.copytree(ROOT / folder, project.folder / folder)
+    project.config = read_config(ROOT / "config" / f"{name}.yaml") | {"name": "study"}
+    project.config["grid"] = [project.config["grid"][0] | {"simulations": 1} | block]
+    return project
+
+
+def test_the_centered_schools_diverge_at_small_tau_and_the_noncentered_hardly(project):
+    bundled(project, "eight_schools", algorithms="nuts")
+    project.config["algorithms"]["nuts"]["adapt_delta"] = 0.9
+    observed = Observed(project.run().results)
+    centered, noncentered = observed.summary.itertuples()
+    assert "Divergences" in centered.failed_checks
+    # Betancourt (2017) had 25 and none.
+    assert noncentered.divergences <= 4 < centered.divergences
+    assert centered.reference == "long NUTS on eight_schools_noncentered"
+    assert noncentered.wasserstein < 2 * noncentered.wasserstein_noise
+
+    tree = observed.fit("eight_schools_centered", "nuts").tree
+    tau, diverging = tree.posterior["tau"].values, tree.sample_stats["diverging"].values
+    assert np.median(tau[diverging]) < np.quantile(tau, 0.25)
+    page = (project.results / "observed/eight_schools_centered/nuts/index.html").read_text()
+    assert "try the non-centered form" in page
+
+
+def pooled_evidence(data, rows):
+    """The log marginal likelihood: normal given sigma, which is summed out on a grid."""
+    design = np.column_stack([np.ones(data["N"]), data["upstairs"]])[rows]
+    residual, sigma = data["y"][rows] - 1, np.linspace(0.4, 1.6, 600)
+    eigenvalues, vectors = np.linalg.eigh(design.T @ design)
+    projected, variance = vectors.T @ design.T @ residual, sigma[:, None] ** 2
+    squares = residual @ residual - (projected**2 / (eigenvalues + variance)).sum(axis=1)
+    determinant = np.log1p(eigenvalues / variance).sum(axis=1)
+    normal = -len(residual) * np.log(2 * np.pi * sigma**2) - determinant - squares / sigma**2
+    return special.logsumexp(normal / 2 + stats.lognorm(0.3, scale=np.exp(-0.5)).logpdf(sigma))
+
+
+def test_loo_prefers_varying_intercepts_and_agrees_with_refitting(project):
+    bundled(project, "radon", algorithms="laplace", models="radon_pooled")
+    project.config["grid"] += [
+        project.config["grid"][0] | {"models": "radon", "algorithms": "nuts"}
+    ]
+    for model in project.config["models"].values():
+        model["reference"] = False
+    observed = Observed(project.run().results)
+    best, other = observed.comparison.itertuples()
+    assert (best.model, other.model) == ("radon", "radon_pooled")
+    assert other.elpd_diff < -2 * other.elpd_diff_se
+    pooled, varying = observed.summary.itertuples()
+    assert varying.test_log_likelihood > pooled.test_log_likelihood
+    assert varying.test_squared_error < pooled.test_squared_error
+    tails = observed.predictive.query("check == 'posterior' and statistic == 'sd of county means'")
+    assert tails["tail_probability"].iloc[0] < 0.025 < tails["tail_probability"].iloc[1]
+
+    data = read_values(ROOT / "data" / "radon.json")
+    rows = np.arange(data["N"])
+    exact = sum(pooled_evidence(data, rows) - pooled_evidence(data, rows != i) for i in rows)
+    log_lik = observed.fit("radon_pooled", "laplace").tree.log_likelihood["log_lik"].values[0]
+    error = log_lik.sum(axis=1).std() / len(log_lik) ** 0.5
+    assert pooled.elpd_loo == pytest.approx(exact, abs=4 * error)
+    bounds = observed.distances.query("model == 'radon_pooled'")["mean_bound"]
+    assert len(bounds) == (3 if pooled.k_hat < 0.5 else 0)

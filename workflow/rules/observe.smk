@@ -1,0 +1,49 @@
+rule observed:
+    """Fit the observed data, and stop there."""
+    input:
+        study.observed_target,
+
+
+rule reference:
+    input:
+        study.reference_inputs,
+    output:
+        study.work + "/references/{model}/{fingerprint}.json",
+    log:
+        study.folder + "/logs/reference/{model}.{fingerprint}.log",
+    priority: 1500
+    threads: study.reference_threads
+    resources:
+        **study.resources("reference"),
+    shell:
+        "exec {study.job} reference {wildcards.model} {wildcards.fingerprint} >{log} 2>&1"
+
+
+rule observe:
+    input:
+        study.observe_inputs,
+        stamp=study.observe_stamp,
+    output:
+        directory(study.folder + "/observed/{model}/{algorithm}"),
+    log:
+        study.folder + "/logs/observe/{model}/{algorithm}.log",
+    priority: 1000
+    threads: study.fit_threads
+    resources:
+        **study.resources("observe"),
+    shell:
+        "exec {study.job} observe {wildcards.model} {wildcards.algorithm} {input.stamp} >{log} 2>&1"
+
+
+rule compare:
+    input:
+        study.compare_inputs,
+    output:
+        study.observed_files,
+    log:
+        study.folder + "/logs/compare.log",
+    priority: 1000
+    resources:
+        **study.resources("compare"),
+    shell:
+        "exec {study.job} compare >{log} 2>&1"
