@@ -17,6 +17,9 @@ from scipy import stats
 
 from sbcflow import usercode
 from sbcflow.calibration.tables import read_table
+from sbcflow.config.study import Model
+from sbcflow.stan.density import Density
+from sbcflow.stan.interpreted import Interpreted
 from sbcflow.store.fits import span_name
 from sbcflow.workflow import jobs
 from sbcflow.workflow.layout import Layout
@@ -60,6 +63,13 @@ def fit(rng, data, draws, bias=0.0, scale=1.0):
 
 def method(before="pass", after="pass"):
     return METHOD.format(before=before, after=after)
+
+
+def density_of(folder, code, data=None):
+    """A Stan program's log density, with nothing compiled."""
+    (folder / "program.stan").write_text(code)
+    model = Model(**POISSON | {"stan": str(folder / "program.stan")})
+    return Density(Interpreted(model), data or {}, seed=1)
 
 
 def oracle(name):

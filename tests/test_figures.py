@@ -8,13 +8,14 @@ import pytest
 from helpers import NORMAL, method
 from matplotlib.figure import Figure
 
+from sbcflow.algorithms import BUILT_IN
 from sbcflow.calibration.ranked import pivot
 from sbcflow.calibration.verdict import Calibration
 from sbcflow.figures import ranks
 from sbcflow.figures.algorithms import time_per_fit
 from sbcflow.figures.cell import cell_figures
 from sbcflow.figures.colours import looks
-from sbcflow.report.page import fastest_that_passed
+from sbcflow.report.page import fastest_that_passed, leaderboard
 from sbcflow.stats import uniformity
 from sbcflow.workflow import results
 from sbcflow.workflow.batch import finished_rows
@@ -93,9 +94,17 @@ def test_the_time_figure_shows_fits_that_were_cut_off(project):
 
 
 def test_an_algorithm_keeps_its_colour_and_no_two_look_alike():
-    many = looks(["nuts", *"abcdefghijklmnopqrst", "laplace"])
+    many = looks(["nuts", *"abcdefghijklmnopqrst", *BUILT_IN])
     assert many["laplace"] == looks(["laplace"])["laplace"]
     assert len({(look.colour, look.dashes) for look in many.values()}) == len(many)
+
+
+def test_the_leaderboard_orders_passes_by_time_and_the_rest_by_error():
+    verdicts = ["fail", "pass", "fail", "inconclusive", "pass", "inconclusive"]
+    summary = pd.DataFrame({"algorithm": [*"abcdef"], "verdict": verdicts})
+    summary["median_seconds"] = [1, 9, 2, None, 8, 3]
+    summary["coverage_error"] = [0.5, 0.01, 0.2, None, 0.03, 0.3]
+    assert leaderboard(summary) == [*"ebfdca"]
 
 
 def test_the_fastest_is_judged_on_shared_simulations():

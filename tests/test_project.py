@@ -17,7 +17,7 @@ STAGES += ["diagnose", "figures", "report", "workflow", "interface"]
 @pytest.mark.parametrize("stage", STAGES)
 def test_a_stage_imports_only_from_those_before_it(stage):
     imported = set()
-    for path in (ROOT / "src" / "sbcflow" / stage).glob("*.py"):
+    for path in (ROOT / "src" / "sbcflow" / stage).rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.ImportFrom):
                 imported.update(node.module.removeprefix("sbcflow.").split(".")[:1])

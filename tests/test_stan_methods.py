@@ -22,25 +22,42 @@ def poisson(project):
     return project
 
 
-@pytest.mark.parametrize("name", BUILT_IN)
+# A method that has no built-in name must be given an entry here.
+REGISTRY = BUILT_IN | {"python": {"method": "python", "file": "method.py"}}
+CONJUGATE = """
+def fit(rng, data, draws):
+    return {"lambda": rng.gamma(15 + data["y"].sum(), 1 / (5 + data["N"]), draws)}
+"""
+
+
+@pytest.mark.parametrize("name", REGISTRY)
 def test_every_algorithm_is_near_the_exact_posterior_and_repeats_for_its_seed(poisson, name):
-    ranks = poisson.use(10, **BUILT_IN[name]).run().table("ranks")
+    assert {entry["method"] for entry in REGISTRY.values()} == set(METHODS)
+    poisson.write("method.py", CONJUGATE)
+    ranks = poisson.use(10, **REGISTRY[name]).run().table("ranks")
     assert set(ranks.quantity) == {"lambda", "log_likelihood", "log_density"}
     assert (ranks.max_rank == 99).all()
-    assert (poisson.table("fits").seconds > 0).all()
+    fits = poisson.table("fits")
+    assert (fits.seconds > 0).all()
+    has_density = name in ("meanfield", "fullrank", "laplace", "pathfinder", "renyi", "flow")
+    assert (fits.k_hat.notna() == has_density).all()
     with chdir(poisson.folder):
         batch = Batch(poisson.layout(), Cell("m", "a", 20), range(10))
         simulations = list(batch.simulations())
         batch.fitter.prepare(poisson.results / "store", has_timeout=False)
+        needs_density = batch.fitter.algorithm.needs_density
         again = batch.fitter.fit(simulations[3])
         stored = batch.store.find(batch.key(simulations[3]), None)
     np.testing.assert_equal(again.values, stored.values)
+    if name == "nuts" or needs_density:
+        assert ((fits.gradients > 0) & (fits.densities >= fits.gradients)).all()
 
     shapes = np.array([15 + simulation.data["y"].sum() for simulation in simulations])
     exact, own = stats.gamma(shapes, scale=1 / 25), ranks.query("quantity == 'lambda'")
     # Room for ADVI's own error; a draw on the wrong scale or of the wrong dataset is far beyond it.
     assert np.median(np.abs(own["mean"] - exact.mean()) / exact.std()) < 0.75
-    assert 0.7 < np.median(own.sd / exact.std()) < 1.4
+    low, high = (0, 0.01) if name == "ensemble" else (0.7, 1.4)  # every start finds the one mode
+    assert low <= np.median(own.sd / exact.std()) < high
     # With its Jacobian, the density of log(lambda) is lambda^shape exp(−25 lambda).
     rate, density = again.values[:, 0], again.values[:, again.names.index("log_density")]
     assert np.ptp(density - (shapes[3] * np.log(rate) - 25 * rate)) < 1e-10

@@ -3,7 +3,20 @@
 from dataclasses import dataclass
 from typing import Any
 
-from sbcflow.algorithms import advi, exact, laplace, nuts, pathfinder, python
+from sbcflow.algorithms import (
+    advi,
+    ehmc,
+    ensemble,
+    exact,
+    flow,
+    laplace,
+    nested,
+    nuts,
+    pathfinder,
+    python,
+    renyi,
+    svgd,
+)
 from sbcflow.algorithms.method import Method, Settings
 from sbcflow.config.fields import validate
 from sbcflow.errors import UserError, listed, unknown
@@ -13,6 +26,12 @@ METHODS: dict[str, Method[Any]] = {
     "advi": advi.METHOD,
     "laplace": laplace.METHOD,
     "pathfinder": pathfinder.METHOD,
+    "ehmc": ehmc.METHOD,
+    "nested": nested.METHOD,
+    "svgd": svgd.METHOD,
+    "renyi": renyi.METHOD,
+    "flow": flow.METHOD,
+    "ensemble": ensemble.METHOD,
     "exact": exact.METHOD,
     "python": python.METHOD,
 }
@@ -23,6 +42,12 @@ BUILT_IN: dict[str, dict[str, Any]] = {
     "fullrank": {"method": "advi", "algorithm": "fullrank"},
     "laplace": {"method": "laplace"},
     "pathfinder": {"method": "pathfinder"},
+    "ehmc": {"method": "ehmc"},
+    "nested": {"method": "nested"},
+    "svgd": {"method": "svgd"},
+    "renyi": {"method": "renyi"},
+    "flow": {"method": "flow"},
+    "ensemble": {"method": "ensemble"},
     "exact": {"method": "exact"},
 }
 
@@ -36,6 +61,15 @@ class Algorithm:
     @property
     def method(self) -> Method[Any]:
         return METHODS[self.method_name]
+
+    @property
+    def needs_density(self) -> bool:
+        """Whether it takes the Stan program's log density from stanli, which must be checked."""
+        return self.method.needs_density(self.settings)
+
+    @property
+    def needs_stan(self) -> bool:
+        return self.method.needs_stan or self.needs_density
 
     def as_entry(self) -> dict[str, Any]:
         return {"method": self.method_name, **self.settings.model_dump(exclude_defaults=True)}

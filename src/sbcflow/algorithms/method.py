@@ -15,6 +15,8 @@ from sbcflow.variables import Floats, Names
 
 if TYPE_CHECKING:
     from sbcflow.stan.dataset import Dataset
+    from sbcflow.stan.density import Density
+    from sbcflow.stan.interpreted import Interpreted
 
 DEFAULT_DRAWS = 1000  # Stan's
 Tries = Annotated[int, Field(ge=1, le=100)]
@@ -91,11 +93,18 @@ class Problem:
     simulator: Simulator
     dataset: "Dataset | None"
     file: UserFile | None
+    interpreted: "Interpreted | None" = None
 
     @property
     def stan(self) -> "Dataset":
         assert self.dataset is not None
         return self.dataset
+
+    def density(self, seed: int) -> "Density":
+        from sbcflow.stan.density import Density
+
+        assert self.interpreted is not None
+        return Density(self.interpreted, self.data, seed)
 
 
 @dataclass(frozen=True)
@@ -124,6 +133,10 @@ class Method[S: Settings]:
     version: int
     """Raise this when a seed would give other draws: it outdates the stored fits."""
     needs_stan: bool = True
+    needs_density: Callable[[S], bool] = lambda _: False
+    """Whether, with these settings, it calls `Problem.density`."""
+    imports: tuple[str, ...] = ()
+    """Modules that `fit` imports, which are slow to: they are loaded before the clock starts."""
     cost: float = 1
     """A fit's rough cost beside ADVI's. It sizes batches and gives the first estimate of time."""
     source: Callable[[Model, S], tuple[Path, str]] | None = None

@@ -13,7 +13,7 @@ K_HAT_LIMIT = 0.7  # above it, importance weights are unreliable (Vehtari et al.
 _MEDIANS = (
     *("longest_chain_seconds", "max_rhat", "min_ess_bulk", "min_ess_tail", "ess_per_iteration"),
     *("ess_per_gradient", "ess_per_second", "max_relative_mcse", "squared_jump", "gradients"),
-    *("min_ebfmi", "k_hat", "importance_ess"),
+    *("densities", "min_ebfmi", "k_hat", "importance_ess"),
 )
 _FLAGS = {
     "fits_divergent": ("divergences", lambda count: count > 0),

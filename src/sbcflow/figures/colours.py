@@ -13,8 +13,17 @@ _FIXED = {
     "pathfinder": "#CC79A7",
     "exact": "#555555",
 }
+# Twelve colours cannot all be told apart, so the methods that run in Python are dashed as well.
+_DASHED = {
+    "ehmc": "#AA3377",
+    "nested": "#117733",
+    "svgd": "#EE7733",
+    "renyi": "#997700",
+    "flow": "#33BBEE",
+    "ensemble": "#CC3311",
+}
 _FREE = ("#56B4E9", "#332288", "#999933", "#44AA99", "#D55E00", "#882255")
-_MARKERS = "osD^vPX*"
+_MARKERS = "osD^vPX*<>ph"
 _DASHES = ("-", "--", ":", "-.")
 
 
@@ -27,10 +36,13 @@ class Look(NamedTuple):
 def looks(algorithms: Iterable[str]) -> dict[str, Look]:
     """Built-in algorithms look the same in every study; the others go by the order given."""
     free = ((colour, dashes) for dashes in itertools.cycle(_DASHES) for colour in _FREE)
-    result = {}
+    result, built_in = {}, _FIXED | _DASHED
     places = itertools.count(len(_FIXED))
     for name in dict.fromkeys(algorithms):
-        colour, dashes = (_FIXED[name], "-") if name in _FIXED else next(free)
-        place = list(_FIXED).index(name) if name in _FIXED else next(places)
+        if name in built_in:
+            colour, dashes = built_in[name], "--" if name in _DASHED else "-"
+            place = list(built_in).index(name)
+        else:
+            (colour, dashes), place = next(free), next(places)
         result[name] = Look(colour, _MARKERS[place % len(_MARKERS)], dashes)
     return result

@@ -26,6 +26,7 @@ from sbcflow.variables import columns_of
 
 if TYPE_CHECKING:
     from sbcflow.stan.dataset import Dataset
+    from sbcflow.stan.interpreted import Interpreted
     from sbcflow.stan.program import Program
 
 # Raise this when a seed would give other kept draws or diagnostics: it outdates all stored fits.
@@ -66,6 +67,8 @@ class Fitter:
     program: "Program | None" = None
     _file: UserFile | None = None
     _is_prepared: bool = False
+    _interpreted: "Interpreted | None" = None
+    _is_checked: bool = False
 
     def prepare(self, store: Path, *, has_timeout: bool) -> None:
         """Do the imports and loading that no fit should be charged for, if not yet done."""
@@ -81,6 +84,14 @@ class Fitter:
             from sbcflow.stan.program import Program
 
             self.program = Program(self.executable)
+        if self.algorithm.needs_density:
+            from sbcflow.stan.interpreted import Interpreted
+
+            if not self.executable:
+                raise UserError(f"{self.algorithm.name} needs the model's Stan program.")
+            self._interpreted = Interpreted(self.model)
+        for module in method.imports:
+            importlib.import_module(module)
 
     def fit(self, simulation: Simulation) -> Fit:
         with tempfile.TemporaryDirectory() as folder:
@@ -96,7 +107,7 @@ class Fitter:
     def fit_in(
         self, folder: Path, simulation: Simulation, *, has_truth: bool = True
     ) -> tuple[Fit, Posterior | None]:
-        """What is kept of a fit, and all its draws unless it failed. Stan's files go to `folder`."""
+        """What is kept of a fit, and its draws unless it failed. Stan's files go to `folder`."""
         tally = _Tally()
         try:
             return self._fit(simulation, self.dataset(simulation.data, folder), tally, has_truth)
@@ -106,12 +117,23 @@ class Fitter:
     def _fit(
         self, simulation: Simulation, dataset: "Dataset | None", tally: _Tally, has_truth: bool
     ) -> tuple[Fit, Posterior]:
+        if dataset and self._interpreted and not self._is_checked:
+            from sbcflow.stan.agreement import check_density
+
+            self._is_checked = check_density(self.model, dataset, simulation.seeds.seed("check"))
         settings = self.algorithm.settings
         fixed = settings.fixed_draws()
         draws = fixed or max(settings.default_draws(), self.rank_draws)
         for length in LENGTHS[: 1 if fixed else None]:
             tally.lengthened = length > 1
-            problem = Problem(simulation.data, draws * length, self.simulator, dataset, self._file)
+            problem = Problem(
+                simulation.data,
+                draws * length,
+                self.simulator,
+                dataset,
+                self._file,
+                self._interpreted,
+            )
             posterior, seed = self._run(problem, simulation, tally)
             from_stan = self.algorithm.method.needs_stan
             evaluation = Evaluation(

@@ -36,6 +36,7 @@ def rank_fit(
         "seconds": fit.seconds,
     }
     row |= fit.diagnostics | {"redraws": simulation.redraws}
+    row.setdefault("densities", row.get("gradients"))  # NUTS takes none without its gradient
     stored = simulator.stored(simulation.truth)
     if fit.status != "ok":
         # The truth is kept, to show where in the prior the fits fail.

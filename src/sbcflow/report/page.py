@@ -50,6 +50,14 @@ def fastest_that_passed(summary: pd.DataFrame, fits: pd.DataFrame) -> list[tuple
     return [(str(name), own, len(shared)) for name, own in shared.median().sort_values().items()]
 
 
+def leaderboard(summary: pd.DataFrame) -> list[str]:
+    """One model and N's algorithms: those that passed by time, then the rest by coverage error."""
+    standing = summary["verdict"].map({"pass": 0, "inconclusive": 1, "fail": 2})
+    score = summary["median_seconds"].where(standing == 0, summary["coverage_error"])
+    ranked = summary.assign(standing=standing, score=score).sort_values(["standing", "score"])
+    return list(ranked["algorithm"])
+
+
 def _figures(folder: Path, titles: dict[str, str], limit: int | None) -> list[dict[str, str]]:
     paths = {title: folder / f"{name}.png" for name, title in list(titles.items())[:limit]}
     return [
@@ -95,6 +103,7 @@ def _groups(folder: Path, summary: pd.DataFrame, limit: int | None) -> list[dict
             "N": size_text(size),
             "title": with_size(model, size),
             "cells": cells,
+            "leaderboard": leaderboard(rows),
         }
         group["fastest"] = fastest_that_passed(rows, own_fits)
         groups.append(group | {"figures": _figures(figures, _GROUP_FIGURES, limit)})

@@ -1,0 +1,1 @@
+"""What the methods that work on a log density in Python have in common."""

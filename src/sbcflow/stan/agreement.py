@@ -1,0 +1,117 @@
+"""Check stanli against CmdStan, so that a wrong density is never taken for a wrong algorithm."""
+
+import json
+from typing import Any
+
+import numpy as np
+
+from sbcflow.config.study import Model
+from sbcflow.errors import FitFailed
+from sbcflow.stan.dataset import Dataset
+from sbcflow.stan.density import START_RADIUS, START_TRIES, Density, by_variable
+from sbcflow.stan.interpreted import Interpreted
+from sbcflow.variables import Floats
+
+POINTS = 4
+# The two agree to about 14 digits. This leaves room for the transforms there and back.
+_RELATIVE, _ABSOLUTE = 1e-8, 1e-6
+_REPEATS = 50  # to tell the generated quantities that are random
+
+
+def _cmdstan(dataset: Dataset, kind: str, point: Any, seed: int) -> Floats | None:
+    """The log density and then its gradient, unless CmdStan refuses or they are not finite."""
+    path = dataset.folder / "checked.json"
+    path.write_text(json.dumps(point, default=np.ndarray.tolist))
+    try:
+        row = dataset._run(["log_prob", f"{kind}_params={path}", "jacobian=1"], seed)[1]
+    except FitFailed:
+        return None
+    values = np.array(row.split(","), dtype=float)
+    return values if np.isfinite(values).all() else None
+
+
+def _differ(ours: Floats, theirs: Floats, scale: Any) -> Any:
+    margin = _ABSOLUTE + _RELATIVE * np.nan_to_num(scale, posinf=0)
+    return ~((np.abs(ours - theirs) <= margin) | np.isclose(ours, theirs, 0, 0, equal_nan=True))
+
+
+def _variables_mismatch(density: Density, dataset: Dataset, point: Floats, seed: int) -> str:
+    names, rng = density.names(everything=True), np.random.default_rng(seed)
+    is_random = density.program.is_random
+    rows = density.constrain(np.tile(point, (_REPEATS if is_random else 1, 1)), rng)
+    parameters = by_variable(density.names(), density.param_constrain(point))
+    their_names, values = dataset.variables_at(parameters, seed)
+    if odd := sorted({*names} ^ {*their_names}):
+        return f"only one of them has {odd[0]}"
+    theirs = dict(zip(their_names, values, strict=True))
+    for name, ours in zip(names, rows.T, strict=True):
+        # A random whole number may well repeat, and a random draw may raise in CmdStan alone.
+        if is_random and (np.ptp(ours) != 0 or ours[0] % 1 == 0 or np.isnan(theirs[name])):
+            continue
+        if _differ(ours[0], theirs[name], abs(ours[0])):
+            return f"{name} is {ours[0]:.10g}, not {theirs[name]:.10g}"
+    return ""
+
+
+def _mismatch(density: Density, dataset: Dataset, seed: int) -> str | None:
+    """How the two disagree: empty if they do not, and None if no point could be compared."""
+    rng, offsets, refused = np.random.default_rng(seed), [], 0
+    for point in rng.uniform(-START_RADIUS, START_RADIUS, (START_TRIES, density.size)):
+        if np.isinf(density.gradients_at(point[None])[0][0]):
+            refused += 1
+            free = {"params_r": point}
+            if refused <= POINTS and _cmdstan(dataset, "unconstrained", free, seed) is not None:
+                return "it has no finite density at a point where CmdStan has one"
+            continue
+        # CmdStan is given the constrained values, which checks the transform too. That of a unit
+        # vector is not one to one, so both start from those values.
+        values = density.param_constrain(point)
+        try:
+            point = density.param_unconstrain(values)
+        except RuntimeError:  # rounding has put a value on its bound
+            continue
+        (value,), (slope,) = density.gradients_at(point[None])
+        theirs = _cmdstan(dataset, "constrained", by_variable(density.names(), values), seed)
+        if theirs is None:
+            if np.isinf(value):
+                continue
+            return "it has a finite density at a point where CmdStan has none"
+        offsets.append((theirs[0] - value, abs(theirs[0])))
+        # Which constants are dropped depends on the optimiser in Stan's compiler.
+        offset, scale = (0, 0) if density.program.keeps_constants else offsets[0]
+        if _differ(value + offset, theirs[0], scale + abs(theirs[0])):
+            return f"the log density is {value + offset:.12g}, not {theirs[0]:.12g}"
+        if len(slope) != len(theirs) - 1:
+            return f"it has {len(slope)} unconstrained parameters, not {len(theirs) - 1}"
+        for i in np.flatnonzero(_differ(slope, theirs[1:], np.abs(theirs[1:]).max())):
+            name = density.param_unc_names()[i]
+            return f"the gradient for {name} is {slope[i]:.10g}, not {theirs[i + 1]:.10g}"
+        if cause := _variables_mismatch(density, dataset, point, seed):
+            return cause
+        if len(offsets) == POINTS:
+            break
+    return "" if offsets else None
+
+
+def check_density(model: Model, dataset: Dataset, seed: int) -> bool:
+    """Refuse a program that stanli cannot run, or for which it does not give CmdStan's values.
+
+    Returns False if this dataset settles nothing, because both refuse it or every point.
+    """
+    program = Interpreted(model)
+    try:
+        density = Density(program, dataset.data, seed)
+    except FitFailed as failure:
+        try:
+            dataset.variables_at({}, seed)
+        except FitFailed as theirs:
+            if not theirs.worth_retrying:  # the data are at fault
+                return False
+        raise program.refusal(f"cannot run it: {failure}") from None
+    if not density.size:
+        raise program.refusal("finds no parameters in it.")
+    with np.errstate(all="ignore"):
+        cause = _mismatch(density, dataset, seed)
+    if cause:
+        raise program.refusal(f"does not match CmdStan: {cause}.")
+    return cause is not None
