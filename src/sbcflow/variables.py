@@ -112,6 +112,13 @@ def unflatten(truth: Mapping[str, Any], rows: Floats) -> dict[str, Any]:
     return {name: _map_arrays(value, name, take) for name, value in truth.items()}
 
 
+def row_bytes(rows: Floats) -> list[bytes]:
+    """For each row, a key that only a row with the very same values shares."""
+    if not rows.size:
+        return [b""] * len(rows)
+    return np.ascontiguousarray(rows).view(f"V{rows[0].nbytes}").ravel().tolist()
+
+
 def variable_of(name: str) -> str:
     return name.partition("[")[0].partition(".")[0]
 

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
+from arviz_stats.base import array_stats
 from helpers import oracle
+from scipy import signal
 
 from sbcflow.stats import chains
 from sbcflow.stats.importance import smooth
@@ -13,6 +15,42 @@ def test_mixing_matches_the_r_package(case):
     for name in ("rhat", "ess_bulk", "ess_tail"):
         assert getattr(result, name)[0] == pytest.approx(case[name], rel=1e-6)
     assert result.relative_mcse[0] * draws.std(ddof=1) == pytest.approx(case["mcse_mean"], rel=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("count", "length"), [(4, 1000), (2, 301), (1, 203), (1, 7), (3, 4), (30, 5), (4, 9), (9, 12)]
+)
+def test_mixing_matches_arviz(rng, count, length):
+    noise = rng.normal(size=(6, count, length))
+    plain = np.vstack([signal.lfilter([1], [1, -r], noise) for r in (-0.9, -0.3, 0, 0.6, 0.999)])
+    apart = plain + np.arange(count)[:, None]
+    values = np.vstack([plain, apart, plain.round(), plain > 1, np.exp(plain / 4), 1e9 + plain])
+    draws = chains.varies(np.moveaxis(values, 0, -1))
+    result, values = chains.mixing(draws), np.moveaxis(draws, -1, 0)
+
+    halves = values[..., : length // 2 * 2].reshape(len(values), 2 * count, -1)
+    centred = values - values.mean(axis=(1, 2), keepdims=True)
+    with np.errstate(all="ignore"):
+        rhat = np.nan_to_num(array_stats.rhat(values if count > 1 else halves), nan=np.inf)
+        expected = {
+            "ess_bulk": array_stats.ess(values, method="bulk"),
+            "ess_tail": array_stats.ess(values, method="tail", prob=0.05),
+            "relative_mcse": array_stats.mcse(centred) / centred.std(axis=(1, 2), ddof=1),
+        }
+    # Where no half of a chain moves, R-hat is a division by 0 or by rounding error.
+    np.testing.assert_allclose(np.minimum(result.rhat, 1e6), np.minimum(rhat, 1e6), rtol=1e-10)
+    for name, wanted in expected.items():
+        np.testing.assert_allclose(getattr(result, name), wanted, rtol=1e-10, err_msg=name)
+
+
+def test_chains_too_short_to_split_do_not_look_mixed(rng):
+    result = chains.mixing(rng.normal(size=(50, 3, 1)))
+    assert (result.rhat[0], result.ess_bulk[0], result.ess_tail[0]) == (np.inf, 0, 0)
+
+
+def test_energy_fractions_match_arviz(rng):
+    energy = rng.normal(size=(3, 200)).cumsum(axis=1)
+    np.testing.assert_allclose(chains.energy_fractions(energy), array_stats.bfmi(energy))
 
 
 def test_one_chain_that_drifts_has_a_large_rhat(rng):
@@ -48,6 +86,17 @@ def test_psis_matches_the_r_package(case):
     # ArviZ takes a tail of 94 draws where loo takes 95.
     assert result.k_hat == pytest.approx(case["k_hat"], abs=0.02)
     assert result.importance_ess == pytest.approx(case["smoothed_ess"], rel=0.02)
+
+
+@pytest.mark.parametrize("count", [30, 100, 226, 1000, 4000])
+@pytest.mark.parametrize("spread", [1e-6, 0.1, 1, 30])
+def test_psis_matches_arviz(rng, count, spread):
+    plain = spread * rng.standard_t(5, count)
+    for log_ratios in (plain, -(plain**2) / spread, np.append(plain, [-np.inf] * 3)):
+        log_weights, k_hat = array_stats.psislw(-log_ratios)  # it negates its input
+        result = smooth(log_ratios)
+        assert result.k_hat == pytest.approx(k_hat, rel=1e-9)
+        np.testing.assert_allclose(result.weights, np.exp(log_weights), rtol=1e-9, atol=1e-300)
 
 
 def test_degenerate_weights_never_give_nan(rng):

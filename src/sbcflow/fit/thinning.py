@@ -7,6 +7,7 @@ import numpy as np
 
 from sbcflow.algorithms.method import Posterior
 from sbcflow.errors import FitFailed
+from sbcflow.stats import importance
 from sbcflow.stats.ranks import distinct_rows
 from sbcflow.variables import Floats
 
@@ -29,7 +30,7 @@ def _are_whole(draws: Floats) -> bool:
 
 def thin_chains(posterior: Posterior, ranked: list[int], keep: int) -> Thinned:
     """Evenly spaced draws from all chains. `ranked` are the columns whose mixing counts."""
-    from sbcflow.stats import chains  # ArviZ takes a second to import
+    from sbcflow.stats import chains  # planning does without SciPy
 
     count, length, _ = posterior.draws.shape
     kept = np.divmod(((np.arange(keep) + 0.5) * count * length / keep).astype(int), length)
@@ -79,8 +80,6 @@ def thin_independent(
         draws[rng.choice(len(draws), keep, replace=False)], dict(posterior.diagnostics)
     )
     if posterior.log_ratios:
-        from sbcflow.stats import importance  # ArviZ takes a second to import
-
         weights, k_hat, ess = importance.smooth(posterior.log_ratios())
         result.diagnostics |= {"k_hat": k_hat, "importance_ess": ess}
         if resample:

@@ -1,9 +1,11 @@
-"""Pareto-smoothed importance sampling (Vehtari, Simpson, Gelman, Yao and Gabry 2024), by ArviZ."""
+"""Pareto-smoothed importance sampling (Vehtari, Simpson, Gelman, Yao and Gabry 2024).
+
+The tests hold this to ArviZ, whose import would cost each job as much as a hundred small fits.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
-from arviz_stats.base import array_stats
 
 from sbcflow.variables import Floats
 
@@ -16,6 +18,30 @@ class Weights(NamedTuple):
     importance_ess: float
 
 
+def _fit_pareto(excess: Floats) -> tuple[float, float]:
+    """The shape and scale of sorted values' generalised Pareto fit (Zhang and Stephens 2009)."""
+    count, quartile = len(excess), excess[int(len(excess) / 4 - 0.5)]
+    if quartile <= excess[0]:
+        return np.nan, np.nan
+    points = 30 + int(count**0.5)
+    grid = (1 - np.sqrt(points / np.arange(0.5, points))) / (3 * quartile) + 1 / excess[-1]
+    shapes = np.log1p(-grid[:, None] * excess).sum(axis=1) / count
+    profile = count * (np.log(-grid / shapes) - shapes - 1)
+    weights = np.exp(profile - profile.max())
+    mean = grid @ weights / weights.sum()
+    shape = np.log1p(-mean * excess).sum() / count
+    # The paper's prior: ten values' worth of a shape of 0.5.
+    return (count * shape + 5) / (count + 10), -shape / mean
+
+
+def _smoothed_tail(cutoff: float, tail: Floats) -> tuple[Floats, float]:
+    """The fit's quantiles in place of the largest log weights, which are sorted and end in 0."""
+    k_hat, scale = _fit_pareto(np.exp(tail) - np.exp(cutoff))
+    depth = -np.log1p(-np.arange(0.5, len(tail)) / len(tail))
+    excess = scale * (np.expm1(k_hat * depth) / k_hat if k_hat else depth)
+    return np.minimum(np.log(np.exp(cutoff) + excess), 0), k_hat
+
+
 def smooth(log_ratios: Floats) -> Weights:
     """Weights from the log of the target's density over the proposal's, at the proposal's draws."""
     usable = np.isfinite(log_ratios)
@@ -24,14 +50,15 @@ def smooth(log_ratios: Floats) -> Weights:
     log_weights = np.where(usable, log_ratios - log_ratios[usable].max(), -np.inf)
     k_hat = np.nan
     # A tail that differs only by rounding has no shape to estimate.
-    tail = np.sort(log_weights)[-int(min(len(usable) / 5, 3 * np.sqrt(len(usable)))) :]
+    order, size = np.argsort(log_weights), int(min(len(usable) / 5, 3 * np.sqrt(len(usable))))
+    tail = log_weights[order[-size:]]
     if tail[0] > -1e-9:
         k_hat = -np.inf
-    elif usable.sum() > len(tail) >= 5:
+    elif usable.sum() > size >= 5:
         with np.errstate(all="ignore"):
-            smoothed, k_hat = array_stats.psislw(-log_weights)  # it negates its input
+            smoothed, k_hat = _smoothed_tail(log_weights[order[-size - 1]], tail)
         if np.isfinite(k_hat) and not np.isnan(smoothed).any():
-            log_weights = smoothed
+            log_weights[order[-size:]] = smoothed
     weights = np.exp(log_weights - log_weights.max())
     weights /= weights.sum()
     # NaN would slip past any comparison with the limit.

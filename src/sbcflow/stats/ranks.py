@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sbcflow.variables import Floats
+from sbcflow.variables import Floats, row_bytes
 
 # 64 units in the last place: rounding error, and still far below an sd of 1 at a value of 1e9.
 RELATIVE_MARGIN = 2.0**-46
@@ -21,7 +21,7 @@ class Ranks(NamedTuple):
 
 
 def distinct_rows(draws: Floats) -> int:
-    return len({row.tobytes() for row in draws})
+    return len(set(row_bytes(draws)))
 
 
 def _is_rounding_residue(truth: Floats, draws: Floats) -> NDArray[np.bool_]:
