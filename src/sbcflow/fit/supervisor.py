@@ -4,10 +4,12 @@ The child leads a process group that holds every Stan process too. A guard proce
 group and removes its temporary files as soon as this process lets go of it, or dies.
 """
 
+import mmap
 import multiprocessing
 import os
 import shutil
 import signal
+import struct
 import sys
 import tempfile
 import time
@@ -23,19 +25,28 @@ from sbcflow.stan.console import CRASH_SIGNALS
 
 _FORK = multiprocessing.get_context("fork")
 _POLL_SECONDS = 0.2
+_KEY = struct.Struct("256p")
 
 
 class Watch:
-    """The child's way to say which fit it is in."""
+    """The child's way to say which fit it is in. Shared memory wakes nobody, as a message would."""
 
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
+    def __init__(self) -> None:
+        self._memory = mmap.mmap(-1, mmap.PAGESIZE)
+        self._start = memoryview(self._memory).cast("d")  # its first element: 0 between fits
 
     @contextmanager
     def fitting(self, key: str) -> Iterator[None]:
-        self._connection.send(("fitting", (key, time.monotonic())))
+        _KEY.pack_into(self._memory, self._start.itemsize, key.encode())
+        self._start[0] = time.monotonic()
         yield
-        self._connection.send(("fitting", None))
+        self._start[0] = 0
+
+    def current(self) -> tuple[str, float] | None:
+        """The key and the start of the fit that is running."""
+        start = self._start[0]
+        (key,) = _KEY.unpack_from(self._memory, self._start.itemsize)
+        return (key.decode(), start) if start and start == self._start[0] else None
 
 
 def _guard(folder: str, held: int, holder: int) -> None:
@@ -52,26 +63,26 @@ def _guard(folder: str, held: int, holder: int) -> None:
         time.sleep(0.05)
 
 
-def _child(work: Callable[[Watch], None], connection: Connection, folder: str, holder: int) -> None:
+def _child(work: Callable[[], None], connection: Connection, folder: str, holder: int) -> None:
     os.setsid()
     os.write(holder, str(os.getpid()).encode())
     os.close(holder)
     tempfile.tempdir = os.environ["TMPDIR"] = folder
-    outcome: tuple[str, Exception | None] = ("done", None)
+    outcome: Exception | None = None
     try:
-        work(Watch(connection))
+        work()
     except (UserError, MachineError, OSError) as error:
-        outcome = ("done", error)
+        outcome = error
     except MemoryError:
-        outcome = ("done", MachineError("Python ran out of memory."))
+        outcome = MachineError("Python ran out of memory.")
     except Exception:
-        outcome = ("done", RuntimeError(traceback.format_exc()))
+        outcome = RuntimeError(traceback.format_exc())
     sys.stdout.flush()
     connection.send(outcome)
 
 
 @contextmanager
-def _started(work: Callable[[Watch], None]) -> Iterator[tuple[Any, Connection]]:
+def _started(work: Callable[[], None]) -> Iterator[tuple[Any, Connection]]:
     folder = tempfile.mkdtemp(prefix="sbcflow-")
     held, holder = os.pipe()
     guard = _FORK.Process(target=_guard, args=(folder, held, holder))
@@ -107,26 +118,26 @@ def run_watched(
 
     The work also ends if `parent`, the process that started this one, does.
     """
-    fitting: tuple[str, float] | None = None
-    with _started(work) as (child, connection):
+    watch = Watch()
+    with _started(lambda: work(watch)) as (child, connection):
         while True:
             if os.getppid() != parent:
                 sys.exit("The run that started this job has ended.")
-            left = fitting[1] + timeout - time.monotonic() if fitting and timeout else _POLL_SECONDS
+            left = timeout or _POLL_SECONDS
+            now = time.monotonic()  # read first: the fit was still running at this time
+            if timeout and (fitting := watch.current()):
+                left = fitting[1] + timeout - now
+                if left <= 0 and child.exitcode is None and not connection.poll():
+                    return fitting[0], Fit("timeout", f"Cut off after {timeout:g} s.", timeout)
             code = child.exitcode  # read first: what a child sent before it died is still there
             if connection.poll(max(min(left, _POLL_SECONDS), 0)):
                 try:
-                    kind, content = connection.recv()
+                    error = connection.recv()
                 except EOFError:
                     child.join()
-                    return _crash(child.exitcode, fitting)
-                if kind == "fitting":
-                    fitting = content
-                elif content:
-                    raise content
-                else:
-                    return None
-            elif code is not None:
-                return _crash(code, fitting)
-            elif fitting and timeout and left <= 0:
-                return fitting[0], Fit("timeout", f"Cut off after {timeout:g} s.", timeout)
+                    return _crash(child.exitcode, watch.current())
+                if error:
+                    raise error
+                return None
+            if code is not None:
+                return _crash(code, watch.current())
