@@ -1,12 +1,12 @@
 """Stan's automatic differentiation variational inference (Kucukelbir et al. 2017)."""
 
-from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import PositiveFloat, PositiveInt
 
 from sbcflow.algorithms.method import ApproximationSettings, Method, Posterior, Problem
 from sbcflow.errors import FitFailed
+from sbcflow.stan.arguments import options
 
 
 class AdviSettings(ApproximationSettings):
@@ -32,25 +32,23 @@ class AdviSettings(ApproximationSettings):
     """Count a fit that reaches `iter` as failed, where it would be ranked as not converged."""
 
 
-def fit(problem: Problem, settings: AdviSettings, seed: int) -> Posterior:
-    stan = problem.stan
-    given: dict[str, Any] = settings.for_cmdstanpy() | {
-        "draws": problem.draws,
-        "require_converged": False,
-    }
-    with stan.program.running():
-        result = stan.program.variational(**stan.arguments(seed), **given)
-        # CmdStanPy's own accessor fails with adapt_engaged: false. The first row is the mean.
-        draws = stan.read_csv(result.csv_file)[1:]
+def arguments(settings: AdviSettings, draws: int) -> list[str]:
+    kept = {"algorithm", "iter", "grad_samples", "elbo_samples", "eta", "tol_rel_obj", "eval_elbo"}
+    own = options(method="variational", **settings.model_dump(include=kept), output_samples=draws)
+    return [*own, "adapt", *options(engaged=settings.adapt_engaged, iter=settings.adapt_iter)]
 
-    console = Path(str(result.stdout_file)).read_text(errors="replace")
-    trouble = "ADVI reached its cap on iterations." if "may not have converged" in console else ""
+
+def fit(problem: Problem, settings: AdviSettings, seed: int) -> Posterior:
+    stan, method = problem.stan, arguments(settings, problem.draws)
+    output = stan.run(method, stan.new_path("advi.csv"), seed, settings.inits)
+    is_capped = "may not have converged" in output.console()
+    trouble = "ADVI reached its cap on iterations." if is_capped else ""
     if trouble and settings.require_converged:
         raise FitFailed(trouble)
-    log_p, log_q = (draws[:, result.column_names.index(name)] for name in ("log_p__", "log_g__"))
-    return Posterior(
-        *stan.variables(result.column_names, draws), trouble, log_ratios=lambda: log_p - log_q
-    )
+    table = output.table()
+    table = table._replace(rows=table.rows[1:])  # the first row is the mean
+    log_p, log_q = table.column("log_p__"), table.column("log_g__")
+    return Posterior(*table.variables(), trouble, log_ratios=lambda: log_p - log_q)
 
 
 METHOD = Method(AdviSettings, fit, version=1)

@@ -1,13 +1,21 @@
 """A normal approximation at the mode, from Stan's optimiser and its Hessian."""
 
-from typing import Any, Literal, Self
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
 from pydantic import PositiveInt, model_validator
 
 from sbcflow.algorithms.method import ApproximationSettings, Bfgs, Method, Posterior, Problem
 from sbcflow.errors import FitFailed
+from sbcflow.stan.arguments import options
 from sbcflow.variables import Floats
+
+if TYPE_CHECKING:
+    from sbcflow.stan.dataset import Dataset
+
+_CONVERGED = (10, 20, 21, 30, 31)  # among Stan's `TerminationCondition`s, those of a tolerance
 
 
 class Optimizer(Bfgs):
@@ -34,42 +42,63 @@ class LaplaceSettings(ApproximationSettings):
     """The optimiser's settings."""
 
 
-def _is_negative_definite(hessian: Floats) -> bool:
+def _is_negative_definite(path: Path) -> bool:
+    try:
+        hessian = np.array(json.loads(path.read_bytes())["Hessian"], dtype=float)
+    except ValueError:  # Stan writes an infinity as `Inf`, which is not JSON
+        return False
     return bool(np.isfinite(hessian).all() and np.linalg.eigvalsh(hessian).max() < 0)
+
+
+def search_arguments(settings: LaplaceSettings) -> list[str]:
+    search = settings.opt_args
+    own = options(method="optimize", jacobian=settings.jacobian, iter=search.iter)
+    tuning = search.model_dump(include=set(Bfgs.model_fields))
+    return own + options(algorithm=search.algorithm or "lbfgs", **tuning)
+
+
+def draw_arguments(settings: LaplaceSettings, mode: Path, draws: int) -> list[str]:
+    # Without the Jacobian, Stan's density at the draws would be of no use.
+    flags = {"jacobian": settings.jacobian, "calculate_lp": settings.jacobian}
+    return options(method="laplace", mode=mode, draws=draws, **flags)
+
+
+def _search(stan: "Dataset", settings: LaplaceSettings, mode: Path, seed: int) -> str:
+    """Write the mode, and say why the search did not converge if it did not."""
+    is_required = settings.opt_args.require_converged
+    try:
+        table = stan.run(search_arguments(settings), mode, seed, settings.inits, refresh=1).table()
+        if "converged__" not in table.columns or table.column("converged__")[-1] in _CONVERGED:
+            return ""
+    except FitFailed as failure:
+        if is_required or "Line search failed" not in str(failure):
+            raise
+    trouble = "The optimiser did not converge."
+    if is_required:
+        raise FitFailed(trouble)
+    return trouble
 
 
 def fit(problem: Problem, settings: LaplaceSettings, seed: int) -> Posterior:
     stan = problem.stan
-    common: dict[str, Any] = stan.arguments(seed) | {"jacobian": settings.jacobian}
-    # CmdStanPy refuses L-BFGS's settings unless it is named, though it is the default.
-    search: dict[str, Any] = {"algorithm": "lbfgs"} | settings.opt_args.model_dump(
-        exclude_none=True
-    )
-    with stan.program.running(tolerate="Line search failed"):
-        mode = stan.program.optimize(
-            **common, **search, inits=settings.inits, time_fmt="mode", refresh=1
-        )
+    mode, draws, hessian = map(stan.new_path, ("mode.csv", "laplace.csv", "hessian.json"))
+    trouble = _search(stan, settings, mode, seed)
     try:
-        # Without the Jacobian, Stan's density at the draws would be of no use.
-        with stan.program.running(f"calculate_lp={int(settings.jacobian)}"):
-            result = stan.program.laplace_sample(
-                **common, mode=mode, draws=problem.draws, save_diagnostics=True
-            )
-            draws, hessian = result.draws(), result.hessian
+        method = draw_arguments(settings, mode, problem.draws)
+        table = stan.run(method, draws, seed, diagnostic_file=hessian).table()
     except FitFailed as failure:
         raise FitFailed(f"Stan could not draw with the Hessian at the mode. {failure}") from None
     # Stan does not check this, and would go on to write finite nonsense.
-    if hessian is None or not _is_negative_definite(hessian):
+    if not _is_negative_definite(hessian):
         raise FitFailed("The Hessian at the optimiser's result is not negative definite.")
 
-    names, values = stan.variables(result.column_names, draws)
-    log_p, log_q = (draws[:, result.column_names.index(name)] for name in ("log_p__", "log_q__"))
+    names, values = table.variables()
+    log_p, log_q = table.column("log_p__"), table.column("log_q__")
 
     def log_ratios() -> Floats:
         # The draws are on the unconstrained scale, so their weights need the Jacobian.
         return (log_p if settings.jacobian else stan.log_density(names, values, seed)) - log_q
 
-    trouble = "" if mode.converged else "The optimiser did not converge."
     return Posterior(names, values, trouble, log_ratios=log_ratios)
 
 

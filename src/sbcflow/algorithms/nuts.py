@@ -2,14 +2,22 @@
 
 import math
 import re
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from sbcflow.algorithms.method import DEFAULT_DRAWS, Method, Posterior, Problem, StanSettings
 from sbcflow.config.fields import File
+from sbcflow.errors import FitFailed
+from sbcflow.simulate.data_files import read_values
+from sbcflow.stan.arguments import options
+
+if TYPE_CHECKING:
+    from sbcflow.stan.tables import Table
 
 
 class NutsSettings(StanSettings):
@@ -46,7 +54,8 @@ class NutsSettings(StanSettings):
 
     @model_validator(mode="after")
     def _adaptation_is_consistent(self) -> Self:
-        tuning = [name for name in self.for_cmdstanpy("adapt_engaged") if name.startswith("adapt_")]
+        given = self.model_dump(exclude_none=True, exclude={"adapt_engaged"})
+        tuning = [name for name in given if name.startswith("adapt_")]
         if tuning and not self.adapt_engaged:
             raise ValueError(f"{tuning[0]} needs adapt_engaged: true.")
         if self.iter_warmup == 0 and self.adapt_engaged:
@@ -66,45 +75,100 @@ class NutsSettings(StanSettings):
         return self.iter_sampling and self.chains * math.ceil(self.iter_sampling / self.thin)
 
 
-def _chain_seconds(csv_file: str) -> float:
-    with Path(csv_file).open("rb") as file:
-        file.seek(-200, 2)
-        return float(re.findall(rb"(\S+) seconds \(Total\)", file.read())[0])
+def _metric(settings: NutsSettings) -> str | None:
+    if settings.metric:
+        return settings.metric.removesuffix("_e") + "_e"
+    if (given := settings.inv_metric) is None:
+        return None
+    values = read_values(Path(given)).get("inv_metric") if isinstance(given, str) else given
+    return "dense_e" if np.ndim(np.array(values, dtype=object)) > 1 else "diag_e"
+
+
+def arguments(settings: NutsSettings, draws: int, metric_file: object = None) -> list[str]:
+    """All but the number of chains."""
+    iterations = settings.iter_sampling or math.ceil(draws / settings.chains) * settings.thin
+    sampler = options(
+        method="sample",
+        num_samples=iterations,
+        num_warmup=settings.iter_warmup,
+        thin=settings.thin,
+        algorithm="hmc",
+        engine="nuts",
+        max_depth=settings.max_treedepth,
+        stepsize=settings.step_size,
+        metric=_metric(settings),
+        metric_file=metric_file,
+    )
+    adaptation = options(
+        engaged=settings.adapt_engaged,
+        delta=settings.adapt_delta,
+        init_buffer=settings.adapt_init_phase,
+        window=settings.adapt_metric_window,
+        term_buffer=settings.adapt_step_size,
+    )
+    return [*sampler, "adapt", *adaptation]
+
+
+def _sample(problem: Problem, settings: NutsSettings, seed: int) -> list[Path]:
+    """Each chain's file. Chains that run one after another share a process."""
+    stan, given = problem.stan, settings.inv_metric
+    file = stan.write_json("metric", {"inv_metric": given}) if isinstance(given, list) else given
+    # The warm-up is saved to count its gradients, as the clock counts its time.
+    method = [*arguments(settings, problem.draws, file), "save_warmup=1"]
+    shared = stan.new_path("nuts.csv")
+    paths = [shared.with_stem(f"{shared.stem}_{i + 1}") for i in range(settings.chains)]
+
+    def run(output: Path, *more: str) -> None:
+        stan.run([*method, *more], output, seed, settings.inits, threads=settings.threads_per_chain)
+
+    if settings.chains_at_once() == 1:
+        run(shared if settings.chains > 1 else paths[0], f"num_chains={settings.chains}")
+        return paths
+    stan.file  # noqa: B018 (written once, before the threads ask for it)
+    with ThreadPoolExecutor(settings.chains_at_once()) as pool:
+        runs = [pool.submit(run, path, f"id={i}") for i, path in enumerate(paths, 1)]
+    if failures := [failure for run in runs if (failure := run.exception())]:
+        raise min(failures, key=lambda failure: isinstance(failure, FitFailed))
+    return paths
+
+
+def _read_chain(path: Path) -> tuple["Table", float, float]:
+    """The draws, the leapfrog steps of all the rows, and the seconds."""
+    from sbcflow.stan.tables import Output
+
+    output, steps = Output(path), [0]
+
+    def after_warm_up() -> Iterator[bytes]:
+        for piece in output.pieces():
+            if output.comments:  # the first is Stan's report on the adaptation
+                yield piece
+            else:
+                before = output.header.split(",", 10).index("n_leapfrog__")
+                steps.extend(
+                    map(int, re.findall(rb"\n(?:[^,]*,){%d}(\d+)" % before, b"\n" + piece))
+                )
+
+    table = output.table(after_warm_up())
+    if not (total := re.search(rb"(\S+) seconds \(Total\)", output.comments)):
+        raise FitFailed("Stan's output is incomplete: a chain did not end.")
+    return table, sum(steps) + table.column("n_leapfrog__").sum(), float(total[1])
 
 
 def fit(problem: Problem, settings: NutsSettings, seed: int) -> Posterior:
-    stan = problem.stan
-    per_chain = math.ceil(problem.draws / settings.chains)
-    given: dict[str, Any] = settings.for_cmdstanpy() | {
-        "iter_sampling": settings.iter_sampling or per_chain * settings.thin,
-        "parallel_chains": settings.chains_at_once(),
-    }
-    if isinstance(settings.inv_metric, list):
-        given["inv_metric"] = np.array(settings.inv_metric)
-    with stan.program.running():
-        result = stan.program.sample(
-            **stan.arguments(seed),
-            **given,
-            save_warmup=True,  # to count its gradients, as the clock counts its time
-            show_progress=False,
-            force_one_process_per_chain=settings.chains_at_once() > 1,
-        )
-        iterations = result.draws(inc_warmup=True).swapaxes(0, 1)
-
-    draws = iterations[:, result.num_draws_warmup :]
-    column = {name: i for i, name in enumerate(result.column_names) if name.endswith("__")}
+    chains, steps, seconds = zip(*map(_read_chain, _sample(problem, settings, seed)), strict=True)
+    table: Table = chains[0]._replace(rows=np.stack([chain.rows for chain in chains]))
     depth_limit = settings.max_treedepth or 10
     return Posterior(
-        *stan.variables(result.column_names, draws),
+        *table.variables(),
         sampler={
-            "lp": draws[..., column["lp__"]],
-            "diverging": draws[..., column["divergent__"]],
-            "energy": draws[..., column["energy__"]],
-            "reached_max_treedepth": (draws[..., column["treedepth__"]] >= depth_limit) * 1.0,
+            "lp": table.column("lp__"),
+            "diverging": table.column("divergent__"),
+            "energy": table.column("energy__"),
+            "reached_max_treedepth": (table.column("treedepth__") >= depth_limit) * 1.0,
         },
         diagnostics={
-            "longest_chain_seconds": max(map(_chain_seconds, result.csv_files)),
-            "gradients": iterations[..., column["n_leapfrog__"]].sum() * settings.thin,
+            "longest_chain_seconds": max(seconds),
+            "gradients": sum(steps) * settings.thin,
         },
     )
 

@@ -1,12 +1,17 @@
 """Stan's Pathfinder (Zhang, Carpenter, Gelman and Vehtari 2022)."""
 
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from pydantic import PositiveInt, model_validator
 
 from sbcflow.algorithms.method import Bfgs, Method, Posterior, Problem, StanSettings, Tries
-from sbcflow.variables import Floats, Names
+from sbcflow.errors import UserError
+from sbcflow.stan.arguments import options
+from sbcflow.variables import Floats
+
+if TYPE_CHECKING:
+    from sbcflow.stan.tables import Table
 
 
 class PathfinderSettings(Bfgs, StanSettings):
@@ -47,30 +52,39 @@ class PathfinderSettings(Bfgs, StanSettings):
         return self.draws
 
 
+def arguments(settings: PathfinderSettings, draws: int) -> list[str]:
+    single = max(draws, settings.default_draws()) if settings.resamples() else draws
+    kept = {"num_paths", "max_lbfgs_iters", "num_elbo_draws", "psis_resample", "calculate_lp"}
+    return options(
+        method="pathfinder",
+        **settings.model_dump(include={*Bfgs.model_fields, *kept}),
+        num_psis_draws=settings.draws or draws,
+        num_draws=settings.num_single_draws or single,
+    )
+
+
 def fit(problem: Problem, settings: PathfinderSettings, seed: int) -> Posterior:
-    stan = problem.stan
-    counts = {"draws": problem.draws, "num_single_draws": problem.draws}
-    if settings.resamples():
-        counts["num_single_draws"] = max(problem.draws, settings.default_draws())
+    stan, threads = problem.stan, settings.num_threads
+    if threads and threads > 1 and not stan.program.has_threads:
+        raise UserError("num_threads needs a model with `cpp_options: {STAN_THREADS: true}`.")
+    method = arguments(settings, problem.draws)
 
-    def run(**changes: Any) -> tuple[Names, Floats]:
-        with stan.program.running():
-            given: dict[str, Any] = counts | settings.for_cmdstanpy() | changes
-            result = stan.program.pathfinder(**stan.arguments(seed), **given, refresh=1)
-            draws = result.draws()
+    def run(method: list[str]) -> "Table":
+        path = stan.new_path("pathfinder.csv")
+        table = stan.run(method, path, seed, settings.inits, threads=threads, refresh=1).table()
         # Threads write the paths in whichever order they finish.
-        path = draws[:, result.column_names.index("path__")]
-        return result.column_names, draws[np.argsort(path, kind="stable")]
+        return table._replace(rows=table.rows[np.argsort(table.column("path__"), kind="stable")])
 
-    columns, draws = run()
+    table = run(method)
 
     def log_ratios() -> Floats:
         # Stan writes only the resampled draws. The same seed gives those before resampling.
-        raw = run(psis_resample=False, time_fmt="raw")[1] if settings.resamples() else draws
-        return raw[:, columns.index("lp__")] - raw[:, columns.index("lp_approx__")]
+        unweighted = ["psis_resample=0" if a == "psis_resample=1" else a for a in method]
+        raw = run(unweighted) if settings.resamples() else table
+        return raw.column("lp__") - raw.column("lp_approx__")
 
     return Posterior(
-        *stan.variables(columns, draws),
+        *table.variables(),
         log_ratios=log_ratios if settings.calculate_lp else None,
         is_resampled=settings.resamples(),
     )

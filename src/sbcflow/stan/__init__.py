@@ -1,1 +1,1 @@
-"""Compile Stan programs with CmdStan, and run them through CmdStanPy."""
+"""Compile Stan programs with CmdStan, and run them."""

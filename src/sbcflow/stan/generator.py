@@ -1,16 +1,20 @@
 """A Stan program as the simulator: its generated quantities draw the truth and the data."""
 
 import tempfile
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import stanio
 
 from sbcflow.errors import FitFailed, UserError
 from sbcflow.simulate.declared import Declarations, conform, outputs
-from sbcflow.stan.dataset import Dataset
+from sbcflow.stan.dataset import ONE_DRAW, Dataset
 from sbcflow.stan.program import Program
 from sbcflow.variables import tidy_dict
+
+_parse_header = lru_cache(maxsize=4)(stanio.parse_header)
 
 
 class Generator:
@@ -23,25 +27,21 @@ class Generator:
 
     def __call__(self, rng: np.random.Generator, given: dict[str, Any]) -> tuple[Any, Any]:
         with tempfile.TemporaryDirectory() as folder:
-            arguments = Dataset(self._program, given, Path(folder)).arguments(
-                int(rng.integers(2**31))
-            )
-            one_draw: dict[str, Any] = {"chains": 1, "iter_sampling": 1, "show_progress": False}
+            dataset = Dataset(self._program, given, Path(folder))
             try:
-                with self._program.running():
-                    fit = self._program.sample(
-                        **arguments, **one_draw, fixed_param=True, adapt_engaged=False
-                    )
-                    drawn = {name: value[0] for name, value in fit.stan_variables().items()}
-                    console = Path(str((fit.stdout_files or [""])[0])).read_text(errors="replace")
+                output = dataset.run(ONE_DRAW, Path(folder, "draw.csv"), int(rng.integers(2**31)))
+                (row,) = output.table().rows
             except FitFailed as failure:
                 raise UserError(str(failure)) from None
+            console = output.console()
         # Stan writes NaN for a draw whose generated quantities raised, and goes on.
         for line in console.splitlines():
             if line.startswith("Exception"):
                 raise UserError(line)
 
         declared = outputs(self._program.blocks)
+        written = stanio.stan_variables(_parse_header(output.header), row)
+        drawn = {name: value for name, value in written.items() if name in declared}
         # Stan writes nothing for an empty container.
         values = dict.fromkeys(declared, np.empty(0)) | tidy_dict(drawn, "the draw")
         values = {name: conform(name, value, declared[name]) for name, value in values.items()}
