@@ -7,22 +7,18 @@ The aggregation is the real job, on rank files of random ranks: 10 quantities fo
 
 import json
 import os
-import subprocess
 import tempfile
-import time
 from contextlib import chdir
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from benchmark_timing import ROOT, SNAKEMAKE, timed
 
 from sbcflow.store.rank_files import write_rank_file
 from sbcflow.workflow.layout import Layout
 from sbcflow.workflow.plan import Plan
 from sbcflow.workflow.tiling import split
-
-ROOT = Path(__file__).resolve().parent.parent
-SNAKEMAKE = ["snakemake", "-s", str(ROOT / "Snakefile"), "--configfile", "study.json", "-c", "all"]
 
 
 def write_study(algorithm: str, fits: int) -> dict[str, Any]:
@@ -36,13 +32,8 @@ def write_study(algorithm: str, fits: int) -> dict[str, Any]:
 
 
 def measure(command: list[str]) -> str:
-    """The command's seconds, and the memory of the largest process among it and its children."""
-    start = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"failed: {' '.join(command)}")
-    return f"{time.perf_counter() - start:.1f} s, {usage.ru_maxrss / 1e6:.2f} GB"
+    cost = timed(command)
+    return f"{cost.seconds:.1f} s, {cost.gigabytes:.2f} GB"
 
 
 def plan(algorithm: str, fits: int) -> str:

@@ -28,6 +28,7 @@ PLAIN = {
     "hmm_poisson": lambda t, d: over_all_paths(t, d, t["mu_background"], t["mu_signal"]),
     "hmm_poisson_ordered": lambda t, d: over_all_paths(t, d, *np.exp(t["log_mu"])),
     "eight_schools": lambda t, d: stats.norm.logpdf(d["y"], t["theta"], d["sigma"]),
+    "many_rates": lambda t, d: stats.poisson.logpmf(d["y"], np.exp(t["log_rate"])),
     "pairs": lambda t, d: stats.multivariate_normal.logpdf(d["y"], t["mu"], [[1, 0.8], [0.8, 1]]),
     "gamma": lambda t, d: stats.gamma.logpdf(d["y"], t["shape"], scale=t["scale"]),
     "location_scale": lambda t, d: stats.t.logpdf(d["y"], 5, t["mu"], t["sigma"]),
