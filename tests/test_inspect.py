@@ -23,7 +23,7 @@ def page(fit):
     return (fit.folder / "index.html").read_text()
 
 
-@pytest.mark.parametrize("entry", [{"method": "nuts", "chains": 1}, {"method": "laplace"}])
+@pytest.mark.parametrize("entry", [{"method": "nuts"}, {"method": "laplace"}])
 def test_the_worst_fit_is_repeated_with_its_ranks_and_by_its_command(project, entry):
     project.model |= POISSON
     ranks = project.use(6, inits={"lambda": 2}, **entry).run().table("ranks")
@@ -38,9 +38,9 @@ def test_the_worst_fit_is_repeated_with_its_ranks_and_by_its_command(project, en
 
     moved = fit.folder.rename(project.folder / "else where")
     subprocess.run(["sh", moved / "command.sh"], check=True, capture_output=True)
-    last = str(max(moved.glob("*.csv"), key=lambda path: path.stat().st_mtime_ns))
+    last = str(max(moved.glob("*.csv"), key=lambda path: (path.stat().st_mtime_ns, path)))
     assert cmdstanpy.utils.stancsv.parse_comments_header_and_draws(last)[1].endswith("lambda")
-    drawn = type(fit)(moved).tree.posterior["lambda"].values[0]
+    drawn = type(fit)(moved).tree.posterior["lambda"].values[-1]
     assert Dataset.read_csv(last)[-len(drawn) :, -1].tolist() == drawn.tolist()
 
 

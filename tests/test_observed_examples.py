@@ -61,9 +61,17 @@ def test_loo_prefers_varying_intercepts_and_agrees_with_refitting(project):
     best, other = observed.comparison.itertuples()
     assert (best.model, other.model) == ("radon", "radon_pooled")
     assert other.elpd_diff < -2 * other.elpd_diff_se
-    pooled, varying = observed.summary.itertuples()
-    assert varying.test_log_likelihood > pooled.test_log_likelihood
-    assert varying.test_squared_error < pooled.test_squared_error
+    pooled, _ = observed.summary.itertuples()
+    draws = observed.fit("radon_pooled", "laplace").tree.posterior
+    mu, beta, sigma = (draws[name].values.reshape(-1, 1) for name in ("mu", "beta", "sigma"))
+    new = read_values(ROOT / "data" / "radon_held_out.json")
+    predicted = stats.norm(mu + beta * new["upstairs"], sigma)
+    assert pooled.test_log_likelihood == pytest.approx(
+        np.log(predicted.pdf(new["y"]).mean(0)).mean()
+    )
+    assert pooled.test_squared_error == pytest.approx(
+        ((predicted.mean().mean(0) - new["y"]) ** 2).mean()
+    )
     tails = observed.predictive.query("check == 'posterior' and statistic == 'sd of county means'")
     assert tails["tail_probability"].iloc[0] < 0.025 < tails["tail_probability"].iloc[1]
 

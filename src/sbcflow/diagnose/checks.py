@@ -78,8 +78,8 @@ class Health:
         """Of the quantity that has fewest."""
         whole, known = self.whole, self.whole.fit.diagnostics
         if whole.has_chains:
-            own = self.mixing["ess_bulk"].drop("lp__", errors="ignore")
-            return float(own.min()) if len(own) else 1
+            own = self.mixing[["ess_bulk", "ess_tail"]].drop("lp__", errors="ignore")
+            return float(own.to_numpy().min()) if len(own) else 1
         if whole.log_ratios is None and known.get("importance_ess"):  # resampled, with repeats
             return 1 / (1 / len(whole.rows) + 1 / known["importance_ess"])
         return len(whole.rows)

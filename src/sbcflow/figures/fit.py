@@ -79,7 +79,12 @@ class FitFigures:
         note = (
             "If transitions are much narrower than the marginal, the chains are slow in the tails."
         )
-        return titled(plot, f"Energy: {self.name}", note)
+        figure = titled(plot, f"Energy: {self.name}", note)
+        chains = range(0, len(self.whole.draws), len(self.whole.draws) // 8 + 1)
+        figure.axes[0].set_yticks(chains, [str(chain + 1) for chain in chains])
+        figure.axes[0].set(title="", xlabel="E-BFMI")
+        figure.axes[1].set_xlabel("Energy, less its mean")
+        return figure
 
     def pairs(self) -> Figure:
         tree, truths = self._tree(MAX_PAIRED)

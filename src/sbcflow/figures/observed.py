@@ -125,8 +125,8 @@ def pareto_k(name: str, result: Loo, draws: int) -> Figure:
     within = result._replace(pareto_k=np.clip(result.pareto_k, -0.5, 2))
     plot = arviz_plots.plot_khat(for_arviz(within, draws), color=_REPLICATES, **options(2.3))
     note = (
-        f"Above {limit:.2g}, the dashed line, an observation sways the fit too much for PSIS-LOO to "
-        "be trusted. Values beyond −0.5 and 2 are drawn there."
+        f"Above {limit:.2g}, the dashed line, an observation sways the fit too much for PSIS-LOO "
+        "to be trusted. Values beyond −0.5 and 2 are drawn there."
     )
     figure = titled(plot, f"Pareto k of each observation: {name}", note)
     figure.axes[0].axhline(limit, color=ALERT, ls="--", lw=0.8)

@@ -3,6 +3,7 @@
 import os
 import shlex
 import tempfile
+import threading
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
@@ -30,22 +31,30 @@ class Transcript:
         self._scratch, self._folder = f"{scratch}/", folder
         self._threads = f"STAN_NUM_THREADS={cores} " * (cores > 1)
         self._outputs: set[str] = set()
+        self._lock = threading.Lock()
         self.files: dict[str, str] = {}
 
     def _portable(self, argument: str, is_output: bool) -> str:
         key, equals, value = argument.partition("=")
-        if is_output and value.startswith(self._scratch):
-            self._outputs.add(value)
-        elif not os.path.isfile(value):
-            return argument.replace(self._scratch, "")
-        elif value not in self._outputs:
-            value = f"{key if key != 'file' else 'data'}{Path(value).suffix}"
-            self.files[value] = Path(argument.partition("=")[2]).read_text(errors="replace")
-        return key + equals + value.removeprefix(self._scratch)
+        if is_output:
+            self._outputs.update(value.split(","))
+        elif value not in self._outputs and os.path.isfile(value):
+            name = (
+                Path(value).name
+                if value.startswith(self._scratch)
+                else f"{key}{Path(value).suffix}"
+            )
+            self.files[name] = Path(value).read_text(errors="replace")
+            value = name
+        return key + equals + value.replace(self._scratch, "")
 
     def add(self, arguments: list[str]) -> None:
         if not {"log_prob", "method=log_prob", "algorithm=fixed_param"}.isdisjoint(arguments):
             return  # these evaluate the truth and the draws, and are no part of the algorithm
+        with self._lock:  # chains that run at once start from threads
+            self._add(arguments)
+
+    def _add(self, arguments: list[str]) -> None:
         words = [
             self._portable(argument, before == "output")
             for before, argument in zip(["", *arguments], arguments, strict=False)

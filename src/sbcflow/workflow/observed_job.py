@@ -121,7 +121,7 @@ class _Observation:
         )
         measured.row["draws"] = len(whole.rows)
         measured.row["failed_checks"] = ", ".join(c.name for c in health.checks if not c.passed)
-        chosen = real.seeds.rng("replicated").permutation(len(whole.rows))[:_REPLICATES]
+        chosen = np.sort(real.seeds.rng("replicated").permutation(len(whole.rows))[:_REPLICATES])
         every, some = (
             self._predictions("posterior", real.data, whole.names, rows)
             for rows in (whole.rows, whole.rows[chosen])

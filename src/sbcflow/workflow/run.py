@@ -13,6 +13,8 @@ from sbcflow.records import write_text
 from sbcflow.workflow.layout import OBSERVED_FILES, Layout
 from sbcflow.workflow.progress import Progress
 
+_WITHOUT_FITS = {"programs", "datasets", "observed"}  # these targets have no fits to count
+
 
 def _remove(path: Path) -> None:
     if path.is_dir() and not path.is_symlink():
@@ -83,8 +85,9 @@ class Run:
         write_text(self._config, json.dumps(layout.plan.resolved_config()))
         if "partial" not in targets:
             remove_outdated(layout)
-            self._progress = Progress(layout)
-            self._progress.start()
+            if not targets or set(targets) - _WITHOUT_FITS:
+                self._progress = Progress(layout)
+                self._progress.start()
 
     def _show_results(self) -> None:
         if self._progress:
