@@ -1,5 +1,7 @@
 """The log density in Python: its interface, its check against CmdStan, and users' access to it."""
 
+import re
+
 import numpy as np
 import pytest
 import stanli
@@ -111,8 +113,9 @@ def test_agreement_is_trusted_and_a_dataset_that_both_refuse_settles_nothing(tmp
 def test_a_program_that_stanli_cannot_run_is_refused_before_any_fit(project):
     project.model |= {"stan": str(ROOT / "stan/hmm_poisson.stan")}
     project.model |= {"simulator": str(ROOT / "scripts/simulators/hmm_poisson.py")}
-    with pytest.raises(UserError, match=r"hmm_poisson.stan: stanli.*cannot run it.*hmm_marginal"):
-        project.use(method="flow").run()
+    project.block["algorithms"] = ["meanfield", "flow"]
+    output = project.snakemake(succeeds=False)
+    assert re.search(r"m, N = 5: .*hmm_poisson.stan: stanli.*cannot run it.*hmm_marginal", output)
     assert project.stored_fits() == 0
 
 

@@ -4,6 +4,22 @@ rule fits:
         study.all_rank_files,
 
 
+rule check_density:
+    """Compare the log density in Python with CmdStan's, before any fit of a model and N."""
+    input:
+        study.density_inputs,
+    output:
+        touch(study.work + "/datasets/{model}/N{N}/{fingerprint}/density-checked"),
+    log:
+        study.folder + "/logs/check_density/{model}/N{N}.{fingerprint}.log",
+    priority: 3000
+    resources:
+        **study.resources("check_density"),
+    shell:
+        "exec {study.job} check_density {wildcards.model} {wildcards.N}"
+        " {wildcards.fingerprint} >{log} 2>&1"
+
+
 rule fit:
     input:
         study.fit_inputs,

@@ -26,7 +26,7 @@ _COLUMNS = (
     *("k_hat", "elpd_loo", "elpd_loo_se", "p_loo", "max_pareto_k", "high_pareto_k"),
     *("test_log_likelihood", "test_log_likelihood_se", "test_squared_error"),
     *("reference", "wasserstein", "wasserstein_noise", "max_mean_error", "max_sd_error"),
-    "divergence_bound",
+    *("divergence_bound", "densities", "log_evidence", "log_evidence_sd"),
 )
 _FILE = "measured.json"
 

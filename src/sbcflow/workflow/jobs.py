@@ -9,17 +9,21 @@ import gc
 import json
 import os
 import sys
+import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from sbcflow.config.grid import Cell, Size, parse_size
+from sbcflow.config.grid import Cell, Size, parse_size, with_size
 from sbcflow.errors import RESUME, MachineError, UserError
 from sbcflow.fit.supervisor import Watch, run_watched
 from sbcflow.records import digest, write_text
-from sbcflow.simulate.simulation import Simulation, write_simulations
+from sbcflow.simulate.simulation import Simulation, read_simulations, write_simulations
 from sbcflow.store.fits import FitStore, parse_span
 from sbcflow.workflow.layout import Layout
 from sbcflow.workflow.plan import Plan
+
+# A dataset that Stan refuses settles nothing. Each fit job goes on checking until one does.
+_DATASETS_TO_CHECK_ON = 10
 
 
 def _require_unchanged(is_same: bool) -> None:
@@ -56,6 +60,28 @@ def simulate(layout: Layout, watch: Watch, *wildcards: str) -> None:
     _require_unchanged(wildcards[2] == layout.plan.datasets_digest(model, size))
     (path,) = layout.datasets(model, size, sims)
     write_simulations(path, simulations(layout, model, size, sims, watch))
+
+
+def check_density(layout: Layout, _: Watch, model: str, size_name: str, fingerprint: str) -> None:
+    from sbcflow.stan import agreement
+    from sbcflow.stan.dataset import Dataset
+    from sbcflow.stan.program import Program
+
+    plan, size = layout.plan, parse_size(size_name)
+    _require_unchanged(fingerprint == plan.datasets_digest(model, size))
+    ((path, held),) = layout.datasets(model, size, range(1)).items()
+    program = Program(layout.program(model))
+    for simulation in read_simulations(path, held, range(_DATASETS_TO_CHECK_ON)):
+        with tempfile.TemporaryDirectory() as folder:
+            dataset, seed = (
+                Dataset(program, simulation.data, Path(folder)),
+                simulation.seeds.seed("check"),
+            )
+            try:
+                if agreement.check_density(plan.study.models[model], dataset, seed):
+                    return
+            except UserError as error:
+                raise UserError(f"{with_size(model, size)}: {error}") from None
 
 
 def reference(layout: Layout, watch: Watch, model: str, fingerprint: str) -> None:
@@ -134,7 +160,7 @@ VERBS: dict[str, Callable[..., None]] = {
     job.__name__.rstrip("_"): job
     for job in (
         *(compile_, simulate, fit, aggregate, plot, report, partial, require_fits),
-        *(reference, observe, compare),
+        *(check_density, reference, observe, compare),
     )
 }
 

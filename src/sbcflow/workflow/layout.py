@@ -94,6 +94,14 @@ class Layout:
         )
         return {folder / f"{span_name(span)}.jsonl": span for span in spans}
 
+    def density_check(self, model: str, size: Size) -> Path | None:
+        """The mark that stanli agrees with CmdStan here, if any algorithm relies on that."""
+        if not any(
+            self.plan.algorithms[c.algorithm].needs_density for c in self.plan.groups[model, size]
+        ):
+            return None
+        return self.datasets_folder(model, size) / "density-checked"
+
     def ranks_folder(self, cell: Cell) -> Path:
         place = Path(cell.model, cell.algorithm, size_folder(cell.N))
         return self.work / "ranks" / place / self.plan.ranks_digest(cell)

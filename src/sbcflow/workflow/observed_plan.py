@@ -74,7 +74,7 @@ class ObservedPlan:
             if digest(self.values(other, "observed")) != digest(observed):
                 raise UserError(f"{where}.reference_model: {other} has other observed data.")
         for algorithm in self.references(name, has_exact=False):
-            if algorithm.method.needs_stan and not model.stan:
+            if algorithm.needs_stan and not model.stan:
                 raise UserError(f"{where}.reference: {algorithm.name} needs a Stan program.")
 
     def check(self) -> None:

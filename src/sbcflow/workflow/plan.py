@@ -64,7 +64,7 @@ class Plan:
             if is_folder and size is not None:
                 raise UserError(f"grid: {model}'s datasets were made elsewhere, so leave out N.")
         for cell in self.cells:
-            if self.algorithms[cell.algorithm].method.needs_stan and not self.uses_stan(cell):
+            if self.algorithms[cell.algorithm].needs_stan and not self.uses_stan(cell):
                 raise UserError(f"models.{cell.model}.stan: {cell.algorithm} needs a Stan program.")
             self.ranks_digest(cell)
 
@@ -77,14 +77,14 @@ class Plan:
         return looks(self.algorithms)
 
     def uses_stan(self, cell: Cell) -> bool:
-        model, method = self.study.models[cell.model], self.algorithms[cell.algorithm].method
-        return model.stan is not None and (method.needs_stan or model.log_density)
+        model, algorithm = self.study.models[cell.model], self.algorithms[cell.algorithm]
+        return model.stan is not None and (algorithm.needs_stan or model.log_density)
 
     def gives_stan_data(self, model: str) -> bool:
         """Whether the model's simulations must agree with its Stan program's declarations."""
-        methods = (self.algorithms[c.algorithm].method for c in self.cells if c.model == model)
+        used = (self.algorithms[c.algorithm] for c in self.cells if c.model == model)
         own = self.study.models[model]
-        return own.kind == "stan" or (bool(own.stan) and any(m.needs_stan for m in methods))
+        return own.kind == "stan" or (bool(own.stan) and any(a.needs_stan for a in used))
 
     def simulations(self, model: str, size: Size) -> int:
         return max(self.cells[cell] for cell in self.groups[model, size])

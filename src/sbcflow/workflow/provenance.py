@@ -8,7 +8,10 @@ from sbcflow.stan import sources
 from sbcflow.store import FORMAT_VERSION
 from sbcflow.workflow.layout import Layout
 
-_PACKAGES = ("sbcflow", "snakemake", "cmdstanpy", "numpy", "scipy", "pandas", "arviz-stats")
+_PACKAGES = (
+    *("sbcflow", "snakemake", "cmdstanpy", "numpy", "scipy", "pandas", "arviz-stats"),
+    *("stanli", "bridgestan", "dynesty"),
+)
 
 
 def provenance(layout: Layout) -> dict[str, Any]:

@@ -10,7 +10,7 @@ _MINUTES = 60
 _LEAST_MEGABYTES = 2000
 # Compiling needs this much whatever the model, so nothing that is set for the fits lowers it.
 _COMPILING = {"mem_mb": 4000, "runtime": 10}
-_OF_A_MODEL = ("simulate", "fit", "reference", "observe")
+_OF_A_MODEL = ("simulate", "check_density", "fit", "reference", "observe")
 
 
 def requests(resources: Resources, site: Any, rule: str) -> dict[str, Callable[..., Any]]:

@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from snakemake.io import ancient
 from snakemake.logging import logger
 from snakemake.settings.enums import Quietness
 from snakemake.utils import update_config
@@ -149,7 +150,13 @@ class Rules:
             paths.append(self.layout.program(cell.model))
         if start := next(wave.start for wave in self.layout.waves(cell) if sims.start in wave):
             paths.append(self.layout.ranks_folder(cell) / f"before-{start}")
-        return list(map(str, paths))
+        # It holds back every fit, but outdates none that were made before an algorithm needed it.
+        check = self.layout.density_check(cell.model, cell.N)
+        return [*map(str, paths), *([ancient(str(check))] if check else [])]
+
+    def density_inputs(self, wildcards: Any) -> list[str]:
+        first = self.layout.datasets(wildcards.model, parse_size(wildcards.N), range(1))
+        return list(map(str, [*first, self.layout.program(wildcards.model)]))
 
     def wave_inputs(self, wildcards: Any) -> list[str]:
         return self._rank_files(_cell(wildcards), int(wildcards.stop))

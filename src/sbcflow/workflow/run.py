@@ -49,7 +49,8 @@ def remove_outdated(layout: Layout) -> None:
     _prune(work / "programs", "*", {path.parent for path in layout.programs()})
     _prune(work / "ranks", "*/*/*/*", set(map(layout.ranks_folder, plan.cells)))
     datasets = (layout.datasets(*group, range(plan.simulations(*group))) for group in plan.groups)
-    _prune(work / "datasets", "*/*/*/*", {path for paths in datasets for path in paths})
+    checks = filter(None, (layout.density_check(*group) for group in plan.groups))
+    _prune(work / "datasets", "*/*/*/*", {*checks, *(path for paths in datasets for path in paths)})
     for path in (layout.progress, *layout.folder.rglob(".*.draft")):
         _remove(path)
 
