@@ -23,10 +23,9 @@ def _cmdstan(dataset: Dataset, kind: str, point: Any, seed: int) -> Floats | Non
     path = dataset.folder / "checked.json"
     path.write_text(json.dumps(point, default=np.ndarray.tolist))
     try:
-        row = dataset._run(["log_prob", f"{kind}_params={path}", "jacobian=1"], seed)[1]
+        (values,) = dataset.evaluate(["log_prob", f"{kind}_params={path}", "jacobian=1"], seed).rows
     except FitFailed:
         return None
-    values = np.array(row.split(","), dtype=float)
     return values if np.isfinite(values).all() else None
 
 
