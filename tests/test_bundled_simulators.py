@@ -29,6 +29,8 @@ PLAIN = {
     "hmm_poisson_ordered": lambda t, d: over_all_paths(t, d, *np.exp(t["log_mu"])),
     "eight_schools": lambda t, d: stats.norm.logpdf(d["y"], t["theta"], d["sigma"]),
     "many_rates": lambda t, d: stats.poisson.logpmf(d["y"], np.exp(t["log_rate"])),
+    "regression": lambda t, d: stats.norm.logpdf(d["y"], d["X"] @ t["beta"], t["sigma"]),
+    "two_modes": lambda t, d: stats.norm.logpdf(d["y"], t["mu"] ** 2),
     "pairs": lambda t, d: stats.multivariate_normal.logpdf(d["y"], t["mu"], [[1, 0.8], [0.8, 1]]),
     "gamma": lambda t, d: stats.gamma.logpdf(d["y"], t["shape"], scale=t["scale"]),
     "location_scale": lambda t, d: stats.t.logpdf(d["y"], 5, t["mu"], t["sigma"]),

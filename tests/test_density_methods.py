@@ -164,7 +164,7 @@ def test_importance_resampling_counts_its_densities(project):
 
 def test_the_neural_linear_model_has_the_exact_posterior_of_its_last_layer(tmp_path, rng):
     simulator = runpy.run_path(ROOT / "scripts/simulators/neural_network.py")
-    data = simulator["simulate"](rng, 12, width=3)[1]
+    data = simulator["simulate"](rng, 12, {"width": 3, "gain": 2, "noise": 0.4})[1]
     density = density_of(tmp_path, (ROOT / "stan/neural_network.stan").read_text(), data)
     draws = runpy.run_path(ROOT / "scripts/methods/neural_linear.py")["fit"](
         rng, data, 2000, density
@@ -173,6 +173,9 @@ def test_the_neural_linear_model_has_the_exact_posterior_of_its_last_layer(tmp_p
     # The simulator and the program are the same network.
     probed = simulator["expected"](draws, data | {"x": [-1.5, 1.5, 0]})["y"]
     np.testing.assert_allclose(probed, np.column_stack([draws["f_outside"], draws["f_gap"]]))
+    np.testing.assert_allclose(
+        np.diff(simulator["log_likelihood"](draws, data)), np.diff(draws["log_lik"].sum(axis=1))
+    )
     # Stein's identity for each of the last layer's four parameters.
     points = np.column_stack([draws[name] for name in ("slope", "shift", "weight", "bias")])
     last, slopes = points[:, 6:], density.gradients_at(points)[1][:, 6:]

@@ -21,16 +21,11 @@ def replicate(rng: np.random.Generator, truth: Values, data: Values) -> Values:
     return {"y": rng.normal(_function(truth, data), data["noise"])}
 
 
-def inputs(rng: np.random.Generator, N: int) -> Any:
-    return rng.uniform(1, 2, N) * np.resize([-1, 1], N)
-
-
-def simulate(
-    rng: np.random.Generator, N: int, width: int, gain: float = 2.0, noise: float = 0.3
-) -> tuple[Values, Values]:
-    truth: Values = {name: rng.normal(size=width) for name in ("slope", "shift", "weight")}
+def simulate(rng: np.random.Generator, N: int, data: Values) -> tuple[Values, Values]:
+    """`data` are the model's fixed data: `width`, `gain` and `noise`."""
+    truth: Values = {name: rng.normal(size=data["width"]) for name in ("slope", "shift", "weight")}
     truth["bias"] = rng.normal()
-    data = {"N": N, "x": inputs(rng, N), "width": width, "gain": gain, "noise": noise}
+    data = data | {"N": N, "x": rng.uniform(1, 2, N) * np.resize([-1, 1], N)}
     left, gap, right = _function(truth, data | {"x": [-1.5, 0, 1.5]})
     return truth | {"f_gap": gap, "f_outside": [left, right]}, data | replicate(rng, truth, data)
 
