@@ -8,7 +8,7 @@ import numpy as np
 from sbcflow.config.study import Model
 from sbcflow.errors import FitFailed
 from sbcflow.stan.dataset import Dataset
-from sbcflow.stan.density import START_RADIUS, START_TRIES, Density, by_variable
+from sbcflow.stan.density import START_RADIUS, START_TRIES, Density
 from sbcflow.stan.interpreted import Interpreted
 from sbcflow.variables import Floats
 
@@ -38,7 +38,7 @@ def _variables_mismatch(density: Density, dataset: Dataset, point: Floats, seed:
     names, rng = density.names(everything=True), np.random.default_rng(seed)
     is_random = density.program.is_random
     rows = density.constrain(np.tile(point, (_REPEATS if is_random else 1, 1)), rng)
-    parameters = by_variable(density.names(), density.param_constrain(point))
+    parameters = density.parameters(density.param_constrain(point))
     their_names, values = dataset.variables_at(parameters, seed)
     if odd := sorted({*names} ^ {*their_names}):
         return f"only one of them has {odd[0]}"
@@ -70,7 +70,7 @@ def _mismatch(density: Density, dataset: Dataset, seed: int) -> str | None:
         except RuntimeError:  # rounding has put a value on its bound
             continue
         (value,), (slope,) = density.gradients_at(point[None])
-        theirs = _cmdstan(dataset, "constrained", by_variable(density.names(), values), seed)
+        theirs = _cmdstan(dataset, "constrained", density.parameters(values), seed)
         if theirs is None:
             if np.isinf(value):
                 continue

@@ -1,7 +1,6 @@
 """A Stan program's log density in this process: stanli behind BridgeStan's interface."""
 
 import ctypes
-import re
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -9,11 +8,11 @@ from typing import Any
 import numpy as np
 import stanio
 import stanli
-from numpy.typing import NDArray
 
 from sbcflow.errors import FitFailed, UserError
+from sbcflow.shapes import one_draw, shaped
 from sbcflow.stan.interpreted import Interpreted
-from sbcflow.variables import Floats, Names, columns_by_variable, tidy
+from sbcflow.variables import Floats, Names, tidy
 
 START_RADIUS, START_TRIES = 2.0, 100  # Stan's
 _LATER_BLOCKS = ("transformed parameters", "model", "generated quantities")
@@ -107,10 +106,10 @@ class Density:
 
     def _with_values(self, point: Floats, inits: Mapping[str, Any]) -> Floats:
         """stanli's own `param_initialize` wants every parameter, and no other name."""
-        names, values = self.names(), self.param_constrain(point)
-        columns = by_variable(names, np.arange(len(names)))
+        values = self.param_constrain(point)
+        columns = self.parameters(np.arange(len(values), dtype=float))
         for name in columns.keys() & inits.keys():
-            given, shape = tidy(inits[name], name), columns[name].shape
+            given, shape = tidy(inits[name], name), np.shape(columns[name])
             if np.shape(given) != shape:
                 raise UserError(f"inits: '{name}' has shape {np.shape(given)}, not {shape}.")
             values[columns[name]] = given
@@ -137,6 +136,10 @@ class Density:
         names = self._model.param_names(include_tp=everything, include_gq=everything)
         return tuple(_bracketed(name) for name in names if name)
 
+    def parameters(self, values: Floats) -> dict[str, Any]:
+        """What `param_constrain` gave, by name."""
+        return one_draw(shaped(self.names(), values[None]), 0)
+
     def constrain(self, points: Floats, rng: np.random.Generator) -> Floats:
         """Every variable at points × size. As in Stan, those that raise are NaN."""
         stream = self._model.new_rng(int(rng.integers(2**31)))
@@ -161,18 +164,10 @@ class Density:
         if points.ndim < 2 or points.shape[-1] != self.size:
             raise ValueError(f"points must have shape (draws, {self.size}), not {points.shape}.")
         rows = self.constrain(points.reshape(-1, self.size), rng)
-        return by_variable(self.names(everything=True), rows.reshape(*points.shape[:-1], -1))
+        variables = shaped(self.names(everything=True), rows).items()
+        return {name: v.reshape(*points.shape[:-1], *v.shape[1:]) for name, v in variables}
 
 
 def _bracketed(dotted: str) -> str:
     name, *index = dotted.split(".")
     return f"{name}[{','.join(index)}]" if index else name
-
-
-def by_variable(names: Names, rows: NDArray[Any]) -> dict[str, NDArray[Any]]:
-    """From elements in Stan's order, in which the first index runs fastest."""
-    variables = {}
-    for name, columns in columns_by_variable(names).items():
-        shape = [int(size) for size in re.findall(r"[\[,](\d+)", names[columns[-1]])]
-        variables[name] = rows[..., np.reshape(columns, shape, order="F")]
-    return variables
