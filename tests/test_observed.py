@@ -82,6 +82,7 @@ def test_distance_held_out_error_and_reruns(real):
     biased, exact = observed.summary.itertuples()
     assert biased.wasserstein == pytest.approx(1, abs=2 * biased.wasserstein_noise)
     assert 0 < exact.wasserstein < 2 * exact.wasserstein_noise
+    assert list(observed.summary["failed_checks"].fillna("")) == ["Distance", ""]
     residuals = np.array([0, 3, 1]) - Y.sum() / 11
     error = 2 * np.abs(residuals).mean() * (12 / 11 / 1000) ** 0.5
     assert exact.test_squared_error == pytest.approx(np.mean(residuals**2), abs=4 * error)

@@ -41,6 +41,7 @@ _REMEDIES = {
         "The approximation misses part of the posterior. Try a richer family, such as fullrank or "
         "pathfinder, reparameterise towards a normal shape, or use nuts."
     ),
+    "Distance": "The draws are not the posterior's. The distances below show what is off, and how far.",
     "Convergence": "Give the algorithm more iterations or other initial values, or use nuts.",
 }
 
@@ -53,6 +54,14 @@ class Check(NamedTuple):
     @property
     def remedy(self) -> str:
         return "" if self.passed else _REMEDIES[self.name]
+
+
+def distance_check(distance: float, noise: float) -> Check:
+    """A perfect sampler exceeds its noise one time in twenty, and twice that hardly ever."""
+    finding = (
+        f"{distance:.2g} sds from the reference; the limit is twice the noise, {2 * noise:.2g}"
+    )
+    return Check("Distance", distance <= 2 * noise, finding)
 
 
 @dataclass

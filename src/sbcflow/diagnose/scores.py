@@ -62,13 +62,15 @@ def for_arviz(result: Loo, draws: int) -> ELPDDataLOO:
     )
 
 
+def _doubt(row: dict[str, Any]) -> tuple[bool, int, bool]:
+    return "Distance" in row["failed_checks"], row["high_pareto_k"], bool(row["failed_checks"])
+
+
 def comparison(fits: list[tuple[dict[str, Any], Loo]], data: str) -> pd.DataFrame:
     """Of fits to one dataset, with their rows: each model by its soundest fit, the best first."""
     chosen: dict[str, tuple[dict[str, Any], Loo]] = {}
     usable = [fit for fit in fits if np.isfinite(fit[1].elpd).all()]
-    for row, result in sorted(
-        usable, key=lambda fit: (bool(fit[0]["failed_checks"]), fit[0]["high_pareto_k"])
-    ):
+    for row, result in sorted(usable, key=lambda fit: _doubt(fit[0])):
         chosen.setdefault(row["model"], (row, result))
     if len(chosen) < 2:
         return pd.DataFrame(columns=COMPARISON_COLUMNS)

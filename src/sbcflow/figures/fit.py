@@ -52,7 +52,7 @@ class FitFigures:
 
     def _note(self, count: int, truth: str, divergences: str) -> str:
         total, diverged = len(self.whole.names), self.whole.sampler.get("diverging", np.zeros(1))
-        notes = [f"The {count} most suspect of {total:,} quantities."] * (count < total)
+        notes = [f"{count} of {total:,} quantities, any suspect ones first."] * (count < total)
         notes += [f"{divergences}: {diverged.sum():,.0f} divergences."] * bool(diverged.any())
         return " ".join(notes + [f"{truth}: the truth."] * bool(self.truth))
 

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from sbcflow.diagnose import scores
+from sbcflow.diagnose.checks import distance_check
 from sbcflow.diagnose.predictions import Outcomes, Predictions
 from sbcflow.diagnose.predictive import EXTREME, PREDICTIVE_COLUMNS, statistics
 from sbcflow.diagnose.reference import measure
@@ -98,6 +99,9 @@ class _Observation:
         real, whole, measured = self._real, self._whole, self._measured
         if log_lik is not None:
             result = loo(log_lik, whole.log_ratios)
+            if whole.log_ratios is None and (k_hat := whole.fit.diagnostics.get("k_hat")):
+                # Resampling has done the correcting, and is no more reliable than its weights.
+                result = result._replace(pareto_k=np.maximum(result.pareto_k, k_hat))
             measured.loo = result._asdict()
             measured.row |= scores.loo_columns(result, len(log_lik))
             outcomes = {name: real.data[name] for name in some.replicates} or real.data
@@ -120,7 +124,6 @@ class _Observation:
             self._close_up.health,
         )
         measured.row["draws"] = len(whole.rows)
-        measured.row["failed_checks"] = ", ".join(c.name for c in health.checks if not c.passed)
         chosen = np.sort(real.seeds.rng("replicated").permutation(len(whole.rows))[:_REPLICATES])
         every, some = (
             self._predictions("posterior", real.data, whole.names, rows)
@@ -137,6 +140,11 @@ class _Observation:
             health, real.reference(), real.ranked, real.seeds.rng("noise")
         )
         measured.row |= columns
+        if "wasserstein" in columns:
+            health.checks.append(
+                distance_check(columns["wasserstein"], columns["wasserstein_noise"])
+            )
+        measured.row["failed_checks"] = ", ".join(c.name for c in health.checks if not c.passed)
         table = table.dropna(subset=["wasserstein", "mean_bound"], how="all")
         measured.distances = records(table)
 
