@@ -72,7 +72,7 @@ def test_loo_prefers_varying_intercepts_and_agrees_with_refitting(project):
     assert pooled.test_squared_error == pytest.approx(
         ((predicted.mean().mean(0) - new["y"]) ** 2).mean()
     )
-    tails = observed.predictive.query("check == 'posterior' and statistic == 'sd of county means'")
+    tails = observed.predictive.query("check == 'posterior' and statistic == 'sd between counties'")
     assert tails["tail_probability"].iloc[0] < 0.025 < tails["tail_probability"].iloc[1]
 
     data = read_values(ROOT / "data" / "radon.json")

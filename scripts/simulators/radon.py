@@ -56,9 +56,9 @@ def join(observed: Values, new: Values) -> Values:
 
 
 def statistics(data: Values) -> Values:
-    """What pooling cannot reproduce."""
-    means = [data["y"][data["county"] == county].mean() for county in np.unique(data["county"])]
-    return {"sd of county means": np.std(means)}
+    """What pooling cannot reproduce. Each county counts by its number of homes."""
+    homes, sums = np.bincount(data["county"]), np.bincount(data["county"], data["y"])
+    return {"sd between counties": np.std((sums / np.maximum(homes, 1))[data["county"]])}
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ import shutil
 import zipfile
 
 import pandas as pd
+import pytest
 from helpers import POISSON, Project, assert_share, method
 
 KINDS = ("rank_histogram", "ecdf", "ecdf_difference", "coverage", "estimates", "contraction")
@@ -105,3 +106,16 @@ def test_where_a_cell_stops_does_not_depend_on_cores_or_batch_size(tmp_path):
         assert project.stored_fits() <= 200
         tables.append(project.table("ranks"))
     assert tables[0].equals(tables[1])
+
+
+@pytest.mark.parametrize(("threads", "is_warm"), [(1, True), (2, False)])
+def test_a_job_with_one_thread_starts_warm_and_has_its_own_global_random_numbers(
+    project, threads, is_warm
+):
+    note = "open(f'{np.random.random()}.seen', 'w').write(open('/proc/self/cmdline').read())"
+    project.use_python(method(note), 4, threads=threads).config["batch_size"] = 2
+    project.snakemake("fits")
+    commands = [path.read_text() for path in project.folder.glob("*.seen")]
+    assert ["sbcflow.workflow.warm" in command for command in commands] == [is_warm] * 4
+    assert not list(project.results.rglob("*.socket"))
+    assert not project.processes()

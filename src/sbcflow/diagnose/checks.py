@@ -41,7 +41,7 @@ _REMEDIES = {
         "The approximation misses part of the posterior. Try a richer family, such as fullrank or "
         "pathfinder, reparameterise towards a normal shape, or use nuts."
     ),
-    "Distance": "The draws are not the posterior's. The distances below show what is off, and how far.",
+    "Distance": "The draws are not the posterior's. The distances below show what is off.",
     "Convergence": "Give the algorithm more iterations or other initial values, or use nuts.",
 }
 

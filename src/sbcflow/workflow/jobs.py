@@ -1,4 +1,4 @@
-"""The command that every rule runs: `<Snakemake's process id> <config> <verb> <wildcards>...`.
+"""The jobs, by their command: `<Snakemake's process id> <config> <verb> <wildcards>...`.
 
 A job imports only what its verb needs, since it pays for each import.
 """
@@ -169,9 +169,13 @@ def _cell(wildcards: tuple[str, ...]) -> Cell:
     return Cell(wildcards[0], wildcards[1], parse_size(wildcards[2]))
 
 
-def main(parent: str, config: str, verb: str, *wildcards: str) -> None:
+def tune() -> None:
     gc.set_threshold(100_000)  # collecting often takes a tenth of the time of imports and figures
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # Arrow's own hoards a third more
+
+
+def main(parent: str, config: str, verb: str, *wildcards: str) -> int:
+    """The exit status."""
     try:
         layout = Layout(Plan(json.loads(Path(config).read_text())))
         # A fit that hangs or crashes is stored as such, and a new process goes on from the store.
@@ -188,8 +192,10 @@ def main(parent: str, config: str, verb: str, *wildcards: str) -> None:
             message += f"\n{RESUME}"
         print(message, file=sys.stderr)
         write_text(Layout.errors(Path(config)) / f"{digest(message)}.txt", message)
-        sys.exit(3)
+        return 3
+    return 0
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    tune()
+    sys.exit(main(*sys.argv[1:]))

@@ -7,7 +7,7 @@ import re
 _CHATTER = re.compile(
     r"Select jobs to|Execute \d+ jobs|Touching output|Using shell|Shutting down|Exiting because"
     r"|Job \d+ has been submitted|Removing output files"
-    r"|(?s:RuleException.*sbcflow.workflow.jobs.*exit status 3\.)"
+    r"|(?s:RuleException.*sbcflow.workflow.start.*exit status 3\.)"
 )
 
 

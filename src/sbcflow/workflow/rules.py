@@ -15,7 +15,7 @@ from sbcflow.config.grid import Cell, parse_size
 from sbcflow.config.read import read_config
 from sbcflow.errors import UserError
 from sbcflow.store.fits import parse_span
-from sbcflow.workflow import tiling
+from sbcflow.workflow import start, tiling
 from sbcflow.workflow.layout import OBSERVED_FILES, STUDY_FIGURES, TABLES, Layout
 from sbcflow.workflow.plan import Plan
 from sbcflow.workflow.quiet import worth_saying
@@ -74,9 +74,9 @@ class Rules:
         self._places = {cell: place for place, cell in enumerate(self.plan.cells)}
         self._programs = layout.programs()
         # What follows this in a rule's command is only ever names, numbers and fingerprints.
-        start = f"{shlex.quote(sys.executable)} -P -m sbcflow.workflow.jobs $PPID"
+        command = shlex.join([sys.executable, "-I", "-S", start.__file__])
         self.job, self.partial_job = (
-            f"{start} {c}" for c in (layout.config, layout.partial_config)
+            f"{command} $PPID {c}" for c in (layout.config, layout.partial_config)
         )
 
     def resources(self, rule: str) -> dict[str, Any]:

@@ -5,13 +5,17 @@ import json
 import os
 import shutil
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, Any
 
 from sbcflow.errors import RESUME
 from sbcflow.records import write_text
 from sbcflow.workflow.layout import OBSERVED_FILES, Layout
+from sbcflow.workflow.plan import Plan
 from sbcflow.workflow.progress import Progress
+from sbcflow.workflow.start import socket_beside
+from sbcflow.workflow.warm import warm_process
 
 _WITHOUT_FITS = {"programs", "datasets", "observed"}  # these targets have no fits to count
 
@@ -55,11 +59,28 @@ def remove_outdated(layout: Layout) -> None:
         _remove(path)
 
 
+def _modules(plan: Plan) -> list[str]:
+    """What the study's jobs will import, in the order in which they need it."""
+    own = [
+        "workflow.drawers",
+        "workflow.fit_job",
+        "stan.dataset",
+        "stats.chains",
+        "workflow.results",
+    ]
+    own += ["workflow.observed_job"] * bool(plan.observed.pairs)
+    own += ["stats.sequential", "figures.algorithms", "figures.study", "report.page"]
+    methods = [module for a in plan.algorithms.values() for module in a.method.imports]
+    backends = [f"matplotlib.backends.backend_{name}" for name in ("agg", "pdf")]
+    return [*(f"sbcflow.{name}" for name in own), *methods, *backends]
+
+
 class Run:
     def __init__(self, layout: Layout, workflow: Any) -> None:
         self._layout, self._workflow = layout, workflow
         self._lock: IO[str] | None = None
         self._progress: Progress | None = None
+        self._stack = ExitStack()
         self._config, self._folder = layout.config, layout.folder
 
     def _take_lock(self) -> None:
@@ -86,11 +107,15 @@ class Run:
         write_text(self._config, json.dumps(layout.plan.resolved_config()))
         if "partial" not in targets:
             remove_outdated(layout)
+            _remove(Path(socket_beside(str(self._config))))
+            if self._workflow.local_exec:
+                self._stack.enter_context(warm_process(self._config, _modules(layout.plan)))
             if not targets or set(targets) - _WITHOUT_FITS:
                 self._progress = Progress(layout)
                 self._progress.start()
 
     def _show_results(self) -> None:
+        self._stack.close()
         if self._progress:
             self._progress.stop()
             _remove(self._layout.progress)

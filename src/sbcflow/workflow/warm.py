@@ -1,0 +1,120 @@
+"""A process that imports the libraries once, and forks for each job that Snakemake starts locally.
+
+Imports take over a second, which is as long as most jobs of a small study. This schedules nothing:
+a job lives exactly as long as the command in `start.py` that Snakemake waits for.
+"""
+
+import fcntl
+import gc
+import importlib
+import json
+import marshal
+import os
+import select
+import socket
+import subprocess
+import sys
+import tempfile
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NoReturn
+
+from sbcflow.workflow.start import socket_beside
+
+# What Snakemake sets to a job's threads.
+_THREADS = ("OMP_NUM", "GOTO_NUM", "OPENBLAS_NUM", "MKL_NUM", "VECLIB_MAXIMUM", "NUMEXPR_NUM")
+
+
+@contextmanager
+def warm_process(config: Path, modules: Iterable[str]) -> Iterator[None]:
+    """It imports `modules` in order, between jobs, and ends when this process lets go of it."""
+    path = Path(socket_beside(str(config)))
+    with socket.socket(socket.AF_UNIX) as listener:
+        try:
+            listener.bind(str(path))
+            path.chmod(0o600)
+            listener.listen(socket.SOMAXCONN)
+        except OSError:  # some file systems have no sockets, and each job then starts cold
+            process = None
+        else:
+            process = subprocess.Popen(
+                [sys.executable, "-P", "-m", __name__, str(listener.fileno()), config, *modules],
+                stdin=subprocess.PIPE,
+                pass_fds=[listener.fileno()],
+                env=os.environ | {f"{name}_THREADS": "1" for name in _THREADS},
+                start_new_session=True,
+            )
+    try:
+        yield
+    finally:
+        path.unlink(missing_ok=True)
+        if process:
+            process.communicate()
+
+
+def _become_job(command: socket.socket, config: str, parent: int) -> NoReturn:
+    import numpy as np
+
+    from sbcflow.workflow import jobs
+
+    status = 1
+    try:
+        _, (out, error), _, _ = socket.recv_fds(command, 1, 2)
+        for stream, own in enumerate((os.open(os.devnull, os.O_RDONLY), out, error)):
+            os.dup2(own, stream)
+            os.close(own)
+        with command.makefile("rb") as message:
+            job, environment = marshal.load(message)
+        # The command sends nothing more, so the next event is its end. SIGIO then ends this too.
+        fcntl.fcntl(command, fcntl.F_SETOWN, os.getpid())
+        fcntl.fcntl(command, fcntl.F_SETFL, os.O_ASYNC)
+        if not select.select([command], [], [], 0)[0]:
+            os.environ.update(environment)
+            tempfile.tempdir = None
+            np.random.seed()  # noqa: NPY002  (users' code may draw from it, and forks would share it)
+            status = jobs.main(str(parent), config, *job)
+    except (Exception, SystemExit) as failure:
+        print(failure, file=sys.stderr)
+    finally:
+        with suppress(OSError):
+            sys.stdout.flush()
+        with suppress(OSError):
+            command.sendall(bytes([status]))
+        os._exit(status)
+
+
+def serve(descriptor: str, config: str, *modules: str) -> NoReturn:
+    gc.disable()
+    from sbcflow.workflow import jobs
+
+    jobs.tune()
+    with suppress(Exception):  # this only builds the config's validators; jobs report any fault
+        jobs.Plan(json.loads(Path(config).read_text()))
+    listener, waiting, parent = socket.socket(fileno=int(descriptor)), list(modules), os.getpid()
+    while True:
+        ready = select.select([listener, sys.stdin], [], [], 0 if waiting else None)[0]
+        with suppress(ChildProcessError):
+            while os.waitpid(-1, os.WNOHANG)[0]:
+                pass
+        if sys.stdin in ready:
+            os._exit(0)  # unloading the libraries would only keep the run waiting
+        if not ready:
+            with suppress(Exception):  # the job that needs the module reports why it cannot load
+                importlib.import_module(waiting.pop(0))
+            continue
+        gc.freeze()
+        # Arrow has a thread of its own, which it starts again after a fork.
+        with (
+            listener.accept()[0] as command,
+            warnings.catch_warnings(action="ignore", category=DeprecationWarning),
+        ):
+            if not os.fork():
+                listener.close()
+                gc.enable()
+                _become_job(command, config, parent)
+
+
+if __name__ == "__main__":
+    serve(*sys.argv[1:])
