@@ -11,8 +11,12 @@ from typing import Any
 
 import numpy as np
 
+_PLAIN = frozenset([str, int, float, bool])
+
 
 def _to_json(value: Any) -> Any:
+    if type(value) in _PLAIN:
+        return value
     if isinstance(value, np.ndarray):
         content = base64.b64encode(value.tobytes()).decode()
         return {"$array": [value.dtype.str, value.shape, content]}

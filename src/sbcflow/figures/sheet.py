@@ -118,7 +118,9 @@ class Sheet:
                 axis.set_label_coords(0, 0)  # spares measuring every tick to place an empty label
 
     def _text(self, x: float, from_top: float, text: str, **style: Any) -> None:
-        self.figure.text(x / WIDTH, 1 - from_top / self._height, text, linespacing=1.2, **style)
+        # The ligature in "fit" would make a PDF embed each font a second time.
+        style |= {"linespacing": 1.2, "fontfeatures": ["-liga"]}
+        self.figure.text(x / WIDTH, 1 - from_top / self._height, text, **style)
 
     def legend(self, handles: list[Any]) -> None:
         corner = (0.1 / WIDTH, 1 - self._below_notes / self._height)

@@ -98,9 +98,9 @@ class Dataset:
         points = rows[:, columns]
         keys, waiting, self._waiting = row_bytes(points), self._waiting, []
         for batch in ([np.vstack([*waiting, points])] if waiting else []) + [points]:
-            if not all(key in self._densities for key in keys):
+            if not self._densities.keys() >= set(keys):
                 self._find_densities(header, batch, seed)
-        if all(key in self._densities for key in keys):
+        with suppress(KeyError):
             return np.array([self._densities[key] for key in keys])
         return np.full(len(rows), np.nan)
 

@@ -34,7 +34,7 @@ class Program:
             self.on_start(arguments)
         environment = os.environ | {"STAN_NUM_THREADS": str(threads)} if threads else None
         searches = not {"method=optimize", "method=pathfinder"}.isdisjoint(arguments)
-        with console.open("wb", buffering=0) as file:
+        with console.open("wb") as file:
             try:
                 process = subprocess.Popen(
                     [self.exe_file, *arguments],
@@ -47,9 +47,8 @@ class Program:
                 raise MachineError(f"Stan could not run: {error}") from None
             with killing_if_stalled(process, console) if searches else nullcontext() as stalled:
                 code = process.wait()
-        # On a full disk CmdStan can cut its output short and say nothing. This raises.
-        with console.open("ab") as probe:
-            probe.write(b"\n" * 8192)
+            # On a full disk CmdStan can cut its output short and say nothing. This raises.
+            file.write(b"\n" * 8192)
         if code and stalled and stalled.is_set():
             raise FitFailed("Stan's line search went into an endless loop.")
         if code:

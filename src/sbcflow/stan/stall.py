@@ -13,8 +13,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import psutil
-
 # One iteration may use this much processor time, or this many times the mean, whichever is more.
 LEAST_SECONDS = 2.0
 TIMES_THE_MEAN = 500
@@ -41,8 +39,10 @@ def killing_if_stalled(
     start, over, stalled = time.time(), threading.Event(), threading.Event()
 
     def watch() -> None:
-        with suppress(psutil.Error):
-            while not over.wait(0.5):
+        while not over.wait(0.5):
+            import psutil  # few searches last this long
+
+            with suppress(psutil.Error):
                 last_line = console.stat().st_mtime
                 used = min(sum(psutil.Process(process.pid).cpu_times()[:2]), time.time() - start)
                 if is_stalled(console.read_text(errors="replace"), last_line - start, used):

@@ -34,6 +34,7 @@ class FitStore:
 
     def __init__(self, folder: Path, sims: range) -> None:
         self._own_file = folder / f"{span_name(sims)}.{uuid.uuid4().hex[:12]}.fits"
+        self._has_added = False
         self._places: dict[str, list[tuple[Path, int]]] = defaultdict(list)
         for path in sorted(folder.glob("[0-9]*-[0-9]*.fits")):
             held = parse_span(path.name)
@@ -69,6 +70,8 @@ class FitStore:
 
     def add(self, key: str, fit: Fit) -> None:
         content = b"%d %s %s\n" % (FORMAT_VERSION, key.encode(), encode(vars(fit)))
-        self._own_file.parent.mkdir(parents=True, exist_ok=True)
+        if not self._has_added:
+            self._own_file.parent.mkdir(parents=True, exist_ok=True)
+            self._has_added = True
         with self._own_file.open("ab") as file:
             file.write(_checksum(content) + b" " + content)
