@@ -14,7 +14,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from sbcflow.algorithms import resolve
 from sbcflow.algorithms.method import Problem
 from sbcflow.config.study import Model
-from sbcflow.errors import FitFailed, UserError
+from sbcflow.errors import FitFailed, MachineError, UserError
 from sbcflow.stan import tables
 from sbcflow.stan.build import compile_program
 from sbcflow.stan.dataset import Dataset
@@ -157,27 +157,39 @@ def test_any_double_survives_a_table(tmp_path_factory, rows):
     tables.write_table(path, header, rows)
     np.testing.assert_equal(np.loadtxt(path, delimiter=",", skiprows=1, ndmin=2), rows)
     np.savetxt(path, rows, "%.17g", ",", header=header, comments="")
-    np.testing.assert_equal(tables.Output(path).table().rows, rows)
+    np.testing.assert_equal(tables.Output(path, path).table().rows, rows)
 
 
 @pytest.mark.parametrize("size", [1, 7, 1000])
 def test_a_table_is_the_same_in_pieces_of_any_size(tmp_path, monkeypatch, size):
     monkeypatch.setattr(tables, "_BYTES_AT_ONCE", size)
     path = tmp_path / "table.csv"
-    path.write_text("# a\nlp__,z.2.real,p.1:2.3.4\n1, -nan,+inf\n# 1, 2\n#\n4,5e-324,-inf\n# end")
-    table = (output := tables.Output(path)).table()
+    path.write_text("# a\nlp__,z.2.real,p.1:2.3.4\n1, -nan,+inf\n# 1, 2\n#\n4,5e-324,-inf\n# end\n")
+    table = (output := tables.Output(path, path)).table()
     assert table.variables()[0] == ("z[2].real", "p[1].2[3,4]")
     np.testing.assert_equal(table.rows, [[1, np.nan, np.inf], [4, 5e-324, -np.inf]])
-    assert output.comments == b"# 1, 2\n#\n# end"
+    assert output.comments == b"# 1, 2\n#\n# end\n"
 
 
-@pytest.mark.parametrize(
-    "rows", ["", "1,2\n3,4", "1,2\n3\n", "1\n2\n", "1,2,3,4\n", "1,x\n", "1,\n"]
-)
+@pytest.mark.parametrize("rows", ["1,2\n3\n", "1\n2\n", "1,2,3,4\n", "1,x\n", "1,\n"])
 def test_a_damaged_table_is_never_read_as_draws(tmp_path, rows):
     (path := tmp_path / "table.csv").write_text(f"a,b\n{rows}")
-    with pytest.raises(FitFailed, match="incomplete"):
-        tables.Output(path).table()
+    with pytest.raises(FitFailed, match="unreadable"):
+        tables.Output(path, path).table()
+
+
+def test_a_table_that_was_cut_short_is_the_machines_fault(tmp_path):
+    (path := tmp_path / "table.csv").write_text("a,b\n1,2\n3,4.1")
+    with pytest.raises(MachineError, match="cut short"):
+        tables.Output(path, path).table()
+
+
+def test_a_table_with_no_rows_fails_with_the_consoles_reason(tmp_path):
+    (path := tmp_path / "table.csv").write_text("a,b\n")
+    console = "Exception initializing step size.\nPosterior is improper. Please check your model.\n"
+    (tmp_path / "console").write_text(console + "Iteration: 2000 / 2000\n")
+    with pytest.raises(FitFailed, match="step size. Posterior is improper"):
+        tables.Output(path, tmp_path / "console").table()
 
 
 def test_a_fit_job_does_without_the_slow_imports():

@@ -12,12 +12,12 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_va
 
 from sbcflow.algorithms.method import DEFAULT_DRAWS, Method, Posterior, Problem, StanSettings
 from sbcflow.config.fields import File
-from sbcflow.errors import FitFailed
+from sbcflow.errors import FitFailed, MachineError
 from sbcflow.simulate.data_files import read_values
 from sbcflow.stan.arguments import options
 
 if TYPE_CHECKING:
-    from sbcflow.stan.tables import Table
+    from sbcflow.stan.tables import Output, Table
 
 
 class NutsSettings(StanSettings):
@@ -109,34 +109,31 @@ def arguments(settings: NutsSettings, draws: int, metric_file: object = None) ->
     return [*sampler, "adapt", *adaptation]
 
 
-def _sample(problem: Problem, settings: NutsSettings, seed: int) -> list[Path]:
+def _sample(problem: Problem, settings: NutsSettings, seed: int) -> list["Output"]:
     """Each chain's file. Chains that run one after another share a process."""
     stan, given = problem.stan, settings.inv_metric
     file = stan.write_json("metric", {"inv_metric": given}) if isinstance(given, list) else given
     # The warm-up is saved to count its gradients, as the clock counts its time.
     method = [*arguments(settings, problem.draws, file), "save_warmup=1"]
-    shared = stan.new_path("nuts.csv")
-    paths = [shared.with_stem(f"{shared.stem}_{i + 1}") for i in range(settings.chains)]
+    chains, threads = range(1, settings.chains + 1), settings.threads_per_chain
 
-    def run(output: Path, *more: str) -> None:
-        stan.run([*method, *more], output, seed, settings.inits, threads=settings.threads_per_chain)
+    def run(path: Path, which: str) -> "Output":
+        return stan.run([*method, which], path, seed, settings.inits, threads=threads)
 
     if settings.chains_at_once() == 1:
-        run(shared if settings.chains > 1 else paths[0], f"num_chains={settings.chains}")
-        return paths
+        output = run(stan.new_path("nuts.csv"), f"num_chains={len(chains)}")
+        return list(map(output.of_chain, chains)) if len(chains) > 1 else [output]
     stan.file  # noqa: B018 (written once, before the threads ask for it)
     with ThreadPoolExecutor(settings.chains_at_once()) as pool:
-        runs = [pool.submit(run, path, f"id={i}") for i, path in enumerate(paths, 1)]
+        runs = [pool.submit(run, stan.new_path("nuts.csv"), f"id={chain}") for chain in chains]
     if failures := [failure for run in runs if (failure := run.exception())]:
         raise min(failures, key=lambda failure: isinstance(failure, FitFailed))
-    return paths
+    return [run.result() for run in runs]
 
 
-def _read_chain(path: Path) -> tuple["Table", float, float]:
+def _read_chain(output: "Output") -> tuple["Table", float, float]:
     """The draws, the leapfrog steps of all the rows, and the seconds."""
-    from sbcflow.stan.tables import Output
-
-    output, steps = Output(path), [0]
+    steps: list[int] = []
 
     def after_warm_up() -> Iterator[bytes]:
         for piece in output.pieces():
@@ -150,7 +147,7 @@ def _read_chain(path: Path) -> tuple["Table", float, float]:
 
     table = output.table(after_warm_up())
     if not (total := re.search(rb"(\S+) seconds \(Total\)", output.comments)):
-        raise FitFailed("Stan's output is incomplete: a chain did not end.")
+        raise MachineError("A chain's output was cut short. Is the disk full?")
     return table, sum(steps) + table.column("n_leapfrog__").sum(), float(total[1])
 
 

@@ -10,7 +10,8 @@ CRASH_SIGNALS = (signal.SIGSEGV, signal.SIGABRT, signal.SIGFPE, signal.SIGILL)
 
 _CAUSE = re.compile(
     r"^[ \t]*((?:Exception|Error|Line search failed|Initialization failed|No pathfinders|"
-    r"stan::|Log probability evaluates|Gradient evaluated at).*)",
+    r"stan::|Log probability evaluates|Gradient evaluated at|Posterior is improper|"
+    r"No acceptably small step).*)",
     re.MULTILINE,
 )
 

@@ -67,8 +67,8 @@ class Dataset:
         arguments = [*method, "data", f"file={self.file}", *options(init=init)]
         arguments += ["random", f"seed={stan_seed(seed)}"]
         arguments += ["output", *options(file=output, sig_figs=SIG_FIGS, **more_output)]
-        self.program.execute(arguments, output.with_suffix(".txt"), threads)
-        return Output(output)
+        self.program.execute(arguments, console := output.with_suffix(".txt"), threads)
+        return Output(output, console)
 
     def evaluate(self, method: list[str], seed: int, inits: Inits = None) -> Table:
         return self.run(method, self.new_path("evaluated.csv"), seed, inits).table()

@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from sbcflow.errors import FitFailed
+from sbcflow.errors import FitFailed, MachineError
+from sbcflow.stan.console import failure_of
 from sbcflow.variables import Floats, Names, columns_of
 
 _BYTES_AT_ONCE = 1 << 20  # which stay in the processor's cache
@@ -74,7 +75,7 @@ def _numbers(lines: bytes, width: int) -> Floats:
     lines = lines.replace(b" ", b"")  # which Pathfinder writes
     text = np.frombuffer(lines, np.uint8)
     ends = np.flatnonzero((text == ord(",")) | (text == ord("\n")))
-    if text[ends].tobytes() != _separators(len(ends) // width, width) or not lines.endswith(b"\n"):
+    if text[ends].tobytes() != _separators(len(ends) // width, width):
         raise ValueError("its rows differ in length")
     offsets = np.concatenate([[0], ends - np.arange(len(ends))])
     bare = lines.replace(b",", b"").replace(b"\n", b"")
@@ -86,14 +87,18 @@ def _numbers(lines: bytes, width: int) -> Floats:
 class Output:
     """A file of CmdStan's. It is read piece by piece, since a wide one can take gigabytes."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, console: Path) -> None:
+        self.path, self._console = path, console
         self.header = ""
         self.comments = b""
         """Those that `pieces` has passed since the header."""
 
+    def of_chain(self, chain: int) -> "Output":
+        """Where a process that ran several chains wrote one of them, counted from 1."""
+        return Output(self.path.with_stem(f"{self.path.stem}_{chain}"), self._console)
+
     def console(self) -> str:
-        return self.path.with_suffix(".txt").read_text(errors="replace")
+        return self._console.read_text(errors="replace")
 
     def pieces(self) -> Iterator[bytes]:
         """The rows, as runs of whole lines with no comment among them."""
@@ -101,11 +106,13 @@ class Output:
         with self.path.open("rb") as file:
             self.header = next((x for x in file if x[:1] != b"#"), b"").decode().strip()
             while text := file.read(_BYTES_AT_ONCE) + file.readline():
+                if not text.endswith(b"\n"):
+                    raise MachineError("Stan's output was cut short. Is the disk full?")
                 start = 0
                 while (comment := text.find(b"#", start)) >= 0:
                     if comment > start:
                         yield text[start:comment]
-                    start = text.find(b"\n", comment) + 1 or len(text)
+                    start = text.find(b"\n", comment) + 1
                     self.comments += text[comment:start]
                 if start < len(text):
                     yield text[start:]
@@ -114,9 +121,11 @@ class Output:
         """All the rows, or those of some of the `pieces`."""
         try:
             parts = [_numbers(x, self.header.count(",") + 1) for x in pieces or self.pieces()]
-            return Table(_names(self.header), np.concatenate(parts))
         except ValueError as error:
-            raise FitFailed(f"Stan's output is incomplete: {error!s:.200}.") from None
+            raise FitFailed(f"Stan's output is unreadable: {error!s:.200}.") from None
+        if not parts:  # a chain that finds no step size ends so, and its process reports success
+            raise failure_of(0, self.console())
+        return Table(_names(self.header), np.concatenate(parts))
 
 
 def write_table(path: Path, header: str, rows: Floats) -> None:
