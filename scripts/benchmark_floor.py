@@ -47,7 +47,7 @@ def _methods(settings: Settings, stem: Path) -> Try:
     return [search, laplace.draw_arguments(settings, mode, draws) + writing], [mode, output]
 
 
-def _tries(layout: Layout, folder: Path) -> Iterator[Try]:
+def tries(layout: Layout, folder: Path) -> Iterator[Try]:
     plan = layout.plan
     # The costly methods go first, so that no core waits at the end.
     cells = sorted(plan.cells, key=lambda cell: -plan.algorithms[cell.algorithm].method.cost)
@@ -88,7 +88,7 @@ def floor(layout: Layout) -> tuple[Cost, int]:
         return count
 
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(CORES) as pool:
-        queue = iter(list(_tries(layout, Path(folder))))
+        queue = iter(list(tries(layout, Path(folder))))
         before, start = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
         failed = sum(pool.map(failures, [queue] * CORES))
         seconds, after = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)

@@ -42,6 +42,7 @@ _STYLE: Any = {
     "legend.frameon": False,
     "lines.linewidth": 1.2,
     "pdf.fonttype": 42,  # journals refuse Type 3
+    "ps.fonttype": 42,  # by this one, Matplotlib 3.11 would embed a font again for the minus sign
     "text.parse_math": False,  # a user's name may hold a dollar sign
 }
 
@@ -99,8 +100,10 @@ class Sheet:
         )
 
         self.figure = StyledFigure(figsize=(WIDTH, self._height), dpi=_DPI)
-        self._text(0.15, 0.1, "\n".join(titles), size=11.5, weight="bold", va="top")
-        self._text(0.15, 0.12 + 0.2 * len(titles), "\n".join(notes), color="#444444", va="top")
+        for line, text in enumerate(titles):
+            self._text(0.15, 0.23 + 0.2 * line, text, size=11.5, weight="bold")
+        for line, text in enumerate(notes):
+            self._text(0.15, 0.24 + 0.2 * len(titles) + _LINE * line, text, color="#444444")
         middle = left + (columns * (width + beside + right) - beside - right) / 2
         self._text(middle, self._height - 0.1, labels[0], ha="center", size=10)
         centre = (top + above + self._height - 0.5) / 2
@@ -118,9 +121,9 @@ class Sheet:
                 axis.set_label_coords(0, 0)  # spares measuring every tick to place an empty label
 
     def _text(self, x: float, from_top: float, text: str, **style: Any) -> None:
-        # The ligature in "fit" would make a PDF embed each font a second time.
-        style |= {"linespacing": 1.2, "fontfeatures": ["-liga"]}
-        self.figure.text(x / WIDTH, 1 - from_top / self._height, text, **style)
+        """One line: of several, a PDF keeps the ligature in "fit", and embeds its font again."""
+        place = (x / WIDTH, 1 - from_top / self._height)
+        self.figure.text(*place, text, linespacing=1.2, fontfeatures=["-liga"], **style)
 
     def legend(self, handles: list[Any]) -> None:
         corner = (0.1 / WIDTH, 1 - self._below_notes / self._height)
