@@ -71,12 +71,14 @@ def floor(layout: Layout) -> tuple[Cost, int]:
     environment = dict(os.environb)
 
     def succeeds(command: list[str]) -> bool:
-        process = os.posix_spawn(command[0], command, environment, file_actions=_SILENT)
-        if "method=optimize" in command:  # whose line search can loop for ever
-            handle = os.pidfd_open(process)
-            if not select.select([handle], [], [], LEAST_SECONDS)[0]:
-                os.kill(process, signal.SIGKILL)
-            os.close(handle)
+        ended, held = os.pipe()  # the first can be read once the process has let go of the second
+        actions = [*_SILENT, (os.POSIX_SPAWN_DUP2, held, 0)]
+        process = os.posix_spawn(command[0], command, environment, file_actions=actions)
+        os.close(held)
+        # The optimiser's line search can loop for ever.
+        if "method=optimize" in command and not select.select([ended], [], [], LEAST_SECONDS)[0]:
+            os.kill(process, signal.SIGKILL)
+        os.close(ended)
         return not os.waitpid(process, 0)[1]
 
     def failures(queue: Iterator[Try]) -> int:
