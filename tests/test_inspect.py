@@ -1,7 +1,6 @@
 import subprocess
 from contextlib import chdir
 
-import cmdstanpy
 import numpy as np
 import pytest
 from helpers import POISSON, method
@@ -11,7 +10,7 @@ from sbcflow.diagnose.checks import Health
 from sbcflow.diagnose.reference import measure
 from sbcflow.fit.record import Fit
 from sbcflow.fit.whole import WholeFit
-from sbcflow.stan.dataset import Dataset
+from sbcflow.stan.tables import Output
 
 
 def inspect(project, *arguments, **options):
@@ -38,10 +37,9 @@ def test_the_worst_fit_is_repeated_with_its_ranks_and_by_its_command(project, en
 
     moved = fit.folder.rename(project.folder / "else where")
     subprocess.run(["sh", moved / "command.sh"], check=True, capture_output=True)
-    last = str(max(moved.glob("*.csv"), key=lambda path: (path.stat().st_mtime_ns, path)))
-    assert cmdstanpy.utils.stancsv.parse_comments_header_and_draws(last)[1].endswith("lambda")
+    last = max(moved.glob("*.csv"), key=lambda path: (path.stat().st_mtime_ns, path))
     drawn = type(fit)(moved).tree.posterior["lambda"].values[-1]
-    assert Dataset.read_csv(last)[-len(drawn) :, -1].tolist() == drawn.tolist()
+    assert Output(last, last).table().column("lambda")[-len(drawn) :].tolist() == drawn.tolist()
 
 
 def test_a_method_that_ignores_its_seed_is_found_out(project):
