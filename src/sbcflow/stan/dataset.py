@@ -41,7 +41,8 @@ class Dataset:
 
     def new_path(self, name: str) -> Path:
         """No file is written twice, so that each command can be run again."""
-        return self.folder.absolute() / f"{next(self._files)}-{name}"
+        # The number goes last, since CmdStan would read `init=2-inits.json` as a range of 2.
+        return self.folder.absolute() / name.replace(".", f"-{next(self._files)}.")
 
     def write_json(self, name: str, values: dict[str, Any]) -> Path:
         path = self.new_path(f"{name}.json")
