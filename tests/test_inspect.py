@@ -3,7 +3,7 @@ from contextlib import chdir
 
 import numpy as np
 import pytest
-from helpers import POISSON, method
+from helpers import POISSON, ROOT, method
 
 import sbcflow
 from sbcflow.diagnose.checks import Health
@@ -40,6 +40,12 @@ def test_the_worst_fit_is_repeated_with_its_ranks_and_by_its_command(project, en
     last = max(moved.glob("*.csv"), key=lambda path: (path.stat().st_mtime_ns, path))
     drawn = type(fit)(moved).tree.posterior["lambda"].values[-1]
     assert Output(last, last).table().column("lambda")[-len(drawn) :].tolist() == drawn.tolist()
+
+
+def test_a_fit_of_several_parameters_is_found_to_be_the_same(project):
+    project.model["simulator"] = str(ROOT / "scripts/simulators/pairs.py")
+    project.block |= {"N": 3, "simulations": 2}
+    assert "ranks are the same" in page(inspect(project.run(), "m", "exact", sim=1))
 
 
 def test_a_method_that_ignores_its_seed_is_found_out(project):

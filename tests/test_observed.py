@@ -5,7 +5,7 @@ from contextlib import chdir
 
 import numpy as np
 import pytest
-from helpers import LOG_LIKELIHOOD, NORMAL, ROOT, method
+from helpers import LOG_LIKELIHOOD, NORMAL, ROOT, assert_share, method
 from scipy import stats
 
 import sbcflow
@@ -168,3 +168,44 @@ def test_a_mistake_is_named(real, model, block, message):
     real.block |= block
     with pytest.raises(sbcflow.UserError, match=message):
         real.run()
+
+
+@pytest.mark.parametrize(
+    ("after", "failed"), [("mu[5] = np.nan", "Numbers, Distance"), ("mu *= 1e90", "Distance")]
+)
+def test_draws_that_cannot_be_measured_fail_the_distance(real, after, failed):
+    (row,) = Observed(real.use_python(method(after=after)).run().results).summary.itertuples()
+    assert (row.failed_checks, row.wasserstein) == (failed, np.inf)
+
+
+def test_awkward_variables_and_replicates_that_overflow_or_hand_data_back(real):
+    real.write(
+        "simulator.py",
+        """
+        import numpy as np
+
+        def simulate(rng, N):
+            return {"draw": rng.normal(), "none": []}, {"n": N, "y": rng.normal(size=N)}
+
+        def exact_posterior(rng, data, draws):
+            return {"draw": rng.normal(0, 0.1, draws)}
+
+        def replicate(rng, truth, data):
+            rng.poisson(1e30 * (truth["draw"] > 1) + len(truth["none"]))
+            return {"n": data["n"], "y": np.full(data["n"], truth["draw"])}
+
+        def join(observed, new):
+            return observed
+        """,
+    )
+    real.write("data.json", '{"n": 3, "y": [2, 2, 2]}')
+    real.model["held_out"] = "data.json"
+    real.block |= {"posterior": True, "N": None}
+    observed = Observed(real.run().results)
+    assert observed.summary["test_squared_error"].item() == pytest.approx(
+        4, abs=16 * 0.1 / 1000**0.5
+    )
+    missing = observed.predictive.groupby("check")["missing"].max()
+    assert missing["posterior"] == 0
+    assert_share(missing["prior"], 500, stats.norm.sf(1))
+    assert set(observed.predictive["statistic"].str[-3:]) == {"(y)"}

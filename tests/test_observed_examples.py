@@ -1,13 +1,15 @@
 """The bundled examples on their observed data, with CmdStan."""
 
+import json
 import shutil
 
 import numpy as np
 import pytest
-from helpers import ROOT
+from helpers import ROOT, STAN
 from scipy import special, stats
 
 from sbcflow.config.read import read_config
+from sbcflow.errors import UserError
 from sbcflow.interface.observed import Observed
 from sbcflow.simulate.data_files import read_values
 
@@ -83,3 +85,38 @@ def test_loo_prefers_varying_intercepts_and_agrees_with_refitting(project):
     assert pooled.elpd_loo == pytest.approx(exact, abs=4 * error)
     bounds = observed.distances.query("model == 'radon_pooled'")["mean_bound"]
     assert len(bounds) == (3 if pooled.k_hat < 0.5 else 0)
+
+
+COUNTS = """
+import numpy as np
+
+def simulate(rng, N):
+    (a, b), x = rng.normal(size=2), rng.normal(size=N)
+    return {"a": a, "b": b, "eta": a + b * x}, {"N": N, "x": x, "y": rng.poisson(np.exp(a + b * x))}
+
+def expected(params, data):
+    return {"y": np.exp(params["eta"])}
+"""
+
+
+def test_held_out_scores_use_the_held_out_covariates_or_are_refused(project, rng):
+    project.write("simulator.py", COUNTS)
+    project.model |= {"stan": str(STAN / "counts.stan"), "data": "fixed.json", "reference": False}
+    for key, middle in {"observed": 0, "held_out": 1.5}.items():
+        x = rng.normal(middle, 1, 30)
+        y = rng.poisson(np.exp(1 + 0.7 * x))
+        project.write(f"{key}.json", json.dumps({"N": 30, "x": x.tolist(), "y": y.tolist()}))
+        project.model[key] = f"{key}.json"
+    project.write("fixed.json", '{"centres": 0}')
+    observed = Observed(project.use(1, method="laplace", draws=100).run().results)
+    a, b = (observed.fit("m", "a").tree.posterior[name].values.T for name in "ab")
+    rate, (row,) = np.exp(a + b * x), observed.summary.itertuples()
+    assert row.test_squared_error == pytest.approx(np.mean((rate.mean(axis=0) - y) ** 2))
+    assert row.test_log_likelihood == pytest.approx(
+        np.log(stats.poisson.pmf(y, rate).mean(0)).mean()
+    )
+    assert set(observed.predictive["check"]) == {"prior", "posterior"}
+
+    project.write("fixed.json", '{"centres": 1}')
+    with pytest.raises(UserError, match="held_out.json: .*`transformed data` centres"):
+        project.run()

@@ -41,6 +41,7 @@ _REMEDIES = {
         "The approximation misses part of the posterior. Try a richer family, such as fullrank or "
         "pathfinder, reparameterise towards a normal shape, or use nuts."
     ),
+    "Numbers": "Look for an overflow, or for an error in the generated quantities.",
     "Distance": "The draws are not the posterior's. The distances below show what is off.",
     "Convergence": "Give the algorithm more iterations or other initial values, or use nuts.",
 }
@@ -128,10 +129,16 @@ class Health:
 
     @cached_property
     def checks(self) -> list[Check]:
-        fit = self.whole.fit
+        fit, names = self.whole.fit, self.whole.names
+        # NaN in every draw may be meant, as in the padding of a ragged array.
+        lacks = np.isnan(self.whole.rows).sum(axis=0) % len(self.whole.rows)
+        checks = [
+            Check("Numbers", False, f"{names[i]} is NaN in {lacks[i]:,} draws")
+            for i in np.flatnonzero(lacks)[:1]
+        ]
         if self.whole.has_chains:
-            return [*self._of_hamiltonian(), *self._of_mixing()]
-        checks = [Check("Convergence", not fit.message, fit.message or "no trouble was reported")]
+            return [*checks, *self._of_hamiltonian(), *self._of_mixing()]
+        checks += [Check("Convergence", not fit.message, fit.message or "no trouble was reported")]
         if (k_hat := fit.diagnostics.get("k_hat")) is not None:
             finding = f"{k_hat:.2f}; the limit is {K_HAT_LIMIT}"
             checks.append(Check("k-hat", k_hat <= K_HAT_LIMIT, finding))

@@ -6,12 +6,21 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from sbcflow.diagnose.predictions import Outcomes
+from sbcflow.diagnose.predictions import Outcomes, complete
 from sbcflow.simulate.simulator import Simulator
 from sbcflow.stats.loo import tail_probability
 from sbcflow.variables import Floats, flatten, tidy_dict
 
-PREDICTIVE_COLUMNS = ("check", "statistic", "observed", "low", "median", "high", "tail_probability")
+PREDICTIVE_COLUMNS = (
+    "check",
+    "statistic",
+    "observed",
+    "low",
+    "median",
+    "high",
+    "tail_probability",
+    "missing",
+)
 EXTREME = 0.025  # a tail probability within this of 0 or 1 is pointed out
 
 _STATISTICS: dict[str, Any] = {"mean": np.mean, "sd": np.std, "min": np.min, "max": np.max}
@@ -22,22 +31,25 @@ class Statistics(NamedTuple):
     observed: Floats
     replicated: Floats
     """Replicates × names."""
+    missing: int
+    """Draws from which nothing could be replicated, as when a rate overflows."""
 
     def table(self, check: str) -> pd.DataFrame:
         columns = self.replicated.T
         with np.errstate(invalid="ignore"):
             spread = np.quantile(columns, [EXTREME, 0.5, 1 - EXTREME], axis=1, method="nearest")
         tails = list(map(tail_probability, columns, self.observed))
-        values = [check, self.names, self.observed, *spread, tails]
+        values = [check, self.names, self.observed, *spread, tails, self.missing]
         return pd.DataFrame(dict(zip(PREDICTIVE_COLUMNS, values, strict=True)))
 
 
 def statistics(simulator: Simulator, data: dict[str, Any], replicates: Outcomes) -> Statistics:
     """Four of each outcome, after any that the simulator's `statistics` gives."""
+    drawn, replicates = len(next(iter(replicates.values()))), complete(replicates)
+    count = len(next(iter(replicates.values())))
     stacked = {k: np.concatenate([[data[k]], v]).astype(float) for k, v in replicates.items()}
     columns: dict[str, Floats] = {}
     if simulator.has("statistics"):
-        count = len(next(iter(replicates.values())))
         datasets = [data, *(data | {k: v[i] for k, v in replicates.items()} for i in range(count))]
         results = (simulator.call("statistics", copy.deepcopy(own)) for own in datasets)
         flat = [flatten(tidy_dict(result, "what statistics() returns")) for result in results]
@@ -48,7 +60,7 @@ def statistics(simulator: Simulator, data: dict[str, Any], replicates: Outcomes)
             values = shaped.reshape(len(shaped), -1)
             if values.shape[1] == 1:
                 columns[name] = values[:, 0]
-            elif values.size:
+            else:
                 columns |= {f"{k}({name})": f(values, axis=1) for k, f in _STATISTICS.items()}
     both = np.column_stack(list(columns.values()))
-    return Statistics(list(columns), both[0], both[1:])
+    return Statistics(list(columns), both[0], both[1:], drawn - count)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from sbcflow.diagnose.checks import Health
+from sbcflow.errors import listed
 from sbcflow.fit.whole import WholeFit
 from sbcflow.stats import distance
 from sbcflow.variables import Floats, Names, variable_of
@@ -15,6 +16,7 @@ DISTANCE_COLUMNS = (
     *("quantity", "mean", "sd", "reference_mean", "reference_sd", *distance.Distances._fields),
     *("mean_bound", "sd_bound"),
 )
+_LARGEST = ("wasserstein", "max_mean_error", "max_sd_error")
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,10 @@ def measure(
     elif reference:
         theirs = pd.DataFrame(reference.rows, columns=reference.names)
         varies = theirs.std() > 1e-12 * theirs.abs().max()
-        theirs = theirs.loc[:, _is_usable(reference.rows) & varies & theirs.columns.isin(names)]
+        wanted = [variable_of(name) in variables for name in reference.names]
+        theirs = theirs.loc[:, _is_usable(reference.rows) & varies & np.array(wanted, dtype=bool)]
+        lost = theirs.columns.difference(names, sort=False)
+        theirs = theirs.drop(columns=lost)
         if len(shared := theirs.columns):
             draws = pd.DataFrame(rows, columns=names)[shared].to_numpy()
             effective = health.effective_draws, reference.effective_draws
@@ -93,4 +98,8 @@ def measure(
                 "max_mean_error": np.abs(result.mean_error).max(),
                 "max_sd_error": np.abs(result.sd_error).max(),
             }
+        if len(lost):
+            notes.append(f"The draws of {listed(lost, 5)} are missing, NaN or vast.")
+            row = {"wasserstein_noise": 0.0} | row | dict.fromkeys(_LARGEST, np.inf)
+            row["reference"] = reference.label
     return row, table.reset_index(names="quantity").reindex(columns=DISTANCE_COLUMNS), notes

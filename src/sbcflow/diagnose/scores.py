@@ -33,6 +33,14 @@ def loo_columns(result: Loo, draws: int) -> dict[str, Any]:
 def held_out_columns(predictions: Predictions) -> dict[str, Any]:
     """Means over the held-out observations, for the draws as the algorithm gave them."""
     row = {}
+    scored = ["log_lik", *(f"{name}_rep" for name in predictions.data)]
+    first = next((name for name in scored if predictions.derived.variable(name) is not None), None)
+    if first and predictions.derived.looks_ahead(first):
+        raise UserError(
+            f"the Stan program's {first} of one observation depends on the later ones, as when "
+            "`transformed data` centres a covariate, so the draws would mean something else here. "
+            "Transform both files beforehand, by the observed data's mean and sd."
+        )
     if predictions.log_lik is not None:
         pointwise = log_mean_density(predictions.log_lik)
         scores = (value / len(pointwise) for value in total(pointwise))

@@ -33,9 +33,14 @@ def _sample_stats(whole: WholeFit) -> dict[str, Any]:
     return values | ({} if whole.log_ratios is None else {"log_ratio": whole.log_ratios[None]})
 
 
+def free(name: str) -> str:
+    """ArviZ keeps two names for its dimensions."""
+    return f"{name}_" if name in ("chain", "draw") else name
+
+
 def tree_of(groups: dict[str, dict[str, Any]]) -> xr.DataTree:
     """Elements are numbered from 1, as in Stan."""
-    filled = {name: group for name, group in groups.items() if group}
+    filled = {name: {free(k): v for k, v in own.items()} for name, own in groups.items() if own}
     return from_dict(filled, index_origin=1, check_conventions=False)
 
 
@@ -118,7 +123,7 @@ def summary_table(whole: WholeFit, quantities: list[str]) -> pd.DataFrame:
             ci_prob=0.9,
             ci_kind="eti",
             round_to="none",
-        )
+        ).set_axis(list(columns))
     return (
         table if whole.has_chains else table.assign(mcse_mean=table["sd"] / len(whole.rows) ** 0.5)
     )

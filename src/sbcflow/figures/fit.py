@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
-from sbcflow.diagnose.tree import scalar_tree
+from sbcflow.diagnose.tree import free, scalar_tree
 from sbcflow.figures.arviz import options, titled
 from sbcflow.figures.sheet import ALERT, shortened
 from sbcflow.fit.whole import WholeFit
@@ -36,7 +36,7 @@ class FitFigures:
         shown, place = {}, {name: column for column, name in enumerate(self.whole.names)}
         for name in self.telling:
             draws, true = self.whole.rows[:, place[name]], self.truth.get(name, np.nan)
-            label = shortened(name)
+            label = free(shortened(name))
             if variable_of(name) in self.positive and draws.min() > 0 and not true <= 0:
                 draws, true, label = np.log(draws), np.log(true), f"log({label})"
             if np.abs(draws).max() < 1e100 and np.ptp(draws) > 1e-12 * np.abs(draws).max():

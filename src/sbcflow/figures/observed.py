@@ -9,10 +9,10 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from sbcflow.diagnose.predictions import Outcomes, Predictions
+from sbcflow.diagnose.predictions import Outcomes, Predictions, complete
 from sbcflow.diagnose.predictive import EXTREME, Statistics
 from sbcflow.diagnose.scores import for_arviz
-from sbcflow.diagnose.tree import tree_of
+from sbcflow.diagnose.tree import free, tree_of
 from sbcflow.figures.arviz import options, titled
 from sbcflow.figures.sheet import ALERT, MAX_PANELS, Sheet, shortened
 from sbcflow.stats.loo import Loo, pareto_k_limit, tail_probability
@@ -33,6 +33,7 @@ def _limits(values: Floats, observed: Floats) -> tuple[float, float]:
 def replicated_data(
     check: str, name: str, data: dict[str, Any], replicates: Outcomes
 ) -> Figure | None:
+    replicates = complete(replicates)
     usable = [k for k, v in replicates.items() if v[0].size > 1 and np.isfinite(v[:_CURVES]).all()]
     shown = {k: np.ravel(data[k]).astype(float) for k in usable[:_MAX_OUTCOMES]}
     if not shown:
@@ -54,7 +55,7 @@ def replicated_data(
         **options(2.3 * np.ceil(len(shown) / 2)),
     )
     for outcome, observed in shown.items():
-        axes = plot.get_viz("plot", outcome)
+        axes = plot.get_viz("plot", free(outcome))
         axes.set(xlim=_limits(curves[outcome], observed), xlabel=outcome, ylabel="Share below")
     note = f"Black: the observed data. Blue: {count} datasets replicated from the {check}."
     return titled(plot, f"{check.capitalize()} predictive check: {name}", note)
@@ -103,12 +104,12 @@ def bands(name: str, predictor: str, at: Predictions, observed: dict[str, Any]) 
         (at.expected.get(outcomes[0]), "#56A4D9", "its mean: epistemic alone"),
     ):
         if draws is not None:
-            low, high = np.quantile(draws[:, order] * 1.0, [0.05, 0.95], axis=0)
+            low, high = np.nanquantile(draws[:, order] * 1.0, [0.05, 0.95], axis=0)
             axes.fill_between(x[order], low, high, color=colour, lw=0)
             keys.append(Patch(color=colour, label=label))
     mean = (at.expected if outcomes[0] in at.expected else at.replicates)[outcomes[0]]
     lines: list[Line2D] = axes.plot(
-        x[order], mean.mean(axis=0)[order], c="#003B5C", label="prediction"
+        x[order], np.nanmean(mean, axis=0)[order], c="#003B5C", label="prediction"
     )
     datasets = {"observed": (observed, "o")} | (
         {} if at.data is observed else {"held out": (at.data, "+")}

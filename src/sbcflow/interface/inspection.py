@@ -3,7 +3,6 @@
 import os
 import shutil
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +14,7 @@ from sbcflow.fit.record import Fit
 from sbcflow.fit.supervisor import Watch, run_watched
 from sbcflow.fit.whole import WholeFit, fit_whole
 from sbcflow.interface import launch
-from sbcflow.stan.build import compile_program
+from sbcflow.simulate.simulation import Simulation
 from sbcflow.workflow import jobs
 from sbcflow.workflow.batch import Batch
 from sbcflow.workflow.layout import Layout
@@ -41,10 +40,12 @@ def _own(table: pd.DataFrame, cell: Cell) -> pd.DataFrame:
 
 def _worst(layout: Layout, cell: Cell) -> tuple[str | None, int | None, str]:
     """The cell's worst quantity, the simulation in which it is furthest off, and that in words."""
-    folders = (f for f in (layout.folder, layout.partial) if (f / "summary.csv").exists())
-    if not (folder := next(folders, None)) or _own(read_table(folder, "summary"), cell).empty:
+    for folder in (f for f in (layout.folder, layout.partial) if (f / "summary.csv").exists()):
+        if rows := _own(read_table(folder, "summary"), cell).to_dict("records"):
+            break
+    else:
         return None, None, ""
-    (row,) = _own(read_table(folder, "summary"), cell).to_dict("records")
+    (row,) = rows
     if pd.isna(quantity := row["worst_quantity"]):
         return None, 0, "This is the cell's first fit, since nothing was ranked."
     wanted = [(key, "==", getattr(cell, key)) for key in ("model", "algorithm")]
@@ -63,17 +64,17 @@ def _worst(layout: Layout, cell: Cell) -> tuple[str | None, int | None, str]:
     )
 
 
-def _agreement(batch: Batch, simulation: Any, row: dict[str, Any], timeout: float | None) -> str:
+def _agreement(batch: Batch, simulation: Simulation, fit: Fit, timeout: float | None) -> str:
     stored = batch.store.find(batch.key(simulation), timeout)
     if stored is None:
         return (
             "The store has no such fit to compare with: it is yet to run, or the study has changed."
         )
-    before = batch.row(stored, simulation)
-    if before["status"] != "ok" and before["status"] == row["status"]:
+    if stored.status != "ok" and stored.status == fit.status:
         return "It ended as the stored fit did."
-    if before["status"] == row["status"] and all(
-        np.array_equal(before[key], row[key], equal_nan=True) for key in ("rank", "mean")
+    before, row = (batch.row(own, simulation) for own in (stored, fit))
+    if np.array_equal(stored.values, fit.values, equal_nan=True) and np.array_equal(
+        before["rank"], row["rank"], equal_nan=True
     ):
         return f"All {len(row['rank'])} ranks are the same as the stored ones."
     return (
@@ -94,9 +95,6 @@ def _repeat(
     from sbcflow.report.close_up import PAGE, CloseUp
 
     plan, folder = layout.plan, layout.inspected(cell, sim)
-    for path, model in layout.programs(cell.model).items():
-        if not path.exists():
-            compile_program(model, path)
     (simulation,) = jobs.simulations(layout, cell.model, cell.N, range(sim, sim + 1), watch)
     batch = Batch(layout, cell, range(sim, sim + 1))
     fitter = batch.fitter
@@ -108,7 +106,7 @@ def _repeat(
             with watch.fitting(""):
                 whole = fit_whole(fitter, simulation, folder, has_truth=True)
         row = batch.row(whole.fit, simulation)
-        notes = [why, _agreement(batch, simulation, row, plan.study.timeout)]
+        notes = [why, _agreement(batch, simulation, whole.fit, plan.study.timeout)]
 
     parameters = fitter.program.blocks["parameters"] if fitter.program else []
     variables = [*(fitter.model.variables or []), *simulation.truth, *parameters]
@@ -145,6 +143,14 @@ def inspect(path: Path, model: str, algorithm: str, size: int | None, sim: int |
         return run_watched(work, plan.study.timeout, os.getppid())
 
     try:
+        for program in layout.programs(cell.model):
+            if not program.exists():
+                jobs.run_job(layout, os.getppid(), "compile", program.parent.name)
+        if origin := plan.origins.get(cell.model):
+            source = str(plan.observed.reference_model(origin))
+            jobs.run_job(
+                layout, os.getppid(), "reference", source, plan.observed.reference_digest(source)
+            )
         if broken := attempt(None):  # it hung or crashed, and its page says so
             attempt(broken[1])
     except MachineError as error:

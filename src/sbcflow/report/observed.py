@@ -1,6 +1,5 @@
 """The tables and the page of all fits to observed data, from what was measured of each."""
 
-from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -39,8 +38,20 @@ class Measured:
     predictive: list[dict[str, Any]] = field(default_factory=list)
     distances: list[dict[str, Any]] = field(default_factory=list)
     loo: dict[str, Any] | None = None
-    outcomes: str = ""
-    """A digest of the values that `log_lik` scores. Only fits that share it can be compared."""
+    data: dict[str, str] = field(default_factory=dict)
+    """A digest of each observed variable's values."""
+    outcomes: list[str] = field(default_factory=list)
+    """The variables that the model predicts, if it says so by replicating them."""
+
+    def scores_the_same_as(self, other: Self) -> bool:
+        if not self.loo or not other.loo or len(self.loo["elpd"]) != len(other.loo["elpd"]):
+            return False
+        ours, theirs = (
+            {fit.data[name] for name in fit.outcomes or fit.data} for fit in (self, other)
+        )
+        if self.outcomes and other.outcomes:
+            return ours == theirs
+        return ours <= theirs or theirs <= ours
 
     @staticmethod
     def row_from(known: dict[str, Any]) -> dict[str, Any]:
@@ -56,13 +67,18 @@ class Measured:
 
 
 def _comparisons(study: Study, fits: list[Measured]) -> list[pd.DataFrame]:
-    by_outcomes = defaultdict(list)
-    for fit in fits:
-        if fit.loo:
-            by_outcomes[fit.outcomes].append((fit.row, Loo(**fit.loo)))
+    groups: list[list[Measured]] = []
+    for fit in (fit for fit in fits if fit.loo):
+        if group := next((own for own in groups if all(map(fit.scores_the_same_as, own))), None):
+            group.append(fit)
+        else:
+            groups.append([fit])
     tables = (
-        comparison(own, Path(str(study.models[own[0][0]["model"]].observed)).name)
-        for own in by_outcomes.values()
+        comparison(
+            [(fit.row, Loo(**fit.loo)) for fit in own if fit.loo],
+            Path(str(study.models[own[0].row["model"]].observed)).name,
+        )
+        for own in groups
     )
     return [table for table in tables if len(table)]
 

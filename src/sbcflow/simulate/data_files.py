@@ -9,6 +9,12 @@ from typing import Any
 from sbcflow.errors import UserError
 from sbcflow.variables import tidy_dict
 
+NO_GAPS = "Stan has no missing values: leave out the rows that lack one."
+
+
+def _has_gap(value: Any) -> bool:
+    return any(map(_has_gap, value)) if isinstance(value, list) else value is None or value == "NA"
+
 
 def _from_stan_json(value: Any) -> Any:
     """A tuple is an object with the keys 1, 2, ..., and an infinity or NaN may be a string."""
@@ -36,6 +42,8 @@ def read_values(path: Path) -> dict[str, Any]:
         values = _read_r_dump(text) if is_dump else json.loads(text)
         if not isinstance(values, dict) or not values:
             raise ValueError("it names no variable")
+        for name in (name for name, value in values.items() if not is_dump and _has_gap(value)):
+            raise ValueError(f"'{name}' holds null or NA. {NO_GAPS}")
         return tidy_dict({k: _from_stan_json(v) for k, v in values.items()}, "the file")
     except (ValueError, KeyError, UserError) as error:
         form = "R dump, as rstan's stan_rdump() writes it" if is_dump else "CmdStan's JSON"

@@ -46,12 +46,14 @@ class Conditional:
     truths: dict[str, Any]
     """Draws from the posterior given the observed data, with a leading draws axis."""
     count: int
+    empty: dict[str, Any]
+    """The variables of truth that have no elements, and so no draws."""
 
     def draw(
         self, simulator: Simulator, rng: np.random.Generator, size: Size, sim: int | None
     ) -> tuple[dict[str, Any], Any]:
         """A truth, and the observed data joined with new ones. A redraw has no `sim` of its own."""
         index = int(rng.integers(self.count)) if sim is None else spread_index(sim, self.count)
-        truth = one_draw(self.truths, index)
+        truth = one_draw(self.truths, index) | self.empty
         new = self.observed | replicate(simulator, rng, truth, self.observed, size)
         return truth, simulator.call("join", *copy.deepcopy((self.observed, new)))

@@ -169,6 +169,17 @@ def _cell(wildcards: tuple[str, ...]) -> Cell:
     return Cell(wildcards[0], wildcards[1], parse_size(wildcards[2]))
 
 
+def run_job(layout: Layout, parent: int, verb: str, *wildcards: str) -> None:
+    """A fit that hangs or crashes is stored as such, and a new process goes on from the store."""
+    while broken := run_watched(
+        lambda watch: VERBS[verb](layout, watch, *wildcards), layout.timeout(verb), parent
+    ):
+        if verb == "fit":
+            FitStore(layout.store(_cell(wildcards)), parse_span(wildcards[-1])).add(*broken)
+        else:
+            layout.observed_store(broken[0]).add(*broken)
+
+
 def tune() -> None:
     gc.set_threshold(100_000)  # collecting often takes a tenth of the time of imports and figures
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # Arrow's own hoards a third more
@@ -177,15 +188,7 @@ def tune() -> None:
 def main(parent: str, config: str, verb: str, *wildcards: str) -> int:
     """The exit status."""
     try:
-        layout = Layout(Plan(json.loads(Path(config).read_text())))
-        # A fit that hangs or crashes is stored as such, and a new process goes on from the store.
-        while broken := run_watched(
-            lambda watch: VERBS[verb](layout, watch, *wildcards), layout.timeout(verb), int(parent)
-        ):
-            if verb == "fit":
-                FitStore(layout.store(_cell(wildcards)), parse_span(wildcards[-1])).add(*broken)
-            else:
-                layout.observed_store(broken[0]).add(*broken)
+        run_job(Layout(Plan(json.loads(Path(config).read_text()))), int(parent), verb, *wildcards)
     except Exception as error:
         message = str(error)
         if isinstance(error, MachineError | OSError):

@@ -10,7 +10,8 @@ import pandas as pd
 
 from sbcflow.diagnose import scores
 from sbcflow.diagnose.checks import distance_check
-from sbcflow.diagnose.predictions import Outcomes, Predictions
+from sbcflow.diagnose.derived import Derived
+from sbcflow.diagnose.predictions import Outcomes, Predictions, complete
 from sbcflow.diagnose.predictive import EXTREME, PREDICTIVE_COLUMNS, statistics
 from sbcflow.diagnose.reference import measure
 from sbcflow.figures import observed as figures
@@ -56,7 +57,10 @@ class _Observation:
         real = self._real
         folder = Path(tempfile.mkdtemp(dir=self._scratch))
         dataset = Dataset(self._program, data, folder) if self._program else None
-        return Predictions(real.simulator, data, dataset, names, rows, real.seeds, purpose)
+        derived = Derived(dataset, names, rows, real.seeds.seed(purpose), purpose == "posterior")
+        return Predictions(
+            real.simulator, data, derived, real.variables, real.empty, real.seeds, purpose
+        )
 
     def _from_prior(self, outcomes: list[str]) -> Outcomes:
         """At the observed covariates where that can be done; or else the simulator's own data."""
@@ -104,12 +108,12 @@ class _Observation:
                 result = result._replace(pareto_k=np.maximum(result.pareto_k, k_hat))
             measured.loo = result._asdict()
             measured.row |= scores.loo_columns(result, len(log_lik))
-            outcomes = {name: real.data[name] for name in some.replicates} or real.data
-            same = {name: flatten({name: value})[1] for name, value in outcomes.items()}
-            measured.outcomes = digest(list(same.values()), len(result.elpd))
+            measured.data = {k: digest(flatten({k: v})[1]) for k, v in real.data.items()}
+            measured.outcomes = list(some.replicates)
             self._figures["pareto_k"] = partial(figures.pareto_k, self._name, result, len(log_lik))
         if real.model.held_out:
-            some = self._predictions("held out", real.values("held_out"), some.names, some.rows)
+            data = real.values("held_out")
+            some = self._predictions("posterior, held out", data, whole.names, some.derived.rows)
             with real.blamed("held_out"):
                 measured.row |= scores.held_out_columns(some)
         if predictor := real.model.predictor:
@@ -132,7 +136,9 @@ class _Observation:
         with real.blamed():
             posterior, log_lik = some.replicates, every.log_lik
         replicates = {"posterior": posterior, "prior": self._from_prior(list(posterior))}
-        replicates = {check: own for check, own in replicates.items() if own}
+        replicates = {
+            check: own for check, own in replicates.items() if any(map(len, complete(own).values()))
+        }
         self._check_predictions(replicates)
         self._score(log_lik, some)
 

@@ -69,7 +69,8 @@ class ObservedPlan:
                     f"{where}.held_out: it lacks '{key}', which the observed data have."
                 )
         if other := model.reference_model:
-            if not self._models[other].observed or self._models[other].reference_model:
+            source = self._models[other]
+            if not source.observed or source.reference_model or not source.reference:
                 raise UserError(f"{where}.reference_model: {other} has no reference of its own.")
             if digest(self.values(other, "observed")) != digest(observed):
                 raise UserError(f"{where}.reference_model: {other} has other observed data.")

@@ -19,7 +19,7 @@ from sbcflow.fit.supervisor import Watch
 from sbcflow.fit.whole import WholeFit, fit_whole
 from sbcflow.records import decode, digest, encode, replacing
 from sbcflow.shapes import shaped
-from sbcflow.simulate.data_files import dataset_files
+from sbcflow.simulate.data_files import NO_GAPS, dataset_files
 from sbcflow.simulate.declared import conform_data
 from sbcflow.simulate.replicating import Conditional
 from sbcflow.simulate.simulation import Simulation
@@ -60,7 +60,7 @@ class RealData:
             data = self.plan.observed.values(self.name, key)
             for name, value in data.items():
                 if np.isnan(flatten({name: value})[1]).any():
-                    raise UserError(f"'{name}' holds NaN. Leave out the rows that lack a value.")
+                    raise UserError(f"'{name}' holds NaN. {NO_GAPS}")
             return conform_data(data, self._declared) if self._declared else data
 
     def _from_prior(self, size: Size, count: int) -> list[Simulation]:
@@ -78,6 +78,9 @@ class RealData:
             is_sized |= "N" in inspect.signature(self.simulator.function("simulate")).parameters
         if is_sized and isinstance(self.data.get("N"), int):
             sizes.insert(0, self.data["N"])
+        if is_sized and not sizes:  # the size goes by another name
+            arrays = (v for v in self.data.values() if isinstance(v, np.ndarray) and len(v))
+            sizes += sorted(set(map(len, arrays)), reverse=True)
         for size in sizes or [None]:
             (example,) = self._from_prior(size, 1)
             shared = [name for name in self.data if name in example.data]
@@ -91,6 +94,10 @@ class RealData:
     @cached_property
     def ranked(self) -> list[str]:
         return self.model.variables or list(self._example.truth)
+
+    @cached_property
+    def empty(self) -> dict[str, Any]:
+        return {k: v for k, v in self._example.truth.items() if not flatten({k: v})[0]}
 
     @cached_property
     def variables(self) -> list[str]:
@@ -171,9 +178,9 @@ class RealData:
                 f"{where} needs {simulations:,} independent truths, but {reference.label} holds "
                 f"{most:,}. Lower `simulations`, or name a longer algorithm as `reference`."
             )
-        wanted = [name for name, value in self._example.truth.items() if flatten({name: value})[0]]
+        wanted = [name for name in self._example.truth if name not in self.empty]
         for name in set(wanted) - columns_by_variable(reference.names).keys():
             if name in self.ranked:
                 raise UserError(f"{where} needs '{name}', which {reference.label} does not give.")
         truths = shaped(reference.names, reference.rows, wanted)
-        return Conditional(self.data, truths, len(reference.rows))
+        return Conditional(self.data, truths, len(reference.rows), self.empty)

@@ -88,10 +88,11 @@ def _become_job(command: socket.socket, config: str, parent: int) -> NoReturn:
 def serve(descriptor: str, config: str, *modules: str) -> NoReturn:
     gc.disable()
     from sbcflow.workflow import jobs
+    from sbcflow.workflow.plan import Plan
 
     jobs.tune()
     with suppress(Exception):  # this only builds the config's validators; jobs report any fault
-        jobs.Plan(json.loads(Path(config).read_text()))
+        Plan(json.loads(Path(config).read_text()))
     listener, waiting, parent = socket.socket(fileno=int(descriptor)), list(modules), os.getpid()
     while True:
         ready = select.select([listener, sys.stdin], [], [], 0 if waiting else None)[0]
