@@ -2,7 +2,7 @@
 
 name: algorithms
 seed: 1
-alpha: 0.001  # with 55 cells, 0.05 would fail a few correct ones
+alpha: 0.001  # with 57 cells, 0.05 would fail a few correct ones
 
 models:
   poisson:
