@@ -8,6 +8,8 @@ from scipy import special
 from sbcflow.stats.importance import smooth
 from sbcflow.variables import Floats
 
+_AT_ONCE = 32  # observations, whose draws then stay in the processor's cache
+
 
 class Loo(NamedTuple):
     """One value for each observation."""
@@ -19,10 +21,10 @@ class Loo(NamedTuple):
 
 
 def log_mean_density(log_lik: Floats, weights: Floats | None = None) -> Floats:
-    """Of draws × observations, the log of each observation's mean density."""
-    weights = np.full(len(log_lik), 1 / len(log_lik)) if weights is None else weights
+    """Of draws × observations, the log of each observation's mean density, weighted or not."""
+    weights = np.array(1 / len(log_lik)) if weights is None else weights
     with np.errstate(all="ignore"):
-        return np.asarray(special.logsumexp(log_lik, axis=0, b=weights[:, None]))
+        return np.asarray(special.logsumexp(log_lik, axis=0, b=weights))
 
 
 def loo(log_lik: Floats, log_ratios: Floats | None = None) -> Loo:
@@ -31,14 +33,16 @@ def loo(log_lik: Floats, log_ratios: Floats | None = None) -> Loo:
     For an approximation's draws, `log_ratios` is the log of the posterior's density over its own,
     which corrects the estimate (Magnusson, Andersen, Jonasson and Vehtari 2019).
     """
-    elpd, pareto_k = np.empty((2, log_lik.shape[1]))
-    for i, column in enumerate(log_lik.T):
+    correction = 0 if log_ratios is None else log_ratios
+    whole = None if log_ratios is None else smooth(log_ratios).weights[:, None]
+    parts = []
+    for start in range(0, log_lik.shape[1], _AT_ONCE):
+        block = np.asfortranarray(log_lik[:, start : start + _AT_ONCE])
         with np.errstate(invalid="ignore"):
-            weights, pareto_k[i], _ = smooth(-column + (0 if log_ratios is None else log_ratios))
-        (elpd[i],) = log_mean_density(column[:, None], weights)
-    fitted = log_mean_density(log_lik, None if log_ratios is None else smooth(log_ratios).weights)
-    with np.errstate(invalid="ignore"):
-        return Loo(elpd, pareto_k, fitted - elpd)
+            weights, pareto_k, _ = zip(*(smooth(correction - own) for own in block.T), strict=True)
+            elpd = log_mean_density(block, np.transpose(weights))
+            parts.append((elpd, pareto_k, log_mean_density(block, whole) - elpd))
+    return Loo(*np.concatenate(parts, axis=1))
 
 
 def pareto_k_limit(draws: int) -> float:
