@@ -45,10 +45,6 @@ class StanSettings(Settings):
     inits: NonNegativeFloat | dict[str, JsonValue] | File | None = None
     """Initial values: the half-width of their random range, values by name, or a JSON file."""
 
-    def for_cmdstanpy(self, *but: str) -> dict[str, Any]:
-        ours = {"threads", "tries", "psis", *but}
-        return {name: value for name, value in self if name not in ours and value is not None}
-
 
 class ApproximationSettings(StanSettings):
     """The settings of the approximations whose draws come with their density."""

@@ -79,7 +79,7 @@ class Fitter:
         os.environ["STAN_NUM_THREADS"] = str(settings.cores())
         self._file = method.load(settings, store) if method.load else None
         if has_timeout:  # the diagnostics are off the clock, but within the timeout
-            importlib.import_module("arviz_stats.base")
+            importlib.import_module("sbcflow.stats.chains")
         if self.executable:
             from sbcflow.stan.program import Program
 

@@ -1,19 +1,17 @@
 """`report.html`: one self-contained page, made from the tables and the figures."""
 
-import base64
 import json
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import pandas as pd
 
 from sbcflow.calibration.tables import by_model_and_size, read_table
 from sbcflow.config.grid import size_text, with_size
 from sbcflow.config.study import Study
 from sbcflow.figures.places import figures_folder
-from sbcflow.records import write_text
-from sbcflow.report import text
+from sbcflow.report.templates import pictures, records, write_page
 
 # Beyond so many cells, each has one figure in the page, or a browser would labour to open it.
 ALL_FIGURES_UP_TO = 40
@@ -58,19 +56,6 @@ def leaderboard(summary: pd.DataFrame) -> list[str]:
     return list(ranked["algorithm"])
 
 
-def _figures(folder: Path, titles: dict[str, str], limit: int | None) -> list[dict[str, str]]:
-    paths = {title: folder / f"{name}.png" for name, title in list(titles.items())[:limit]}
-    return [
-        {"title": title, "png": base64.b64encode(path.read_bytes()).decode()}
-        for title, path in paths.items()
-        if path.exists()
-    ]
-
-
-def _records(frame: pd.DataFrame) -> list[dict[Any, Any]]:
-    return frame.astype(object).where(frame.notna(), None).to_dict("records")
-
-
 def _groups(folder: Path, summary: pd.DataFrame, limit: int | None) -> list[dict[str, Any]]:
     cell = ["model", "algorithm", "N"]
     at_90 = read_table(folder, "coverage").query("width == 0.9")
@@ -87,16 +72,17 @@ def _groups(folder: Path, summary: pd.DataFrame, limit: int | None) -> list[dict
         own_fits = fits_of.get((model, size), fits[:0])
         own_quantities = quantities_of.get((model, size), quantities[:0])
         cells = {}
-        for place, row in zip(rows.index, _records(rows), strict=True):
+        for place, row in zip(rows.index, records(rows), strict=True):
             name = row["algorithm"]
             own = own_quantities[own_quantities["algorithm"] == name]
             failed = own_fits[(own_fits["algorithm"] == name) & (own_fits["status"] != "ok")]
-            cells[name] = row | {
+            # A summary from an earlier release lacks the newer columns.
+            cells[name] = defaultdict(lambda: None, row) | {
                 "anchor": f"cell-{place}",
-                "quantities": _records(own.head(_QUANTITIES_SHOWN)),
+                "quantities": records(own.head(_QUANTITIES_SHOWN)),
                 "quantity_count": len(own),
-                "failures": _records(failed.head(_FAILURES_SHOWN)),
-                "figures": _figures(figures / name, _CELL_FIGURES, limit),
+                "failures": records(failed.head(_FAILURES_SHOWN)),
+                "figures": pictures(figures / name, _CELL_FIGURES, limit),
             }
         group: dict[str, Any] = {
             "model": model,
@@ -106,36 +92,23 @@ def _groups(folder: Path, summary: pd.DataFrame, limit: int | None) -> list[dict
             "leaderboard": leaderboard(rows),
         }
         group["fastest"] = fastest_that_passed(rows, own_fits)
-        groups.append(group | {"figures": _figures(figures, _GROUP_FIGURES, limit)})
+        groups.append(group | {"figures": pictures(figures, _GROUP_FIGURES, limit)})
     return groups
-
-
-def _number(value: float | None, form: str = ".3g") -> str:
-    return (
-        "–"
-        if value is None
-        else format(value, ",.0f" if abs(value) >= 1000 and form == ".3g" else form)
-    )
 
 
 def write_report(folder: Path, study: Study) -> None:
     summary = read_table(folder, "summary")
     limit = None if len(summary) <= ALL_FIGURES_UP_TO else 1
-    pages = jinja2.Environment(
-        loader=jinja2.PackageLoader("sbcflow.report", "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    pages.filters |= {"seconds": text.seconds, "p_value": text.p_value, "number": _number}
-    page = pages.get_template("report.html").render(
+    write_page(
+        folder / "report.html",
+        "report.html",
         study=study,
         algorithms=list(summary["algorithm"].unique()),
         groups=_groups(folder, summary, limit),
-        figures=_figures(folder / "figures", _STUDY_FIGURES, None),
+        figures=pictures(folder / "figures", _STUDY_FIGURES, None),
+        has_observed=any(model.observed for model in study.models.values())
+        and not summary["partial"].any(),
         is_partial=summary["partial"].any(),
         has_all_figures=limit is None,
         versions=json.loads((folder / "provenance.json").read_text())["versions"],
     )
-    write_text(folder / "report.html", page)
