@@ -16,7 +16,7 @@ import psutil
 from scipy import stats
 
 from sbcflow import usercode
-from sbcflow.calibration.tables import read_table
+from sbcflow.calibration.stored import read_table
 from sbcflow.config.study import Model
 from sbcflow.stan.density import Density
 from sbcflow.stan.interpreted import Interpreted

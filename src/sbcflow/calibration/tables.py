@@ -1,9 +1,8 @@
-"""Write a study's tables, holding one cell in memory at a time, and read them back."""
+"""Write a study's tables, holding one cell in memory at a time."""
 
 from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -12,13 +11,12 @@ import pyarrow.parquet as pq
 
 from sbcflow.calibration.summary import summarise
 from sbcflow.calibration.verdict import Calibration
-from sbcflow.config.grid import Cell, Size
+from sbcflow.config.grid import Cell
 from sbcflow.config.study import Study
 from sbcflow.records import replacing, write_text
 from sbcflow.store.rank_files import fits_of, ranks_of
 
 _ROWS_AT_ONCE = 200_000
-_TEXT_COLUMNS = ("model", "algorithm", "quantity", "worst_quantity", "doubts")
 
 
 def _with_cell(cell: Cell, table: pa.Table) -> pa.Table:
@@ -74,14 +72,3 @@ def write_tables(
         frame["N"] = frame["N"].astype("Int64")
         write_text(folder / f"{name}.csv", frame.to_csv(index=False, float_format="%.8g"))
     return tables["summary"]
-
-
-def read_table(folder: Path, name: str) -> pd.DataFrame:
-    """A CSV table, in which a model named `NA` or `2024` stays text."""
-    text = dict.fromkeys(_TEXT_COLUMNS, "str") | {"N": "Int64"}
-    return pd.read_csv(folder / f"{name}.csv", dtype=text, keep_default_na=False, na_values=[""])
-
-
-def by_model_and_size(table: pd.DataFrame) -> dict[tuple[str, Size], pd.DataFrame]:
-    groups: Any = table.groupby(["model", "N"], sort=False, dropna=False)
-    return {(model, None if pd.isna(size) else int(size)): rows for (model, size), rows in groups}

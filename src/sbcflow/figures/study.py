@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from sbcflow.calibration.tables import by_model_and_size
+from sbcflow.calibration.stored import by_model_and_size
 from sbcflow.config.grid import with_size
 from sbcflow.figures.colours import Look
 from sbcflow.figures.sheet import Sheet, log_scale, shortened

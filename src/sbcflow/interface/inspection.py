@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from sbcflow.calibration.tables import read_table
+from sbcflow.calibration.stored import read_table
 from sbcflow.config.grid import Cell, size_text
 from sbcflow.errors import MachineError, UserError, listed, unknown
 from sbcflow.fit.record import Fit

@@ -4,14 +4,12 @@ import html
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import pandas as pd
-
+from sbcflow.calibration.stored import read_table
 from sbcflow.errors import UserError, listed, unknown
 
 if TYPE_CHECKING:
     import xarray as xr
 
-_TEXT = ("model", "algorithm", "message", "failed_checks", "reference", "quantity", "statistic")
 _SHOWN = ["model", "algorithm", "failed_checks", "divergences", "k_hat", "wasserstein", "elpd_loo"]
 
 
@@ -59,12 +57,7 @@ class Observed:
     def __init__(self, folder: Path) -> None:
         self._folder = folder.resolve() / "observed"
         self.summary, self.predictive, self.distances, self.comparison = (
-            pd.read_csv(
-                folder / f"{name}.csv",
-                dtype=dict.fromkeys(_TEXT, "str"),
-                keep_default_na=False,
-                na_values=[""],
-            )
+            read_table(folder, name)
             for name in ("observed", "predictive", "distances", "comparison")
         )
 

@@ -11,8 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from sbcflow.calibration.tables import by_model_and_size, read_table
-from sbcflow.calibration.verdict import Calibration
+from sbcflow.calibration.stored import by_model_and_size, read_table
 from sbcflow.config.grid import Cell
 from sbcflow.config.study import Study
 from sbcflow.errors import UserError, listed, unknown
@@ -24,6 +23,8 @@ from sbcflow.store.rank_files import from_tables
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from sbcflow.calibration.verdict import Calibration
 
 _SHOWN = [
     "model",
@@ -81,7 +82,9 @@ class Results:
                 cells = {c: n for c, n in cells.items() if str(getattr(c, key)) == str(value)}
         return cells
 
-    def _calibration(self, cell: Cell, planned: int) -> Calibration:
+    def _calibration(self, cell: Cell, planned: int) -> "Calibration":
+        from sbcflow.calibration.verdict import Calibration
+
         def own(table: pa.Table) -> pa.Table:
             for key, value in cell._asdict().items():
                 if value is None:

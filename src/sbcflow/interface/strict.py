@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from sbcflow.calibration.tables import read_table
+from sbcflow.calibration.stored import read_table
 from sbcflow.config.grid import Cell, parse_size
 from sbcflow.errors import UserError
 from sbcflow.interface.launch import results_folder

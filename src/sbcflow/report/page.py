@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from sbcflow.calibration.tables import by_model_and_size, read_table
+from sbcflow.calibration.stored import by_model_and_size, read_table
 from sbcflow.config.grid import size_text, with_size
 from sbcflow.config.study import Study
 from sbcflow.figures.places import figures_folder

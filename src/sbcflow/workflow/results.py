@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from sbcflow.calibration import tables
+from sbcflow.calibration.stored import read_table
 from sbcflow.calibration.verdict import Calibration
 from sbcflow.config.grid import Cell
 from sbcflow.figures.places import figures_folder
@@ -50,7 +51,7 @@ def write_overview_and_report(plan: Plan, folder: Path) -> None:
     from sbcflow.figures.study import STUDY_FIGURES
     from sbcflow.report.page import write_report
 
-    summary = tables.read_table(folder, "summary")
+    summary = read_table(folder, "summary")
     with styled():
         for name, draw in STUDY_FIGURES.items():
             save(draw(summary, plan.looks, plan.study.alpha), folder / "figures" / name)

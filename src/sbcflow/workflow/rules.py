@@ -1,5 +1,6 @@
 """Everything that the Snakemake rules need to know, as functions of their wildcards."""
 
+import gc
 import shlex
 import sys
 from functools import cache
@@ -28,6 +29,7 @@ def load(workflow: Any, default: Path) -> "Rules":
 
     A `configfile:` line would merge the two. The files are read again, as YAML 1.2.
     """
+    gc.freeze()  # looking for garbage among Snakemake's imports takes a quarter of an idle run
     files = workflow.overwrite_configfiles or [default]
     config: dict[str, Any] = {}
     where = ""

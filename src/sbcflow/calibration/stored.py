@@ -1,0 +1,31 @@
+"""Read a study's tables back. This needs none of the statistics, which are slow to import."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from sbcflow.config.grid import Size
+
+_TEXT_COLUMNS = (
+    "model",
+    "algorithm",
+    "quantity",
+    "worst_quantity",
+    "doubts",
+    "message",
+    "failed_checks",
+    "statistic",
+    "data",
+)
+
+
+def read_table(folder: Path, name: str) -> pd.DataFrame:
+    """A CSV table, in which a model named `NA` or `2024` stays text."""
+    text = dict.fromkeys(_TEXT_COLUMNS, "str") | {"N": "Int64"}
+    return pd.read_csv(folder / f"{name}.csv", dtype=text, keep_default_na=False, na_values=[""])
+
+
+def by_model_and_size(table: pd.DataFrame) -> dict[tuple[str, Size], pd.DataFrame]:
+    groups: Any = table.groupby(["model", "N"], sort=False, dropna=False)
+    return {(model, None if pd.isna(size) else int(size)): rows for (model, size), rows in groups}
