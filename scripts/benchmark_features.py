@@ -11,11 +11,8 @@ from contextlib import chdir
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
-import stanio
 from benchmark_timing import ROOT, SNAKEMAKE, timed
-from simulators import radon
 
 from sbcflow.algorithms import BUILT_IN
 
@@ -55,7 +52,7 @@ def features(scale: int) -> Iterator[tuple[str, float]]:
     yield "sbcflow check", timed(["sbcflow", "check", "study.json"]).seconds
     one = ["--model=m", "--algorithm=laplace", "--sim=0"]
     yield "sbcflow inspect", timed(["sbcflow", "inspect", "study.json", *one]).seconds
-    stanio.write_stan_json("data.json", radon.simulate(np.random.default_rng(1), homes, True)[1])
+    next(Path("results/one/inspect").rglob("data.json")).rename("data.json")
     _write("one", "laplace", homes, 1, observed="data.json", held_out="data.json", reference=False)
     yield "sbcflow.observe, with LOO", timed(_python("observe('study.json')")).seconds
 
