@@ -181,9 +181,10 @@ class Project:
             )
 
     def processes(self):
-        """Every process that works in this folder."""
+        """Every process that works in this folder. One that is just ending has no command line."""
         found = psutil.process_iter(["cwd", "cmdline"])
-        return [p for p in found if p.info["cwd"] == str(self.folder) and p.pid != os.getpid()]
+        running = (p for p in found if p.info["cmdline"] and p.pid != os.getpid())
+        return [p for p in running if p.info["cwd"] == str(self.folder)]
 
     def table(self, name):
         if name in ("ranks", "fits"):
