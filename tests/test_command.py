@@ -12,6 +12,7 @@ from sbcflow.errors import UserError
 from sbcflow.interface import cmdstan
 from sbcflow.interface.init import init
 from sbcflow.interface.launch import command
+from sbcflow.interface.launch import planned
 from sbcflow.interface.strict import objections
 
 
@@ -54,8 +55,10 @@ def test_init_never_overwrites(tmp_path):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
 
 
-def test_the_examples_are_a_whole_study(tmp_path):
+def test_the_examples_are_whole_studies(tmp_path, monkeypatch):
     init(tmp_path, None, examples=True)
+    monkeypatch.chdir(tmp_path)
+    assert all(planned(path).cells for path in tmp_path.glob("config/*.yaml"))
     code, output = sbcflow(tmp_path, "run", "config/faults.yaml", "--dry-run")
     assert (code, bool(re.search(r"compile +8\n", output))) == (0, True)
 

@@ -16,7 +16,7 @@ from sbcflow.stan.build import declarations
 _STARTER = Path(__file__).parent / "starter"
 _EXAMPLES = (
     "config/*.yaml",
-    "data/*.json",
+    "data/**/*.json",
     "stan/**/*.stan",
     "scripts/simulators/*.py",
     "scripts/methods/*.py",

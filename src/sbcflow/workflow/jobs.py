@@ -73,10 +73,8 @@ def check_density(layout: Layout, _: Watch, model: str, size_name: str, fingerpr
     program = Program(layout.program(model))
     for simulation in read_simulations(path, held, range(_DATASETS_TO_CHECK_ON)):
         with tempfile.TemporaryDirectory() as folder:
-            dataset, seed = (
-                Dataset(program, simulation.data, Path(folder)),
-                simulation.seeds.seed("check"),
-            )
+            dataset = Dataset(program, simulation.data, Path(folder))
+            seed = simulation.seeds.seed("check")
             try:
                 if agreement.check_density(plan.study.models[model], dataset, seed):
                     return

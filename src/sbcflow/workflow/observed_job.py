@@ -22,7 +22,7 @@ from sbcflow.report.templates import pictures, records
 from sbcflow.stan.dataset import Dataset
 from sbcflow.stan.program import Program
 from sbcflow.stats.loo import loo
-from sbcflow.variables import Floats, Names, columns_of, flatten
+from sbcflow.variables import Floats, Names, columns_by_variable, columns_of, flatten
 from sbcflow.workflow.real_data import RealData
 
 _REPLICATES = 1000
@@ -67,11 +67,13 @@ class _Observation:
         real, fitted = self._real, self._whole.names
         simulations = real.prior(_PRIOR_REPLICATES)
         truths = [flatten(simulation.truth) for simulation in simulations]
-        names = {fitted[column] for column in columns_of(fitted, simulations[0].truth)}
-        if outcomes and all(names <= set(own) and own == truths[0][0] for own, _ in truths):
+        names = truths[0][0]
+        shared = columns_by_variable(names).keys() & columns_by_variable(fitted)
+        ours, theirs = ({own[i] for i in columns_of(own, shared)} for own in (names, fitted))
+        if outcomes and ours == theirs and all(own == names for own, _ in truths):
             rows = np.array([values for _, values in truths])
             with real.blamed():
-                replicates = self._predictions("prior", real.data, truths[0][0], rows).replicates
+                replicates = self._predictions("prior", real.data, names, rows).replicates
             if replicates:
                 return replicates
         drawn = {
@@ -121,12 +123,8 @@ class _Observation:
 
     def _measure(self) -> dict[str, Any]:
         """Returns what the page shows."""
-        real, whole, measured, health = (
-            self._real,
-            self._whole,
-            self._measured,
-            self._close_up.health,
-        )
+        real, whole, measured = self._real, self._whole, self._measured
+        health = self._close_up.health
         measured.row["draws"] = len(whole.rows)
         chosen = np.sort(real.seeds.rng("replicated").permutation(len(whole.rows))[:_REPLICATES])
         every, some = (
