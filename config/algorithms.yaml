@@ -36,19 +36,14 @@ algorithms:
 # A cell that is in two blocks gets the larger number of simulations.
 grid:
   - models: [poisson, regression, two_modes]
-    algorithms:
+    algorithms: &all
       [nuts, ehmc, nested, meanfield, fullrank, laplace, pathfinder, renyi, flow, svgd, ensemble]
     N: 20
     simulations: 100
   - models: [eight_schools_centered, eight_schools_noncentered]
-    algorithms: [nuts, ehmc, meanfield, fullrank, laplace, pathfinder, renyi, flow, svgd, ensemble]
+    algorithms: *all
     N: 8
     simulations: 100
-  # With ten parameters it takes seconds a fit. A pass needs 100, which would add several minutes.
-  - models: [eight_schools_centered, eight_schools_noncentered]
-    algorithms: nested
-    N: 8
-    simulations: 30
   - models: [poisson, regression]
     algorithms: [ehmc, nested]
     N: 20
