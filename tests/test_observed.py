@@ -9,7 +9,10 @@ from helpers import LOG_LIKELIHOOD, NORMAL, ROOT, assert_share, method
 from scipy import stats
 
 import sbcflow
+from sbcflow.diagnose.scores import comparison
 from sbcflow.interface.observed import Observed
+from sbcflow.report.observed import Measured
+from sbcflow.stats.loo import loo
 from sbcflow.workflow.run import remove_outdated
 
 Y = np.array([1.2, 2.0, 0.3, 1.9, 2.5, 0.8, 1.1, -0.2, 1.4, 1.6])
@@ -209,3 +212,15 @@ def test_awkward_variables_and_replicates_that_overflow_or_hand_data_back(real):
     assert missing["posterior"] == 0
     assert_share(missing["prior"], 500, stats.norm.sf(1))
     assert set(observed.predictive["statistic"].str[-3:]) == {"(y)"}
+
+
+def test_a_model_is_compared_by_a_fit_that_could_be_checked(rng):
+    def fit(model, algorithm, **known):
+        row = {"model": model, "algorithm": algorithm, "draws": 1000, "high_pareto_k": 0}
+        result = loo(rng.normal(-1, 0.1, (1000, 5)))
+        return Measured.row_from(row | {"failed_checks": "", "elpd_loo": -5} | known), result
+
+    fits = [fit("m", "blind"), fit("m", "far", wasserstein=1, failed_checks="Distance")]
+    fits += [fit("m", "short", max_rhat=1.02, failed_checks="R-hat"), fit("n", "blind")]
+    chosen = comparison(fits, "data").set_index("model")["algorithm"].to_dict()
+    assert chosen == {"m": "short", "n": "blind"}

@@ -70,8 +70,11 @@ def for_arviz(result: Loo, draws: int) -> ELPDDataLOO:
     )
 
 
-def _doubt(row: dict[str, Any]) -> tuple[bool, int, bool]:
-    return "Distance" in row["failed_checks"], row["high_pareto_k"], bool(row["failed_checks"])
+def _doubt(row: dict[str, Any]) -> tuple[bool, int, bool, bool]:
+    """Draws that nothing can check fail no check, which is no ground to prefer them."""
+    is_unchecked = all(row[name] is None for name in ("wasserstein", "max_rhat", "k_hat"))
+    failed = row["failed_checks"]
+    return "Distance" in failed, row["high_pareto_k"], is_unchecked, bool(failed)
 
 
 def comparison(fits: list[tuple[dict[str, Any], Loo]], data: str) -> pd.DataFrame:
