@@ -11,8 +11,7 @@ from helpers import POISSON, ROOT, STAN, method
 from sbcflow.errors import UserError
 from sbcflow.interface import cmdstan
 from sbcflow.interface.init import init
-from sbcflow.interface.launch import command
-from sbcflow.interface.launch import planned
+from sbcflow.interface.launch import command, planned
 from sbcflow.interface.strict import objections
 
 
