@@ -15,6 +15,7 @@ from sbcflow.fit.fitter import Fitter
 from sbcflow.fit.record import Fit
 from sbcflow.records import write_text
 from sbcflow.simulate.simulation import Simulation
+from sbcflow.stats.importance import smooth
 from sbcflow.variables import Floats, Names, columns_of
 
 SCRIPT = "command.sh"
@@ -109,8 +110,6 @@ def _draws(posterior: Posterior, fitter: Fitter, simulation: Simulation) -> tupl
         return posterior.draws, None
     if not getattr(fitter.algorithm.settings, "psis", False):
         return posterior.draws, posterior.log_ratios()
-    from sbcflow.stats.importance import smooth
-
     weights = smooth(posterior.log_ratios()).weights
     return simulation.seeds.rng("resample").choice(posterior.draws, len(weights), p=weights), None
 

@@ -11,6 +11,7 @@ import stanli
 
 from sbcflow.errors import FitFailed, UserError
 from sbcflow.shapes import one_draw, shaped
+from sbcflow.stan.arguments import stan_seed
 from sbcflow.stan.interpreted import Interpreted
 from sbcflow.variables import Floats, Names, tidy
 
@@ -31,7 +32,7 @@ class Density:
         self.gradients = 0
         """How many of those took the gradient too."""
         # The seed is as for CmdStan, which then draws the same transformed data.
-        self._given = {"data": stanio.dump_stan_json(data), "seed": seed % 2**31}
+        self._given = {"data": stanio.dump_stan_json(data), "seed": stan_seed(seed)}
         self._models: dict[tuple[str, ...], Any] = {}
         self._model = model = self._without_blocks(())
         self.size: int = model.param_unc_num()
