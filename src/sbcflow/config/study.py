@@ -1,5 +1,7 @@
 """The definition of a study's config. Each method defines its own settings, in `algorithms`."""
 
+from functools import cached_property
+from itertools import chain, product
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -30,6 +32,8 @@ class Model(Section):
     """Fixed data that every dataset has, such as covariates: CmdStan's JSON, or R dump."""
     options: dict[str, JsonValue] = {}
     """Keyword arguments for `simulate`, or data for a Stan simulator."""
+    depends: Annotated[list[FileOrFolder], OneOrMore] = []
+    """Files and folders that the model's code reads through a C library or another program."""
     variables: Annotated[list[str], Field(min_length=1), OneOrMore] | None = None
     """The variables to store and rank. By default, everything in truth."""
     datasets: Name | None = None
@@ -134,8 +138,15 @@ class Study(Section):
     """Fits in one job. `auto` shares each cell among the cores; 1 gives a job per dataset."""
     stop_early: bool = False
     """Stop fitting a cell once it has clearly failed."""
+    strict: bool = False
+    """`--strict` sets this. A cell then stops early only on evidence enough for the whole study."""
     resources: Resources = Resources()
     """What jobs ask of a cluster."""
+
+    @cached_property
+    def cell_count(self) -> int:
+        crosses = (product(b.models, b.algorithms, b.N or [None], [b.posterior]) for b in self.grid)
+        return len(set(chain.from_iterable(crosses)))
 
     @field_validator("batch_size", mode="before")
     @classmethod

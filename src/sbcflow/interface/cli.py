@@ -57,7 +57,7 @@ def _run(options: argparse.Namespace, for_snakemake: list[str]) -> int:
         return 0
     from sbcflow.interface import launch
 
-    code = launch.snakemake(options.study, for_snakemake)
+    code = launch.snakemake(options.study, for_snakemake, strict=options.strict)
     if options.strict and not code:
         from sbcflow.interface.strict import strict
 

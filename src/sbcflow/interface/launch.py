@@ -47,7 +47,7 @@ def planned(path: Path) -> "Plan":
     return plan
 
 
-def command(path: Path, arguments: Sequence[str]) -> list[str]:
+def command(path: Path, arguments: Sequence[str], *, strict: bool = False) -> list[str]:
     given = list(arguments)
     for place, pair in enumerate(itertools.pairwise(arguments), 1):
         if pair == ("--profile", "slurm") and not Path("slurm").exists():
@@ -55,7 +55,8 @@ def command(path: Path, arguments: Sequence[str]) -> list[str]:
     if not any(map(_CHOOSES_CORES.match, given)):
         given += ["--cores", "all"]
     start = [sys.executable, "-P", "-m", "snakemake", "--snakefile", str(ROOT / "Snakefile")]
-    return [*start, *given, "--configfile", str(path)]
+    configs = [path, ROOT / "workflow" / "strict.yaml"] if strict else [path]
+    return [*start, *given, "--configfile", *map(str, configs)]
 
 
 def results_folder(path: Path, arguments: Sequence[str]) -> Path:
@@ -63,9 +64,9 @@ def results_folder(path: Path, arguments: Sequence[str]) -> Path:
     return Path("results", [str(read_config(path)["name"]), *renamed][-1])
 
 
-def snakemake(path: Path, arguments: Sequence[str]) -> int:
+def snakemake(path: Path, arguments: Sequence[str], *, strict: bool = False) -> int:
     prepare(path)
-    with subprocess.Popen(command(path, arguments)) as process:
+    with subprocess.Popen(command(path, arguments, strict=strict)) as process:
         signal.signal(signal.SIGTERM, lambda *_: process.terminate())
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # Snakemake has it too, and tidies up
         return process.wait()

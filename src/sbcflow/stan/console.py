@@ -16,6 +16,18 @@ _CAUSE = re.compile(
 )
 
 
+def plain(message: str) -> str:
+    """Stan's message without its C++ names and the temporary path of the program."""
+    message = re.sub(r"\(in '[^']*?([^'/]*)', (line \d+)[^)]*\)", r"(\1, \2)", message)
+    return re.sub(r"Exception: |\w+_model_namespace::\w+: |stan::[\w:]+: ", "", message).strip()
+
+
+def complaint_in(console: str) -> str:
+    """Stan's first reason for refusing a point or for writing NaN, or nothing if it gave none."""
+    found = re.search(r"(?m)^.*Exception: .*", console)
+    return plain(found[0][found[0].index("Exception: ") :])[:500] if found else ""
+
+
 def failure_of(code: int, console: str) -> FitFailed | MachineError:
     if "std::bad_alloc" in console:
         return MachineError("Stan ran out of memory.")

@@ -13,6 +13,7 @@ import stanio
 
 from sbcflow.errors import FitFailed
 from sbcflow.stan.arguments import options, stan_seed
+from sbcflow.stan.console import complaint_in
 from sbcflow.stan.program import Program
 from sbcflow.stan.tables import Output, Table, header_for, write_table
 from sbcflow.variables import Floats, Names, row_bytes
@@ -29,6 +30,8 @@ class Dataset:
     program: Program
     data: dict[str, Any]
     folder: Path
+    complaint: str = field(default="", init=False)
+    """Stan's latest reason for refusing a point, or for writing NaN, in `evaluate`."""
     _densities: dict[bytes, float] = field(default_factory=dict, init=False)
     _waiting: list[Floats] = field(default_factory=list, init=False)
     _files: Iterator[int] = field(default_factory=lambda: itertools.count(1), init=False)
@@ -72,7 +75,16 @@ class Dataset:
         return Output(output, console)
 
     def evaluate(self, method: list[str], seed: int, inits: Inits = None) -> Table:
-        return self.run(method, self.new_path("evaluated.csv"), seed, inits).table()
+        path = self.new_path("evaluated.csv")
+        try:
+            output = self.run(method, path, seed, inits)
+            table = output.table()
+        except FitFailed as failure:
+            self.complaint = str(failure)
+            raise
+        if np.isnan(table.rows).any():
+            self.complaint = complaint_in(output.console()) or self.complaint
+        return table
 
     def variables_at(self, parameters: dict[str, Any], seed: int) -> tuple[Names, Floats]:
         """Every variable of the program, given a value for each of its parameters."""

@@ -1,0 +1,2 @@
+# `sbcflow run --strict` adds this to the study's config.
+strict: true
