@@ -15,10 +15,11 @@ import numpy as np
 import pandas as pd
 
 from sbcflow.calibration.ranked import Ranked
-from sbcflow.calibration.stopping import Monitor
+from sbcflow.calibration.stopping import Monitor, stopping_level
 from sbcflow.calibration.verdict import Calibration
 from sbcflow.config.grid import Cell
-from sbcflow.config.study import Study
+from sbcflow.config.study import Block, Study
+from sbcflow.interface.strict import objections
 from sbcflow.records import digest
 from sbcflow.stats.ranks import count_ranks, rank
 from sbcflow.stats.symmetry import symmetry_p_value
@@ -40,24 +41,39 @@ def simulate_ranks(case: Case, rng: np.random.Generator) -> Floats:
     return rank(rng.standard_normal(size), draws, lambda _: rng).rank.reshape(case.simulations, -1)
 
 
-def fails(ranks: Floats, *, stop_early: bool) -> tuple[bool, int]:
-    """Whether a cell with these ranks fails, and how many fits it uses."""
-    study = Study.model_construct(alpha=ALPHA, stop_early=stop_early)
-    names, monitor = [f"x[{i}]" for i in range(ranks.shape[1])], Monitor(ALPHA, DRAWS)
-    for row in ranks if stop_early else []:
+def judge(ranks: Floats, study: Study) -> tuple[float, int]:
+    """The p-value of a cell with these ranks, and how many fits it uses."""
+    names = [f"x[{i}]" for i in range(ranks.shape[1])]
+    monitor = Monitor(stopping_level(study), DRAWS)
+    for row in ranks if study.stop_early else []:
         monitor.add("ok", names, row)
     if monitor.has_stopped:
-        return True, monitor.fits
+        return monitor.p_value(), monitor.fits
     fits, unused = pd.DataFrame({"status": ["ok"] * len(ranks)}), np.zeros_like(ranks)
     cell, is_parameter = Cell("model", "algorithm", 0), np.ones(len(names), dtype=bool)
     arrays = (unused, ranks, unused, unused, unused, unused)
     ranked = Ranked(cell, len(ranks), DRAWS, fits, names, is_parameter, *arrays)
-    return not Calibration.of(ranked, study).rejected.empty, len(ranks)
+    return Calibration.of(ranked, study).p_value, len(ranks)
 
 
 def one_study(case: Case, number: int) -> tuple[float, ...]:
     ranks = simulate_ranks(case, np.random.default_rng(int(digest(case, number), 16)))
-    return (fails(ranks, stop_early=False)[0], *fails(ranks, stop_early=True))
+    (plain, _), (early, used) = (
+        judge(ranks, Study.model_construct(alpha=ALPHA, stop_early=stop)) for stop in (False, True)
+    )
+    return plain < ALPHA, early < ALPHA, used
+
+
+def strict_objects(cells: int, bias: float, number: int, simulations: int = 1000) -> bool:
+    """Whether `--strict` fails a study that stops early, in which one cell has this bias."""
+    rng = np.random.default_rng(int(digest("strict", cells, bias, number), 16))
+    names = [f"a{cell}" for cell in range(cells)]
+    block = Block(models=["m"], algorithms=names, simulations=simulations)
+    study = Study.model_construct(alpha=ALPHA, stop_early=True, strict=True, grid=[block])
+    cases = [Case(simulations, bias=bias), *[Case(simulations)] * (cells - 1)]
+    p_values = [judge(simulate_ranks(case, rng), study)[0] for case in cases]
+    summary = {"model": "m", "algorithm": names, "N": 1, "p_value": p_values, "doubts": np.nan}
+    return bool(objections(pd.DataFrame(summary), ALPHA))
 
 
 def one_vsbc(case: Case, number: int) -> bool:
@@ -87,6 +103,11 @@ def main(studies: int = 2000) -> None:
             ).T
             rates = f"{plain.mean():.1%} | {early.mean():.1%}, {np.median(used):.0f}"
             print(*case, count, "|", rates, flush=True)
+        print("--strict with stop_early: cells, bias of one, studies | failed")
+        for cells, bias in ((2, 0), (20, 0), (2, 0.3), (20, 0.3)):
+            count = studies // 4 if bias else studies
+            rate = np.mean([*pool.map(partial(strict_objects, cells, bias), range(count))])
+            print(cells, bias, count, f"| {rate:.1%}", flush=True)
         print("VSBC: simulations scale studies | rejected")
         for case in (Case(100), Case(1000), Case(10_000), Case(1000, scale=0.5)):
             rate = np.mean([*pool.map(partial(one_vsbc, case), range(studies), chunksize=20)])

@@ -31,7 +31,7 @@ def k_hats(form: str, folder: Path) -> list[float]:
     )
     compile_program(model, folder / "model")
     dataset = Dataset(Program(folder / "model"), DATA, folder)
-    problem = Problem(DATA, 1000, Simulator(model, folder), dataset, None)
+    problem = Problem(DATA, 1000, Simulator(model), dataset, None)
     values: list[float] = []
     for seed in range(1, 61):
         with suppress(FitFailed):  # as in a study, a fit that cannot start gets another seed

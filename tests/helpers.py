@@ -6,9 +6,9 @@ import subprocess
 import sys
 import textwrap
 import time
-from contextlib import chdir, nullcontext
+import uuid
+from contextlib import chdir
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,7 @@ from scipy import stats
 from sbcflow import usercode
 from sbcflow.calibration.stored import read_table
 from sbcflow.config.study import Model
+from sbcflow.fit.watch import Watch
 from sbcflow.stan.density import Density
 from sbcflow.stan.interpreted import Interpreted
 from sbcflow.store.fits import span_name
@@ -128,30 +129,27 @@ class Project:
         with chdir(self.folder):
             return self.layout().plan.datasets_digest("m", self.block["N"])
 
-    def run(self):
-        """Do the jobs up to the tables in this process, which is seconds faster than Snakemake."""
-        jobs_watch = SimpleNamespace(fitting=lambda key: nullcontext())
-        layout = self.layout()
-        plan = layout.plan
+    def ranks_digest(self):
         with chdir(self.folder):
-            forget_user_modules(self.folder)
-            for path in layout.programs():
-                jobs.compile_(layout, jobs_watch, path.parent.name)
-            for cell, count in plan.cells.items():
-                model, size = cell.model, str(cell.N)
-                for path, sims in layout.datasets(model, cell.N, range(count)).items():
-                    jobs.simulate(
-                        layout, jobs_watch, model, size, path.parent.name, span_name(sims)
-                    )
-                for wave in layout.waves(cell):
-                    place = (plan.ranks_digest(cell), span_name(wave))
-                    jobs.fit(layout, jobs_watch, model, cell.algorithm, size, *place)
-            for (model, algorithm), stamp in plan.observed.fit_digests.items():
-                jobs.observe(layout, jobs_watch, model, algorithm, stamp)
-            if plan.observed.pairs:
-                jobs.compare(layout, jobs_watch)
-            jobs.aggregate(layout, jobs_watch, plan.tables_digest)
+            plan = self.layout().plan
+            return plan.ranks_digest(*plan.cells)
+
+    def run_only(self, *verbs):
+        """Do these kinds of job in this process, which is seconds faster than Snakemake."""
+        layout = self.layout()
+        with chdir(self.folder):
+            for verb, *wildcards in all_jobs(layout):
+                if verb in verbs:
+                    forget_user_modules(self.folder)
+                    jobs.do_job(layout, uuid.uuid4().hex, verb, tuple(wildcards), Watch(None))
         return self
+
+    def run(self):
+        return self.run_only("compile", "simulate", "fit", "observe", "compare", "aggregate")
+
+    def new_fits(self):
+        before = self.stored_fits()
+        return self.run().stored_fits() - before
 
     def command(self, *arguments, cores=2):
         if self.config:
@@ -207,6 +205,24 @@ class Project:
         """Hits and trials, counted here from the ranks."""
         ranks = self.table("ranks").query("quantity == @quantity")["rank"].to_numpy()
         return int(np.sum(np.abs(ranks - 49.5) < 50 * width)), len(ranks)
+
+
+def all_jobs(layout):
+    """The verb and wildcards of each job up to the tables, in an order in which they can run."""
+    plan = layout.plan
+    yield from (("compile", path.parent.name) for path in layout.programs())
+    for model, size in plan.groups:
+        for path, sims in layout.datasets(
+            model, size, range(plan.simulations(model, size))
+        ).items():
+            yield "simulate", model, str(size), path.parent.name, span_name(sims)
+    for cell in plan.cells:
+        for wave in layout.waves(cell):
+            yield "fit", *map(str, cell), plan.ranks_digest(cell), span_name(wave)
+    yield from (("observe", *pair, stamp) for pair, stamp in plan.observed.fit_digests.items())
+    if plan.observed.pairs:
+        yield ("compare",)
+    yield "aggregate", plan.tables_digest
 
 
 def forget_user_modules(folder):

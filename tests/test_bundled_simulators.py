@@ -43,7 +43,7 @@ def test_log_likelihood_is_right_up_to_a_constant(project, name):
     path = ROOT / "scripts" / "simulators" / f"{name}.py"
     options = {"df": 5} if name == "location_scale" else {}
     model = Model(simulator=str(path), options=options)
-    simulator = Simulator(model, project.results)
+    simulator = Simulator(model)
     simulations = list(
         Drawer(model, simulator).simulate_all([Seeds(1, name, 5, sim) for sim in range(4)])
     )

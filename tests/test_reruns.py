@@ -5,6 +5,8 @@ import shutil
 import pytest
 from helpers import LOG_LIKELIHOOD, NORMAL, POISSON, ROOT, STAN, method
 
+import sbcflow
+from sbcflow.config.read import read_config
 from sbcflow.errors import UserError
 from sbcflow.workflow import results
 
@@ -25,34 +27,29 @@ def log_likelihood(params, data):
 """
 
 
-def new_fits(project):
-    before = project.stored_fits()
-    return project.run().stored_fits() - before
-
-
 def test_more_simulations_algorithms_quantities_and_comments(project):
     first = project.use_python(method(), 40).run().table("ranks")
     project.block["simulations"] = 60
-    assert new_fits(project) == 20
+    assert project.new_fits() == 20
     assert project.table("ranks").query("sim < 40").equals(first)
 
     project.block["algorithms"] = ["a", "exact"]
-    assert new_fits(project) == 60
+    assert project.new_fits() == 60
 
     extra = "def quantities(params, data):\n    return {'square': params['mu'] ** 2}\n"
     project.write("simulator.py", NORMAL + LOG_LIKELIHOOD + extra)
-    assert new_fits(project) == 0
+    assert project.new_fits() == 0
     assert "square" in project.shapes
 
     project.write("simulator.py", "# a comment\n" + NORMAL + LOG_LIKELIHOOD + extra)
     project.write("method.py", "# a comment\n" + method())
-    assert new_fits(project) == 0
+    assert project.new_fits() == 0
 
 
 def test_a_changed_log_likelihood_needs_no_fit_and_is_shown(project):
     before = project.run().table("ranks").query("quantity == 'log_likelihood'")["rank"]
     project.write("simulator.py", NORMAL + LOG_LIKELIHOOD.replace("-0.5", "0.5"))
-    assert new_fits(project) == 0
+    assert project.new_fits() == 0
     assert (
         project.table("ranks").query("quantity == 'log_likelihood'")["rank"] == 99 - before
     ).all()
@@ -63,7 +60,7 @@ def test_only_the_datasets_that_changed_are_fitted_again(project):
     project.write(
         "simulator.py", NORMAL.replace("rng.normal(mu, 1, N)", "rng.normal(abs(mu), 1, N)")
     )
-    assert new_fits(project) == (truth < 0).sum()
+    assert project.new_fits() == (truth < 0).sum()
 
 
 def test_a_method_its_imports_its_files_and_its_settings_all_count(project):
@@ -74,19 +71,19 @@ def test_a_method_its_imports_its_files_and_its_settings_all_count(project):
     before = project.run().table("ranks").query("algorithm == 'a' and quantity == 'mu'")["mean"]
 
     project.write("beside/deeper.py", "SHIFT = 7")
-    assert new_fits(project) == 20
+    assert project.new_fits() == 20
     after = project.table("ranks").query("algorithm == 'a' and quantity == 'mu'")["mean"]
     assert (after - before).round(9).eq(7).all()
 
     project.config["algorithms"]["a"] |= {"bias": 2, "scale": 0.5}
-    assert new_fits(project) == 20
+    assert project.new_fits() == 20
     project.config["algorithms"]["a"] |= {"bias": 0.5, "scale": 2}
-    assert new_fits(project) == 0
+    assert project.new_fits() == 0
 
     project.write("bias.txt", "0")
     project.use_python(method(before="bias = float(np.loadtxt(bias))"), bias="bias.txt").run()
     project.write("bias.txt", "1")
-    assert new_fits(project) == 20
+    assert project.new_fits() == 20
 
 
 def test_files_and_modules_that_the_code_finds_for_itself_count(project):
@@ -99,10 +96,10 @@ def test_files_and_modules_that_the_code_finds_for_itself_count(project):
     before = "import sys; sys.path.append('lib'); from shared import SCALE as scale"
     after = "np.savetxt('count.txt', [np.loadtxt('count.txt') + 1])"
     project.use_python(method(before, after)).run()
-    assert new_fits(project) == 0  # what the code writes is not its input
+    assert project.new_fits() == 0  # what the code writes is not its input
 
     project.write("lib/shared.py", "SCALE = 0.01")
-    assert new_fits(project) == 20
+    assert project.new_fits() == 20
     assert project.summary.verdict == "fail"
     datasets = project.datasets_digest()
     project.write("prior.txt", "2")
@@ -160,10 +157,10 @@ def test_one_variable_beside_5000_is_stored_alone(project):
     assert sum(path.stat().st_size for path in project.results.glob("store/*/*")) < 3 * 4000
 
     project.write("simulator.py", LATENT + "def quantities(p, data): return {'abs': abs(p['mu'])}")
-    assert new_fits(project) == 0
+    assert project.new_fits() == 0
     # The log-likelihood needs draws that were dropped, so a change to it needs new fits.
     project.write("simulator.py", LATENT.replace("-0.5", "-1"))
-    assert new_fits(project) == 3
+    assert project.new_fits() == 3
 
     project.model["variables"] = "nu"
     with pytest.raises(UserError, match="unknown variable 'nu'. Did you mean 'mu'"):
@@ -178,7 +175,7 @@ def test_damaged_and_repeated_lines_in_the_store_cost_only_themselves(project):
     lines[7] = b"\0" * 200 + b"\n"
     path.write_bytes(b"".join(lines)[:-100])
     path.with_name("0-19.another-job.fits").write_bytes(b"".join(lines[:10]))
-    assert new_fits(project) == 3
+    assert project.new_fits() == 3
     assert project.table("ranks").equals(before)
 
 
@@ -191,9 +188,29 @@ def test_a_study_stored_in_format_1_opens_whole(project, monkeypatch):
     monkeypatch.chdir(project.folder)
     results.write_overview_and_report(project.layout().plan, project.results)
 
-    assert new_fits(project) == 0
+    loaded = sbcflow.load(project.results)
+    assert (len(loaded.fits), loaded.summary.verdict.item()) == (12, stored[2].verdict.item())
+    assert loaded.figure("ecdf_difference").axes
+
+    # That release did not record all that a Python method read, so its fits are made again.
+    assert project.new_fits() == 12
     for name, before in zip(("ranks", "fits"), stored, strict=False):
         columns = before.select_dtypes(exclude=float).columns
         assert project.table(name)[columns].equals(before[columns])
     assert set(stored[1].status) == {"ok", "failed"}
     assert project.summary.verdict == stored[2].verdict.item()
+
+
+def test_nuts_fits_stored_in_format_1_are_reused(project):
+    shutil.copytree(
+        ROOT / "tests" / "data" / "format-1" / "stan", project.folder, dirs_exist_ok=True
+    )
+    project.config = read_config(project.folder / "study.yaml")
+    loaded = sbcflow.load(project.results)
+    assert loaded.observed.summary.algorithm.tolist() == ["nuts", "meanfield"]
+
+    assert project.new_fits() == 4  # those of ADVI, whose diagnostics have been mended since
+    assert project.table("ranks")["rank"].equals(loaded.ranks["rank"])
+    for name, before in {"fits": loaded.fits, "observed": loaded.observed.summary}.items():
+        old, new = (t.query("algorithm == 'nuts'").seconds for t in (before, project.table(name)))
+        assert new.equals(old)

@@ -44,9 +44,9 @@ def test_every_algorithm_is_near_the_exact_posterior_and_repeats_for_its_seed(po
     with chdir(poisson.folder):
         batch = Batch(poisson.layout(), Cell("m", "a", 20), range(10))
         simulations = list(batch.simulations())
-        batch.fitter.prepare(poisson.results / "store", has_timeout=False)
+        batch.fitter.prepare(has_timeout=False)
         needs_density = batch.fitter.algorithm.needs_density
-        again = batch.fitter.fit(simulations[3])
+        again = batch.fitter.fit(simulations[3])[0]
         stored = batch.store.find(batch.key(simulations[3]), None)
     np.testing.assert_equal(again.values, stored.values)
     if name == "nuts" or needs_density:

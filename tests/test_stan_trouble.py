@@ -6,6 +6,7 @@ import pytest
 from helpers import STAN
 
 from sbcflow.errors import MachineError, UserError
+from sbcflow.stan import tables
 from sbcflow.stan.console import failure_of
 from sbcflow.stan.stall import is_stalled
 
@@ -137,3 +138,32 @@ def test_a_program_that_does_not_compile_gets_stans_message(project, code, messa
     project.model["stan"] = "my model.stan"
     with pytest.raises(UserError, match=message):
         project.use(method="nuts").run()
+
+
+def test_newton_and_the_first_step_of_bfgs_may_be_slow():
+    started = "algorithm = {}\nInitial log joint probability = -3\n"
+    assert is_stalled(started.format("lbfgs"), 0.01, 60)
+    assert not is_stalled(started.format("bfgs"), 0.01, 60)
+    assert not is_stalled(started.format("newton"), 0.01, 6000)
+
+
+@pytest.mark.parametrize("optimiser", ["lbfgs", "newton"])
+def test_an_optimiser_that_reaches_its_cap_has_not_converged_in_any_cmdstan(
+    trouble, optimiser, monkeypatch
+):
+    """Before 2.39, CmdStan wrote no column `converged__`."""
+    names = tables._names
+    monkeypatch.setattr(tables, "_names", lambda header: names(header.replace("converged", "x")))
+    search = {"algorithm": optimiser, "require_converged": False}
+    project = trouble().use(2, method="laplace", opt_args=search | {"iter": 1})
+    assert not project.run().table("fits").converged.any()
+    assert project.use(method="laplace", opt_args=search).run().table("fits").converged.all()
+
+
+def test_advi_that_ends_under_its_best_elbo_has_not_reached_its_cap(trouble, monkeypatch):
+    warning = "This variational approximation may not have converged to a good optimum.\n"
+    console = tables.Output.console
+    monkeypatch.setattr(tables.Output, "console", lambda output: console(output) + warning)
+    assert trouble().use(2, method="advi").run().table("fits").converged.all()
+    fits = trouble().use(method="advi", iter=100, tol_rel_obj=1e-9).run().table("fits")
+    assert fits.message.str.contains("reached its cap").all()

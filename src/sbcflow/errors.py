@@ -13,6 +13,11 @@ class UserError(Exception):
 class MachineError(Exception):
     """The machine failed (disk, memory, a signal). Nothing is stored, and the next run retries."""
 
+    def __init__(self, cause: str, may_be_the_dataset: bool = False) -> None:
+        """A lack of memory may come of one dataset, which the message must then name."""
+        super().__init__(cause)
+        self.may_be_the_dataset = may_be_the_dataset
+
 
 class FitFailed(Exception):
     """The algorithm failed on one dataset. This is stored as a result, and the run goes on."""

@@ -1,44 +1,54 @@
-"""Load, call and fingerprint the user's Python files."""
+"""Load and call the user's Python files."""
 
-import ast
 import errno
 import os
+import pickle
+import subprocess
 import sys
+import tempfile
 import traceback
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, chdir, contextmanager, nullcontext
 from pathlib import Path
 from types import ModuleType
-from typing import Any
 
+from sbcflow import hooks, reads
 from sbcflow.errors import UserError
-from sbcflow.reads import Reads
+from sbcflow.inputs import SITE_FOLDERS
 from sbcflow.records import digest
+from sbcflow.usersource import imported_files, imported_packages
 
 _MACHINE_ERRNOS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.ENOMEM, errno.EIO)
+_NOT_THE_USERS = (hooks.OUR_FOLDER, *hooks.STANDARD, *SITE_FOLDERS, "<")
 
 # Python has one module of each name, so two files cannot each have their own `utils`.
 _module_folders: dict[str, Path] = {}
+# The modules of the user's own that loading their files has imported.
+_own_modules: set[str] = set()
+# In a worker of the user's pool, this keeps the job's log open until the worker ends.
+_in_worker = ExitStack()
 
 
 def describe(error: BaseException) -> str:
     """The exception, with the user's own frames only."""
-    ours = (str(Path(__file__).parent), sys.base_prefix + "/lib/", "<")
     frames = [
         f"\n  {frame.filename}, line {frame.lineno}, in {frame.name}: {frame.line}"
         for frame in traceback.extract_tb(error.__traceback__)
-        if not frame.filename.startswith(ours) and "-packages/" not in frame.filename
+        if not frame.filename.startswith(_NOT_THE_USERS)
     ]
     return f"{type(error).__name__}: {error}" + "".join(frames[-5:])
 
 
 class UserFile:
-    """A file of the user's, run as a module that can import the modules beside it."""
+    """A file of the user's, run as a module that can import the modules beside it.
 
-    def __init__(self, path: Path, store: Path) -> None:
+    Each load runs those modules again too, so that what they read or draw is seen each time.
+    """
+
+    def __init__(self, path: Path) -> None:
         self.path, folder = path, path.resolve().parent
         beside = imported_files(path)
-        self._reads = Reads(store, path, beside)
+        self._known = {str(file.resolve()) for file in (path, *beside)}
         for name in {file.relative_to(folder).parts[0] for file in beside}:
             if (other := _module_folders.setdefault(name, folder)) != folder:
                 raise UserError(
@@ -47,97 +57,64 @@ class UserFile:
                 )
         # Bytecode would litter the user's folder, and could hide an edit made within one second.
         sys.dont_write_bytecode = True
+        os.environ["PYTHONDONTWRITEBYTECODE"] = "1"
         sys.path.insert(0, str(folder))
         self.module = ModuleType(f"sbcflow_user_{digest(str(path.resolve()))}")
         self.module.__file__ = str(path.resolve())
         sys.modules[self.module.__name__] = self.module
-        code = compile(path.read_bytes(), path, "exec")
-        with self.raising(UserError, f"{path}: loading it"):
+        self._working_folder = os.getcwd()
+        if recorder := reads.current():
+            self._let_workers_import(recorder)
+            for package in sorted({"numpy", *imported_packages(path)}):  # NumPy makes `rng`
+                recorder.asked_for("package", package)
+        self._run((f"{folder}/", f"{self._working_folder}/"))
+
+    def _run(self, own_folders: tuple[str, ...]) -> None:
+        while _own_modules:
+            sys.modules.pop(_own_modules.pop(), None)
+        before, code = set(sys.modules), compile(self.path.read_bytes(), self.path, "exec")
+        with self.raising(UserError, f"{self.path}: loading it"):
             exec(code, vars(self.module))
+            self._working_folder = os.getcwd()  # a file may move to its own folder as it loads
+        for name in set(sys.modules) - before:
+            file = str(getattr(sys.modules[name], "__dict__", {}).get("__file__"))
+            if file.startswith(own_folders) and not file.startswith(_NOT_THE_USERS):
+                _own_modules.add(name)
+
+    def _let_workers_import(self, recorder: reads.Recorder) -> None:
+        """A pool that starts new Pythons has them import this module by its name."""
+        if recorder.scratch:
+            folder = tempfile.mkdtemp(dir=recorder.scratch)
+            given = pickle.dumps((self.module.__file__, self._known, recorder))
+            code = f"import {__name__}\n{__name__}.load_in_worker(globals(), {given!r})\n"
+            Path(folder, f"{self.module.__name__}.py").write_text(code)
+            sys.path.insert(0, folder)
 
     @contextmanager
     def raising(self, kind: Callable[[str], Exception], where: str) -> Iterator[None]:
-        """Turn what this file's code raises into `kind`, unless the cause lies outside it."""
+        """Run this file's code. What it raises becomes `kind`, unless the cause lies outside it."""
+        recorder = reads.current()
         try:
-            with self._reads.noting():
+            with (
+                chdir(self._working_folder),
+                recorder.during_call(self._known) if recorder else nullcontext(),
+            ):
                 yield
         except (Exception, SystemExit) as error:
             if isinstance(error, MemoryError) or getattr(error, "errno", None) in _MACHINE_ERRNOS:
                 raise
-            # These are mended outside the code, which would leave a stored failure standing.
+            # These are mended outside the code, and would fail every fit until they are.
             if isinstance(error, ImportError | FileNotFoundError | PermissionError):
                 kind = UserError
+            elif recorder and isinstance(error, OSError | subprocess.SubprocessError):
+                recorder.event("outcome", "outside")
             raise kind(f"{where} raised {describe(error)}") from error
 
 
-def _parse(path: Path) -> ast.Module:
-    try:
-        return ast.parse(path.read_bytes(), path)
-    except SyntaxError as error:
-        raise UserError(f"{path}, line {error.lineno}: {error.msg}") from None
-
-
-def _words(tree: ast.AST) -> set[str]:
-    """Every name that a piece of code mentions."""
-    fields = ("id", "name", "asname")
-    return {getattr(node, field, None) or "" for node in ast.walk(tree) for field in fields}
-
-
-def require(path: Path, signature: str) -> None:
-    """Refuse a file that cannot have this function, without running it."""
-    if _words(_parse(path)).isdisjoint({signature.partition("(")[0], "*"}):
-        raise UserError(f"{path} must define {signature}.")
-
-
-def _local_imports(tree: ast.AST, folder: Path) -> Iterator[Path]:
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            modules = [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-            modules = [node.module]
-        else:
-            continue
-        for top in (module.split(".")[0] for module in modules):
-            yield from folder.glob(f"{top}.py")
-            yield from (folder / top).rglob("*.py")
-
-
-def _imported(tree: ast.Module, folder: Path) -> dict[Path, ast.Module]:
-    found, waiting = {}, [tree]
-    while waiting:
-        for file in _local_imports(waiting.pop(), folder):
-            if file not in found:
-                found[file] = _parse(file)
-                waiting.append(found[file])
-    return found
-
-
-def imported_files(path: Path) -> list[Path]:
-    """The modules beside a file that it imports, directly or through each other."""
-    return list(_imported(_parse(path), path.resolve().parent))
-
-
-def source_digest(path: Path, without: Collection[str] = ()) -> str:
-    """A digest of the code in a file and in the modules beside it that it imports.
-
-    Comments and layout do not count, nor do the functions in `without` unless the rest uses them.
-    """
-    tree = _parse(path)
-    dropped = {n.name: n for n in tree.body if isinstance(n, ast.FunctionDef) and n.name in without}
-    tree.body = [node for node in tree.body if node not in dropped.values()]
-    while used := sorted(_words(tree) & dropped.keys()):
-        tree.body += [dropped.pop(name) for name in used]
-
-    folder = path.resolve().parent
-    imported = _imported(tree, folder)
-    code = {str(file.relative_to(folder)): ast.unparse(own) for file, own in imported.items()}
-    return digest(ast.unparse(tree), code)
-
-
-def named_files(value: Any) -> Iterator[Path]:
-    """The existing files that options or settings name: their content is part of a fingerprint."""
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from named_files(item)
-    elif isinstance(value, str) and os.path.isfile(value):
-        yield Path(value)
+def load_in_worker(namespace: dict[str, object], given: bytes) -> None:
+    """Run a user's file as the module that a worker of their pool is importing."""
+    path, known, recorder = pickle.loads(given)
+    code = compile(Path(path).read_bytes(), path, "exec")
+    namespace["__file__"] = path
+    _in_worker.enter_context(recorder.during_call(known))
+    exec(code, namespace)

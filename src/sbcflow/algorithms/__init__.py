@@ -1,5 +1,6 @@
 """The registry of methods, and the algorithms that need no entry in a config."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -71,8 +72,18 @@ class Algorithm:
     def needs_stan(self) -> bool:
         return self.method.needs_stan or self.needs_density
 
-    def as_entry(self) -> dict[str, Any]:
-        return {"method": self.method_name, **self.settings.model_dump(exclude_defaults=True)}
+    @property
+    def packages(self) -> tuple[str, ...]:
+        """The installed packages whose versions are part of its fits' fingerprints."""
+        of_density = ("stanli", "bridgestan", "numpy") if self.needs_density else ()
+        return (*self.method.packages, *of_density)
+
+    def as_entry(self, given: Collection[str] = ()) -> dict[str, Any]:
+        """Its method, the settings that are not the method's defaults, and those named `given`."""
+        named = self.settings.model_dump(include=set(given))
+        return (
+            {"method": self.method_name} | named | self.settings.model_dump(exclude_defaults=True)
+        )
 
 
 def resolve(name: str, entry: dict[str, Any], rank_draws: int) -> Algorithm:

@@ -41,7 +41,7 @@ def arguments(settings: AdviSettings, draws: int) -> list[str]:
 def fit(problem: Problem, settings: AdviSettings, seed: int) -> Posterior:
     stan, method = problem.stan, arguments(settings, problem.draws)
     output = stan.run(method, stan.new_path("advi.csv"), seed, settings.inits)
-    is_capped = "may not have converged" in output.console()
+    is_capped = "The maximum number of iterations is reached" in output.console()
     trouble = "ADVI reached its cap on iterations." if is_capped else ""
     if trouble and settings.require_converged:
         raise FitFailed(trouble)
@@ -51,4 +51,4 @@ def fit(problem: Problem, settings: AdviSettings, seed: int) -> Posterior:
     return Posterior(*table.variables(), trouble, log_ratios=lambda: log_p - log_q)
 
 
-METHOD = Method(AdviSettings, fit, version=1)
+METHOD = Method(AdviSettings, fit, version=2)

@@ -44,4 +44,4 @@ def find(target: Target, settings: FlowSettings) -> Points:
     return Points(rough.place(mapped), log_q=-(standard**2).sum(axis=1) / 2 - log_determinant)
 
 
-METHOD = on_density(FlowSettings, find, version=1, cost=15)
+METHOD = on_density(FlowSettings, find, version=2, cost=15)

@@ -1,6 +1,7 @@
 """A normal approximation at the mode, from Stan's optimiser and its Hessian."""
 
 import json
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Self
 
@@ -15,7 +16,7 @@ from sbcflow.variables import Floats
 if TYPE_CHECKING:
     from sbcflow.stan.dataset import Dataset
 
-_CONVERGED = (10, 20, 21, 30, 31)  # among Stan's `TerminationCondition`s, those of a tolerance
+_NEWTON_TOLERANCE = 1e-8  # Stan's
 
 
 class Optimizer(Bfgs):
@@ -42,12 +43,22 @@ class LaplaceSettings(ApproximationSettings):
     """The optimiser's settings."""
 
 
-def _is_negative_definite(path: Path) -> bool:
+def _hessian_objection(path: Path) -> str:
+    """Stan does not check the Hessian that it wrote, and would go on to draw finite nonsense."""
     try:
         hessian = np.array(json.loads(path.read_bytes())["Hessian"], dtype=float)
     except ValueError:  # Stan writes an infinity as `Inf`, which is not JSON
-        return False
-    return bool(np.isfinite(hessian).all() and np.linalg.eigvalsh(hessian).max() < 0)
+        hessian = np.array(np.nan)
+    if np.isfinite(hessian).all() and (not hessian.size or np.linalg.eigvalsh(hessian).max() < 0):
+        return ""
+    return "The Hessian at the optimiser's result is not negative definite."
+
+
+def _has_converged(console: str) -> bool:
+    """CmdStan before 2.39 says this only on its console."""
+    if improvements := re.findall(r"(?m)^Iteration .* Improved by (\S+)\.$", console):
+        return abs(float(improvements[-1])) <= _NEWTON_TOLERANCE
+    return "Maximum number of iterations hit" not in console
 
 
 def search_arguments(settings: LaplaceSettings) -> list[str]:
@@ -67,8 +78,8 @@ def _search(stan: "Dataset", settings: LaplaceSettings, mode: Path, seed: int) -
     """Write the mode, and say why the search did not converge if it did not."""
     is_required = settings.opt_args.require_converged
     try:
-        table = stan.run(search_arguments(settings), mode, seed, settings.inits, refresh=1).table()
-        if "converged__" not in table.columns or table.column("converged__")[-1] in _CONVERGED:
+        output = stan.run(search_arguments(settings), mode, seed, settings.inits, refresh=1)
+        if _has_converged(output.console()):
             return ""
     except FitFailed as failure:
         if is_required or "Line search failed" not in str(failure):
@@ -87,19 +98,24 @@ def fit(problem: Problem, settings: LaplaceSettings, seed: int) -> Posterior:
         method = draw_arguments(settings, mode, problem.draws)
         table = stan.run(method, draws, seed, diagnostic_file=hessian).table()
     except FitFailed as failure:
-        raise FitFailed(f"Stan could not draw with the Hessian at the mode. {failure}") from None
-    # Stan does not check this, and would go on to write finite nonsense.
-    if not _is_negative_definite(hessian):
-        raise FitFailed("The Hessian at the optimiser's result is not negative definite.")
+        if not hessian.exists() or not hessian.stat().st_size:
+            raise FitFailed(f"Stan could not find the Hessian at the mode. {failure}") from None
+        cause = _hessian_objection(hessian) or f"Stan stopped at one of the draws. {failure}"
+        raise FitFailed(cause) from None
+    if objection := _hessian_objection(hessian):
+        raise FitFailed(objection)
 
     names, values = table.variables()
     log_p, log_q = table.column("log_p__"), table.column("log_q__")
 
     def log_ratios() -> Floats:
+        if settings.jacobian:
+            return log_p - log_q
         # The draws are on the unconstrained scale, so their weights need the Jacobian.
-        return (log_p if settings.jacobian else stan.log_density(names, values, seed)) - log_q
+        densities = stan.log_density(names, values, seed, past_refusals=True)
+        return np.where(np.isnan(densities), -np.inf, densities) - log_q
 
     return Posterior(names, values, trouble, log_ratios=log_ratios)
 
 
-METHOD = Method(LaplaceSettings, fit, version=1)
+METHOD = Method(LaplaceSettings, fit, version=2)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field, JsonValue, NonNegativeFloat, PositiveFloat, PositiveInt
@@ -120,6 +119,10 @@ class Posterior:
     """The log of the target's density over the approximation's, at the approximation's draws."""
     is_resampled: bool = False
     """Whether `draws` were resampled by those ratios, and so are not the approximation's own."""
+    ignores_rng: bool = False
+    """Whether the user's function drew nothing from the generator that it was given."""
+    log_lik: Floats | None = None
+    """Chains × draws × observations, if the user's function gave them apart from the draws."""
 
 
 @dataclass(frozen=True)
@@ -135,7 +138,9 @@ class Method[S: Settings]:
     """Modules that `fit` imports, which are slow to: they are loaded before the clock starts."""
     cost: float = 1
     """A fit's rough cost beside ADVI's. It sizes batches and gives the first estimate of time."""
-    source: Callable[[Model, S], tuple[Path, str]] | None = None
-    """The user's file that the method runs, and a digest of its code, which it checks."""
-    load: Callable[[S, Path], UserFile] | None = None
-    """Loads the method's own file, given the store, once and before the clock starts."""
+    packages: tuple[str, ...] = ()
+    """The installed packages that its draws come from. Another version of one outdates its fits."""
+    source: Callable[[Model, S], str] | None = None
+    """If the method runs the user's code, this checks that code and gives its fingerprint."""
+    load: Callable[[S], UserFile] | None = None
+    """Loads the method's own file, once and before the clock starts."""

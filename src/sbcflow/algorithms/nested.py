@@ -94,4 +94,6 @@ def find(target: Target, settings: NestedSettings) -> Points:
     return Points(place(results.samples[chosen])[0], trouble, diagnostics=diagnostics)
 
 
-METHOD = on_density(NestedSettings, find, version=1, cost=50, imports=("dynesty",))
+METHOD = on_density(
+    NestedSettings, find, version=1, cost=50, imports=("dynesty",), packages=("dynesty",)
+)

@@ -90,4 +90,4 @@ def fit(problem: Problem, settings: PathfinderSettings, seed: int) -> Posterior:
     )
 
 
-METHOD = Method(PathfinderSettings, fit, version=1, cost=3)
+METHOD = Method(PathfinderSettings, fit, version=2, cost=3)

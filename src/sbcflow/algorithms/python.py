@@ -5,15 +5,16 @@ import copy
 import inspect
 from dataclasses import replace
 from pathlib import Path
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import ConfigDict, PositiveInt
 
-from sbcflow import usercode
+from sbcflow import usercode, usersource
 from sbcflow.algorithms.method import Method, Posterior, Problem, Settings
-from sbcflow.algorithms.returned import posterior_from
+from sbcflow.algorithms.returned import posterior_of
 from sbcflow.algorithms.shared.unconstrained import counts
-from sbcflow.config.fields import File
+from sbcflow.config.fields import File, FileOrFolder, OneOrMore
 from sbcflow.config.study import Model
 from sbcflow.errors import FitFailed, UserError, unknown
 
@@ -27,6 +28,8 @@ class PythonSettings(Settings):
     """The Python file that defines `fit`."""
     draws: PositiveInt | None = None
     """The draws to ask for, by default 1,000. Once this is set, chains are never lengthened."""
+    depends: Annotated[list[FileOrFolder], OneOrMore] = []
+    """Files and folders that `fit` reads through a C library or another program."""
 
 
 def needs_density(settings: PythonSettings) -> bool:
@@ -45,8 +48,8 @@ def needs_density(settings: PythonSettings) -> bool:
     return "density" in {argument.arg for argument in required} - set(settings.model_extra or {})
 
 
-def load(settings: PythonSettings, store: Path) -> usercode.UserFile:
-    file = usercode.UserFile(Path(settings.file), store)
+def load(settings: PythonSettings) -> usercode.UserFile:
+    file = usercode.UserFile(Path(settings.file))
     function = getattr(file.module, "fit", None)
     if not callable(function):
         raise UserError(f"{settings.file} must define fit(rng, data, draws).")
@@ -63,20 +66,24 @@ def load(settings: PythonSettings, store: Path) -> usercode.UserFile:
 
 
 def fit(problem: Problem, settings: PythonSettings, seed: int) -> Posterior:
-    assert problem.file is not None
+    file = problem.file
+    assert file is not None
     data, given = copy.deepcopy((problem.data, settings.model_extra or {}))
     density = problem.density(seed) if problem.interpreted else None
     if density:
         given["density"] = density
-    with problem.file.raising(FitFailed, "fit()"):
-        draws = problem.file.module.fit(np.random.default_rng(seed), data, problem.draws, **given)
-    posterior = posterior_from(draws, f"fit() in {settings.file}")
+
+    def draw(rng: np.random.Generator) -> Any:
+        with file.raising(FitFailed, "fit()"):
+            return file.module.fit(rng, data, problem.draws, **given)
+
+    posterior = posterior_of(draw, seed, f"fit() in {settings.file}")
     return replace(posterior, diagnostics=counts(density)) if density else posterior
 
 
-def source(model: Model, settings: PythonSettings) -> tuple[Path, str]:
-    usercode.require(Path(settings.file), "fit(rng, data, draws)")
-    return Path(settings.file), usercode.source_digest(Path(settings.file))
+def source(model: Model, settings: PythonSettings) -> str:
+    usersource.require(Path(settings.file), "fit(rng, data, draws)")
+    return usersource.source_digest(Path(settings.file))
 
 
 METHOD = Method(

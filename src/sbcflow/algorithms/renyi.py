@@ -59,4 +59,4 @@ def find(target: Target, settings: RenyiSettings) -> Points:
     return Points(normal.place(standard), log_q=-(standard**2).sum(axis=1) / 2)
 
 
-METHOD = on_density(RenyiSettings, find, version=1, cost=8)
+METHOD = on_density(RenyiSettings, find, version=2, cost=8)

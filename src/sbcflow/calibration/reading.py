@@ -38,16 +38,51 @@ def _blames_mixing(calibration: Calibration) -> bool:
     return Calibration.of(calibration.ranked.only(~short), calibration.study).rejected.empty
 
 
+def _cause(calibration: Calibration, column: int) -> str:
+    """What lies behind a failure, if the fits themselves show it."""
+    ranked = calibration.ranked
+    truth = ranked.truth[ranked.ok, column]
+    if ranked.is_parameter[column] and (truth == truth[0]).all() and not calibration.is_posterior:
+        return "the truth is the same in every simulation, and must be drawn from the prior; "
+    collapsed = ranked.fits["distinct_draws"][ranked.fits["collapsed"].eq(True)]
+    if len(collapsed) > MAX_TROUBLED * calibration.fits_ok:
+        return (
+            f"the draws collapsed in {len(collapsed):,} fits, to a median of "
+            f"{collapsed.median():,.0f} distinct; "
+        )
+    return "the sampler did not mix; " if _blames_mixing(calibration) else ""
+
+
 def _failure(calibration: Calibration) -> Iterator[str]:
-    (lead,) = calibration.worst.itertuples()
-    unmixed = _blames_mixing(calibration)
-    yield "the sampler did not mix; " * unmixed + _fault(lead, calibration.counts)
+    lead: Any = next(calibration.worst.itertuples())
+    cause = _cause(calibration, lead.Index)
+    yield cause + _fault(lead, calibration.counts)
     if others := [name for name in calibration.rejected["quantity"] if name != lead.quantity]:
         yield f"Also off: {listed(others, 3)}"
-    if lead.quantity in JOINT and not unmixed:
+    if lead.quantity in JOINT and not cause:
         yield (
             "No variable is off on its own: suspect unused data, wrong correlations, "
             "or a small error that many variables share"
+        )
+    if calibration.ranked.fits["ignores_rng"].eq(True).any():
+        yield "The method ignores `rng`: if it has a fixed seed, that alone can fail it"
+
+
+def _blind_spots(calibration: Calibration) -> Iterator[str]:
+    """The errors of any size that this cell's quantities could not have shown."""
+    if calibration.has_stans_log_likelihood:
+        yield (
+            "Only the Stan program's own log_lik was ranked, which shares its bugs, so unused data "
+            "would go unnoticed: define log_likelihood() in the simulator"
+        )
+    elif not calibration.has_log_likelihood:
+        yield "No log-likelihood was ranked, so unused data would go unnoticed"
+    if len(calibration.tested) > 1 and not any(map(calibration.was_ranked, JOINT)):
+        yield "Each quantity was tested alone, so wrong correlations would go unnoticed too"
+    if calibration.is_posterior:
+        yield (
+            "The truths are the reference's draws given the observed data, so this says nothing of "
+            "other datasets, nor of whether the Stan program's prior is the simulator's"
         )
 
 
@@ -63,8 +98,7 @@ def _pass(calibration: Calibration) -> Iterator[str]:
         )
     else:
         yield "It could have missed an error of any size: raise alpha or simulations"
-    if not calibration.has_log_likelihood:
-        yield "No log-likelihood was ranked, so unused data would go unnoticed"
+    yield from _blind_spots(calibration)
 
 
 def first_failure(calibration: Calibration) -> str:
@@ -86,6 +120,9 @@ def _notes(calibration: Calibration) -> Iterator[str]:
         yield f"The chains stayed too short in {short:,} of {usable:,} fits"
     for row in calibration.quantities.query("unranked > 0").head(3).itertuples():
         yield f"{row.quantity} is NaN, and so not ranked, in {row.unranked:,} of {usable:,} fits"
+    reasons = ranked.fits["nan_reason"].dropna()
+    if len(reasons) and calibration.quantities["unranked"].any():
+        yield f"Stan's first reason: {' '.join(reasons.iloc[0].split()).rstrip('.')}"
 
 
 def reading(calibration: Calibration) -> str:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from sbcflow.config.study import Study
 from sbcflow.variables import Floats
 
 if TYPE_CHECKING:
@@ -18,9 +19,18 @@ EARLY_SHARE = 0.2
 WAVE_EDGES = (50, 200, 800, 3_200, 12_800)
 
 
+def stopping_level(study: Study) -> float:
+    """The p-value at which a cell stops.
+
+    A cell that stops gathers no more evidence. So under `strict` it goes on until it would fail
+    even after the correction for all the study's cells.
+    """
+    return study.alpha / study.cell_count if study.strict else study.alpha
+
+
 class Monitor:
-    def __init__(self, alpha: float, max_rank: int) -> None:
-        self._level, self._max_rank = EARLY_SHARE * alpha, max_rank
+    def __init__(self, level: float, max_rank: int) -> None:
+        self._level, self._max_rank = EARLY_SHARE * level, max_rank
         self._process: EProcess | None = None
         self._quantities: list[str] = []
         self.fits = 0

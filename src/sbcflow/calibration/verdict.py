@@ -60,13 +60,29 @@ class Calibration:
 
     @property
     def has_log_likelihood(self) -> bool:
-        """Whether one was ranked, and not by chance alone as when it underflows, in most fits."""
+        """Whether a log-likelihood that was written apart from the Stan program was ranked.
+
+        The program's own `log_lik` shares its bugs, and so cannot show that it uses all the data.
+        """
+        return self.was_ranked("log_likelihood") and not self.has_stans_log_likelihood
+
+    @property
+    def has_stans_log_likelihood(self) -> bool:
+        return bool(self.ranked.fits["log_likelihood_from_stan"].eq(True).any())
+
+    def was_ranked(self, quantity: str) -> bool:
+        """Whether it has a rank in most fits, and not by chance alone as when it underflows."""
         ranked = self.ranked
-        if "log_likelihood" not in ranked.quantities:
+        if quantity not in ranked.quantities:
             return False
-        column = ranked.quantities.index("log_likelihood")
+        column = ranked.quantities.index(quantity)
         telling = ~np.isnan(ranked.rank[:, column]) & (ranked.ties[:, column] < ranked.max_rank)
         return bool(telling.sum() > self.fits_ok / 2)
+
+    @property
+    def is_posterior(self) -> bool:
+        """Whether the cell is one of posterior SBC."""
+        return any(b.posterior and self.ranked.cell.model in b.models for b in self.study.grid)
 
     @property
     def too_short(self) -> np.ndarray:
@@ -99,8 +115,10 @@ class Calibration:
         if self.tested.empty:
             doubts.append("nothing was left to test")
         elif not self.has_log_likelihood and not self._data_moved_the_posterior():
+            whose = " of the simulator's" if self.has_stans_log_likelihood else ""
             doubts.append(
-                "the data were not seen to move the posterior, and no log-likelihood was ranked"
+                "the data were not seen to move the posterior, and no log-likelihood"
+                f"{whose} was ranked"
             )
         return doubts
 

@@ -1,6 +1,7 @@
 """What must be evaluated at the truth and the kept draws before other variables are dropped."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -10,8 +11,10 @@ import numpy as np
 from sbcflow.algorithms.method import Posterior
 from sbcflow.config.study import Model
 from sbcflow.errors import FitFailed, UserError, listed, unknown
+from sbcflow.simulate.declared import outputs
 from sbcflow.simulate.simulation import Simulation
 from sbcflow.simulate.simulator import Simulator
+from sbcflow.stan.console import breaks_a_bound
 from sbcflow.variables import Floats, Names, columns_by_variable, columns_of, flatten, match
 
 if TYPE_CHECKING:
@@ -76,7 +79,7 @@ class Evaluation:
         assert self._parameters is not None
         try:
             return self.dataset.variables_at(self._parameters, self.seed)
-        except FitFailed:  # Stan refuses the truth; the parameters' own ranks will show why
+        except FitFailed:  # Stan refuses the truth, and `nan_reason` says why
             return self.names, np.full(len(self.names), np.nan)
 
     def _computed_by_stan(self, variable: str, draws: Floats) -> Columns:
@@ -119,10 +122,27 @@ class Evaluation:
 
         if self.dataset is None or self._parameters is None:
             return
-        if not self.simulator.has("log_likelihood") and columns_of(self.names, ["log_lik"]):
+        has_log_lik = "log_lik" in outputs(self.dataset.program.blocks)
+        is_wanted = has_log_lik and not self.simulator.has("log_likelihood")
+        if is_wanted and columns_of(self.names, ["log_lik"]):
             with np.errstate(invalid="ignore"):
                 total = self._computed_by_stan("log_lik", draws)[1].sum(axis=1, keepdims=True)
             yield ("log_likelihood",), total
         if self.model.log_density:
             density = self.dataset.log_density(*self._beside(self._parameters, draws), self.seed)
+            if np.isnan(density[0]) and breaks_a_bound(self.dataset.complaint):
+                raise UserError(
+                    f"{self.simulation} lies outside a bound that the Stan program declares. "
+                    f"Stan says: {self.dataset.complaint}"
+                )
             yield ("log_density",), density[:, None]
+
+    def nan_reason(self, draws: Floats) -> str:
+        """Stan's own words for why some of the `columns` are NaN, if it has any."""
+        if self.dataset is None:
+            return ""
+        # A sampler's console mixes the errors of generated quantities with its own rejections.
+        if self.from_stan and not self.dataset.complaint and np.isnan(draws).any():
+            with suppress(FitFailed):
+                self.dataset.generated(self.names, draws, self.seed)
+        return self.dataset.complaint

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from sbcflow import reads
 from sbcflow.algorithms import Algorithm
 from sbcflow.algorithms.method import Posterior, Problem, StanSettings
 from sbcflow.config.study import Model
@@ -70,14 +71,26 @@ class Fitter:
     _interpreted: "Interpreted | None" = None
     _is_checked: bool = False
 
-    def prepare(self, store: Path, *, has_timeout: bool) -> None:
+    @property
+    def runs_user_code(self) -> bool:
+        return self.algorithm.method.source is not None
+
+    def signed(self, fit: Fit) -> Fit:
+        """The fit with the name of this job's log of inputs, if it ran the user's code."""
+        recorder = reads.current()
+        if not recorder or not (self.runs_user_code or fit.evaluated):
+            return fit
+        recorder.note_outcome(fit.status)
+        return replace(fit, diagnostics=fit.diagnostics | {"inputs": recorder.name})
+
+    def prepare(self, *, has_timeout: bool) -> None:
         """Do the imports and loading that no fit should be charged for, if not yet done."""
         if self._is_prepared:
             return
         self._is_prepared = True
         method, settings = self.algorithm.method, self.algorithm.settings
         os.environ["STAN_NUM_THREADS"] = str(settings.cores())
-        self._file = method.load(settings, store) if method.load else None
+        self._file = method.load(settings) if method.load else None
         if has_timeout:  # the diagnostics are off the clock, but within the timeout
             importlib.import_module("sbcflow.stats.chains")
         if self.executable:
@@ -93,9 +106,9 @@ class Fitter:
         for module in method.imports:
             importlib.import_module(module)
 
-    def fit(self, simulation: Simulation) -> Fit:
+    def fit(self, simulation: Simulation) -> tuple[Fit, Posterior | None]:
         with tempfile.TemporaryDirectory() as folder:
-            return self.fit_in(Path(folder), simulation)[0]
+            return self.fit_in(Path(folder), simulation)
 
     def dataset(self, data: dict[str, Any], folder: Path) -> "Dataset | None":
         if not self.program:
@@ -108,19 +121,22 @@ class Fitter:
         self, folder: Path, simulation: Simulation, *, has_truth: bool = True
     ) -> tuple[Fit, Posterior | None]:
         """What is kept of a fit, and its draws unless it failed. Stan's files go to `folder`."""
-        tally = _Tally()
-        try:
-            return self._fit(simulation, self.dataset(simulation.data, folder), tally, has_truth)
-        except FitFailed as failure:
-            return Fit("failed", str(failure), tally.seconds, tally.columns()), None
-
-    def _fit(
-        self, simulation: Simulation, dataset: "Dataset | None", tally: _Tally, has_truth: bool
-    ) -> tuple[Fit, Posterior]:
+        tally, dataset = _Tally(), self.dataset(simulation.data, folder)
         if dataset and self._interpreted and not self._is_checked:
             from sbcflow.stan.agreement import check_density
 
             self._is_checked = check_density(self.model, dataset, simulation.seeds.seed("check"))
+        start, posterior = time.monotonic(), None
+        try:
+            fit, posterior = self._fit(simulation, dataset, tally, has_truth)
+        except FitFailed as failure:
+            fit = Fit("failed", str(failure), tally.seconds, tally.columns())
+        fit.diagnostics["elapsed"] = time.monotonic() - start
+        return fit, posterior
+
+    def _fit(
+        self, simulation: Simulation, dataset: "Dataset | None", tally: _Tally, has_truth: bool
+    ) -> tuple[Fit, Posterior]:
         settings = self.algorithm.settings
         fixed = settings.fixed_draws()
         draws = fixed or max(settings.default_draws(), self.rank_draws)
@@ -146,6 +162,8 @@ class Fitter:
 
         message = " ".join(filter(None, [posterior.trouble, *thinned.troubles]))
         diagnostics = tally.columns() | thinned.diagnostics | {"converged": not message}
+        if self.runs_user_code:
+            diagnostics["ignores_rng"] = posterior.ignores_rng
         fit = Fit("ok", message, tally.seconds, diagnostics)
         if not has_truth:
             return fit, posterior
@@ -153,6 +171,8 @@ class Fitter:
         names, values = zip(*evaluation.columns(thinned.draws, functions), strict=True)
         all_names = [name for group in names for name in group]
         fit = replace(fit, names=all_names, values=np.hstack(values), evaluated=functions)
+        if np.isnan(fit.values).any() and (reason := evaluation.nan_reason(thinned.draws)):
+            fit.diagnostics["nan_reason"] = reason
         return fit, posterior
 
     def _run(

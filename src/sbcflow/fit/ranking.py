@@ -26,8 +26,32 @@ def ranked_columns(
     return {"quantity": names, "truth": truth, "mean": mean, "sd": sd, **ranks._asdict()}
 
 
+def _rounded_outcome(data: dict[str, Any], outcomes: Collection[str]) -> str:
+    """A sentence on an outcome that has rounded to the edge of its support, if any has.
+
+    Stan says of such data only that it cannot start.
+    """
+    for name in outcomes:
+        if not isinstance(value := data.get(name), float | np.ndarray):
+            continue
+        elements, values = flatten({name: value})
+        on_edge = np.isinf(values)
+        if np.asarray(value).dtype.kind == "f" and (values >= 0).all():
+            on_edge |= (values == 0) | ((values == 1) & (values <= 1).all())
+        for place in np.flatnonzero(on_edge)[:1]:
+            return (
+                f"The data have {elements[place]} = {values[place]:g} exactly, where the model may "
+                "have no density. Check the prior: it may be so wide that outcomes round to that. "
+            )
+    return ""
+
+
 def rank_fit(
-    fit: Fit, simulation: Simulation, simulator: Simulator, parameters: Collection[str]
+    fit: Fit,
+    simulation: Simulation,
+    simulator: Simulator,
+    parameters: Collection[str],
+    outcomes: Collection[str],
 ) -> dict[str, Any]:
     """The fit's columns and a list by quantity for each column of the ranks."""
     row: dict[str, Any] = {
@@ -41,7 +65,8 @@ def rank_fit(
     if fit.status != "ok":
         # The truth is kept, to show where in the prior the fits fail.
         stored_names, truth = flatten(stored)
-        message = f"{fit.message.rstrip('.')}. In {simulation}."
+        hint = _rounded_outcome(simulation.data, outcomes) if fit.status == "failed" else ""
+        message = f"{fit.message.rstrip('.')}. {hint}In {simulation}."
         return row | {
             "message": message,
             "converged": False,
@@ -51,6 +76,9 @@ def rank_fit(
     if ess := row.get("min_ess_bulk"):
         row["ess_per_second"] = ess / fit.seconds
         row["ess_per_gradient"] = ess / row["gradients"] if row.get("gradients") else None
+
+    if "log_likelihood" in fit.names:
+        row["log_likelihood_from_stan"] = "log_likelihood" not in fit.evaluated
 
     names, blocks = list(fit.names), [fit.values]
     position = {name: column for column, name in enumerate(names)}

@@ -15,7 +15,8 @@ class Fit:
     seconds: float
     """For a timeout, the limit that was in force."""
     diagnostics: dict[str, Any] = field(default_factory=dict)
-    """Further columns of `fits.parquet`."""
+    """Further columns of `fits.parquet`, and two entries that decide whether the fit is reused:
+    `elapsed`, the seconds that count towards a timeout, and `inputs`, the name of its job's log."""
     names: list[str] = field(default_factory=list)
     """The stored variables' elements, in truth's order, then what was evaluated while fitting."""
     values: Floats = field(default_factory=lambda: np.empty((0, 0)))

@@ -4,12 +4,10 @@ The child leads a process group that holds every Stan process too. A guard proce
 group and removes its temporary files as soon as this process lets go of it, or dies.
 """
 
-import mmap
 import multiprocessing
 import os
 import shutil
 import signal
-import struct
 import sys
 import tempfile
 import time
@@ -21,41 +19,30 @@ from typing import Any
 
 from sbcflow.errors import MachineError, UserError
 from sbcflow.fit.record import Fit
+from sbcflow.fit.watch import Task, Watch
 from sbcflow.stan.console import CRASH_SIGNALS
 
-_FORK = multiprocessing.get_context("fork")
 _POLL_SECONDS = 0.2
-_KEY = struct.Struct("256p")
+_WAY_ON = (
+    "If it always stops there, give the job more memory, or refuse such datasets in the "
+    "simulator's accept()."
+)
+
+type Work = Callable[[Watch], None]
 
 
-class Watch:
-    """The child's way to say which fit it is in. Shared memory wakes nobody, as a message would."""
-
-    def __init__(self) -> None:
-        self._memory = mmap.mmap(-1, mmap.PAGESIZE)
-        self._start = memoryview(self._memory).cast("d")  # its first element: 0 between fits
-
-    @contextmanager
-    def fitting(self, key: str) -> Iterator[None]:
-        _KEY.pack_into(self._memory, self._start.itemsize, key.encode())
-        self._start[0] = time.monotonic()
-        yield
-        self._start[0] = 0
-
-    def current(self) -> tuple[str, float] | None:
-        """The key and the start of the fit that is running."""
-        start = self._start[0]
-        (key,) = _KEY.unpack_from(self._memory, self._start.itemsize)
-        return (key.decode(), start) if start and start == self._start[0] else None
-
-
-def _guard(folder: str, held: int, holder: int) -> None:
+def _guard(folder: str, held: Connection, holder: Connection) -> None:
     os.setsid()
-    os.close(holder)
+    holder.close()
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # Slurm sends it to every process of a job
-    group = b"".join(iter(lambda: os.read(held, 32), b""))
-    with suppress(ProcessLookupError, ValueError):
-        os.killpg(int(group), signal.SIGKILL)
+    group = None
+    with suppress(EOFError):
+        while True:
+            group = held.recv()
+    # macOS refuses to signal a group in which only zombies are left.
+    with suppress(ProcessLookupError, PermissionError):
+        if group:
+            os.killpg(group, signal.SIGKILL)
     for _ in range(20):  # a dying process may still make a file
         shutil.rmtree(folder, ignore_errors=True)
         if not os.path.exists(folder):
@@ -63,72 +50,92 @@ def _guard(folder: str, held: int, holder: int) -> None:
         time.sleep(0.05)
 
 
-def _child(work: Callable[[], None], connection: Connection, folder: str, holder: int) -> None:
+def _on_the_machine(cause: str, task: Task | None) -> MachineError:
+    """One dataset may need more memory than the machine has, and would stop every rerun."""
+    return MachineError(f"{task.label}: {cause} {_WAY_ON}" if task else cause)
+
+
+def _child(work: Work, watch: Watch, sender: Connection, folder: str, holder: Connection) -> None:
     os.setsid()
-    os.write(holder, str(os.getpid()).encode())
-    os.close(holder)
-    tempfile.tempdir = os.environ["TMPDIR"] = folder
+    holder.send(os.getpid())
+    holder.close()
+    multiprocessing.set_start_method(None, force=True)  # the user's code may choose its own
+    watch.scratch = tempfile.tempdir = os.environ["TMPDIR"] = folder
     outcome: Exception | None = None
     try:
-        work()
-    except (UserError, MachineError, OSError) as error:
+        work(watch)
+    except (MemoryError, MachineError) as error:
         outcome = error
-    except MemoryError:
-        outcome = MachineError("Python ran out of memory.")
+        if isinstance(error, MemoryError):
+            outcome = _on_the_machine("Python ran out of memory.", watch.current())
+        elif error.may_be_the_dataset:
+            outcome = _on_the_machine(str(error), watch.current())
+    except (UserError, OSError) as error:
+        outcome = error
     except Exception:
         outcome = RuntimeError(traceback.format_exc())
     sys.stdout.flush()
-    connection.send(outcome)
+    sender.send(outcome)
 
 
 @contextmanager
-def _started(work: Callable[[], None]) -> Iterator[tuple[Any, Connection]]:
+def _started(work: Work, watch: Watch) -> Iterator[tuple[Any, Connection]]:
+    # macOS's own libraries do not survive a fork, so there the child is a new Python.
+    context: Any = multiprocessing.get_context("spawn" if sys.platform == "darwin" else "fork")
     folder = tempfile.mkdtemp(prefix="sbcflow-")
-    held, holder = os.pipe()
-    guard = _FORK.Process(target=_guard, args=(folder, held, holder))
+    held, holder = context.Pipe(duplex=False)
+    guard = context.Process(target=_guard, args=(folder, held, holder))
     guard.start()
-    os.close(held)
-    receiver, sender = _FORK.Pipe(duplex=False)
-    child = _FORK.Process(target=_child, args=(work, sender, folder, holder))
+    held.close()
+    receiver, sender = context.Pipe(duplex=False)
+    child = context.Process(target=_child, args=(work, watch, sender, folder, holder))
     try:
         child.start()
         sender.close()
         yield child, receiver
     finally:
-        os.close(holder)
+        holder.close()
         guard.join()
-        child.join()
+        if child.pid:
+            child.join()
         receiver.close()
 
 
-def _crash(code: int, fitting: tuple[str, float] | None) -> tuple[str, Fit]:
+def _crash(code: int, task: Task | None) -> tuple[str, Fit]:
     cause = signal.Signals(-code).name if code < 0 else f"exit code {code}"
+    if -code == signal.SIGILL:
+        raise MachineError("Python met an instruction that this processor lacks (SIGILL).")
     if code < 0 and -code not in CRASH_SIGNALS:
-        raise MachineError(f"A job was ended from outside, by {cause}.")
-    if fitting is None:
-        raise MachineError(f"Python crashed with {cause}.")
-    key, start = fitting
-    return key, Fit("failed", f"Python crashed with {cause}.", time.monotonic() - start)
+        raise _on_the_machine(f"A job was ended from outside, by {cause}.", task)
+    if not task or not task.key:
+        raise _on_the_machine(f"Python crashed with {cause}.", task)
+    seconds = time.monotonic() - task.start
+    return task.key, Fit("failed", f"Python crashed with {cause}.", seconds, {"elapsed": seconds})
 
 
-def run_watched(
-    work: Callable[[Watch], None], timeout: float | None, parent: int
-) -> tuple[str, Fit] | None:
-    """Run `work` to its end; or until a fit hangs or crashes, and return that fit and its key.
+def _hang(task: Task, timeout: float) -> tuple[str, Fit]:
+    if not task.key:
+        raise UserError(
+            f"{task.label}: the simulator's code ran for over {task.limit:g} s. Mend it if it "
+            "hangs there, or raise `timeout` if it is only slow."
+        )
+    return task.key, Fit("timeout", f"Cut off after {timeout:g} s.", timeout)
 
-    The work also ends if `parent`, the process that started this one, does.
-    """
-    watch = Watch()
-    with _started(lambda: work(watch)) as (child, connection):
+
+def _attempt(work: Work, watch: Watch, parent: int) -> tuple[str, Fit] | None:
+    """Run `work` to its end; or until a fit hangs or crashes, and return that fit and its key."""
+    watch.clear()
+    with _started(work, watch) as (child, connection):
         while True:
             if os.getppid() != parent:
                 sys.exit("The run that started this job has ended.")
-            left = timeout or _POLL_SECONDS
-            now = time.monotonic()  # read first: the fit was still running at this time
-            if timeout and (fitting := watch.current()):
-                left = fitting[1] + timeout - now
-                if left <= 0 and child.exitcode is None and not connection.poll():
-                    return fitting[0], Fit("timeout", f"Cut off after {timeout:g} s.", timeout)
+            left = watch.timeout or _POLL_SECONDS
+            now = time.monotonic()  # read first: the task was still running at this time
+            if watch.timeout and (task := watch.current()) and task.limit:
+                overdue = now - task.start - task.limit
+                if overdue >= 0 and child.exitcode is None and not connection.poll():
+                    return _hang(task, watch.timeout)
+                left = min(left, -overdue)
             code = child.exitcode  # read first: what a child sent before it died is still there
             if connection.poll(max(min(left, _POLL_SECONDS), 0)):
                 try:
@@ -141,3 +148,13 @@ def run_watched(
                 return None
             if code is not None:
                 return _crash(code, watch.current())
+
+
+def run_watched(work: Work, timeout: float | None, parent: int) -> None:
+    """Run `work` to its end. After a fit hangs or crashes, a new process starts the work again.
+
+    The work also ends if `parent`, the process that started this one, does.
+    """
+    watch = Watch(timeout)
+    while broken := _attempt(work, watch, parent):
+        watch.broken.update([broken])

@@ -25,7 +25,15 @@ class Thinned:
 
 
 def _are_whole(draws: Floats) -> bool:
-    return bool((draws == draws.round()).all())
+    """From 2^53 on every double is whole, whatever it measures."""
+    return bool(((draws == draws.round()) & (np.abs(draws) < 2**53)).all())
+
+
+def _note_collapse(result: Thinned, draws: Floats, distinct: int, keep: int) -> None:
+    # Draws of whole numbers repeat in any case.
+    result.diagnostics["collapsed"] = distinct < keep and not _are_whole(draws)
+    if result.diagnostics["collapsed"]:
+        result.troubles.append(f"Collapsed: {distinct} of {len(draws)} draws are distinct.")
 
 
 def thin_chains(posterior: Posterior, ranked: list[int], keep: int) -> Thinned:
@@ -90,7 +98,5 @@ def thin_independent(
                 result.troubles.append(f"The weights leave {ess:.0f} effective draws: too few.")
 
     distinct = result.diagnostics["distinct_draws"] = distinct_rows(draws)
-    # Draws of whole numbers repeat in any case.
-    if distinct < keep and not _are_whole(draws):
-        result.troubles.append(f"Collapsed: {distinct} of {len(draws)} draws are distinct.")
+    _note_collapse(result, draws, distinct, keep)
     return result

@@ -16,7 +16,7 @@ from sbcflow.fit.record import Fit
 from sbcflow.records import write_text
 from sbcflow.simulate.simulation import Simulation
 from sbcflow.stats.importance import smooth
-from sbcflow.variables import Floats, Names, columns_of
+from sbcflow.variables import Floats, Names, columns_of, flatten
 
 SCRIPT = "command.sh"
 _OPENING = """#!/bin/sh
@@ -130,4 +130,8 @@ def fit_whole(
         if posterior is None:
             return WholeFit(fit, files=transcript.files)
         draws, log_ratios = _draws(posterior, fitter, simulation)
-    return WholeFit(fit, posterior.names, draws, posterior.sampler, log_ratios, transcript.files)
+    names = posterior.names
+    if posterior.log_lik is not None and not columns_of(names, ["log_lik"]):
+        names += flatten({"log_lik": posterior.log_lik[0, 0]})[0]
+        draws = np.concatenate([draws, posterior.log_lik], axis=-1)
+    return WholeFit(fit, names, draws, posterior.sampler, log_ratios, transcript.files)

@@ -33,7 +33,8 @@ def _flat(values: Mapping[str, ArrayLike], what: str, axes: int) -> tuple[Names,
 def _results(rows: list[dict[str, Any]], max_rank: int, name: str, **settings: float) -> Results:
     if not 9 <= max_rank <= 9999 or not all(0 < value < 1 for value in settings.values()):
         raise UserError("there must be 9 to 9,999 draws, and alpha and tolerance lie in (0, 1).")
-    config: dict[str, Any] = {"rank_draws": max_rank, "algorithms": {name: {}}, **settings}
+    config: dict[str, Any] = {"rank_draws": max_rank, "algorithms": {name: {}}, "grid": []}
+    config |= settings
     usable = {"status": "ok", "message": "", "converged": True, "redraws": 0}
     table = rank_table([usable | {"sim": sim} | row for sim, row in enumerate(rows)])
     with tempfile.TemporaryDirectory() as folder:

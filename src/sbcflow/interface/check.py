@@ -23,6 +23,10 @@ def _one_fit_each(plan: Plan) -> pd.DataFrame:
     config = plan.resolved_config()
     config.update(name=f"check-{uuid.uuid4().hex[:8]}", stop_early=False)
     config["grid"] = [block | {"simulations": 1} for block in config["grid"]]
+    # A fixed seed shows only beside a second dataset, which must be simulated.
+    for block, given in zip(config["grid"], plan.resolved_config()["grid"], strict=True):
+        if any(plan.algorithms[name].method.source for name in block["algorithms"]):
+            block["simulations"] = min(given["simulations"], 2)
     for model in config["models"].values() if not plan.origins else []:
         if model["observed"]:  # only posterior SBC cannot do without the long reference fit
             model.update(reference=False, reference_model=None)
@@ -32,7 +36,7 @@ def _one_fit_each(plan: Plan) -> pd.DataFrame:
             json.dump(config, file)
             file.flush()
             launch.captured(Path(file.name), ["tables"])
-        return pd.read_parquet(folder / "fits.parquet")
+        return pd.read_parquet(folder / "fits.parquet").query("sim == 0")
     finally:
         shutil.rmtree(folder, ignore_errors=True)
 

@@ -55,14 +55,13 @@ def _run(options: argparse.Namespace, for_snakemake: list[str]) -> int:
 
         inspect(options.study, options.model, options.algorithm, options.N, options.sim)
         return 0
-    from sbcflow.interface import launch
-
-    code = launch.snakemake(options.study, for_snakemake, strict=options.strict)
-    if options.strict and not code:
+    if options.strict:
         from sbcflow.interface.strict import strict
 
         return strict(options.study, for_snakemake)
-    return code
+    from sbcflow.interface import launch
+
+    return launch.snakemake(options.study, for_snakemake)
 
 
 def main() -> None:

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,8 @@ from sbcflow.calibration.stored import read_table
 from sbcflow.config.grid import Cell, size_text
 from sbcflow.errors import MachineError, UserError, listed, unknown
 from sbcflow.fit.record import Fit
-from sbcflow.fit.supervisor import Watch, run_watched
+from sbcflow.fit.supervisor import run_watched
+from sbcflow.fit.watch import Watch
 from sbcflow.fit.whole import WholeFit, fit_whole
 from sbcflow.interface import launch
 from sbcflow.simulate.simulation import Simulation
@@ -89,7 +91,6 @@ def _repeat(
     sim: int,
     first: str | None,
     why: str,
-    broken: Fit | None,
     watch: Watch,
 ) -> None:
     from sbcflow.report.close_up import PAGE, CloseUp
@@ -99,12 +100,14 @@ def _repeat(
     batch = Batch(layout, cell, range(sim, sim + 1))
     fitter = batch.fitter
     with batch.simulator.blamed_for(simulation.seeds):
-        if broken:
-            whole = WholeFit(broken)
-        else:
-            fitter.prepare(plan.store, has_timeout=bool(plan.study.timeout))
-            with watch.fitting(""):
-                whole = fit_whole(fitter, simulation, folder, has_truth=True)
+        fitter.prepare(has_timeout=bool(plan.study.timeout))
+        made = watch.fit(
+            f"{cell}, simulation {sim}",
+            batch.key(simulation),
+            lambda: fit_whole(fitter, simulation, folder, has_truth=True),
+            may_compile=fitter.runs_user_code,
+        )
+        whole = WholeFit(made) if isinstance(made, Fit) else made
         row = batch.row(whole.fit, simulation)
         notes = [why, _agreement(batch, simulation, whole.fit, plan.study.timeout)]
 
@@ -138,10 +141,6 @@ def inspect(path: Path, model: str, algorithm: str, size: int | None, sim: int |
         raise UserError(f"{cell} has the simulations 0 to {plan.cells[cell] - 1}, not {chosen}.")
     shutil.rmtree(layout.inspected(cell, chosen), ignore_errors=True)
 
-    def attempt(broken: Fit | None) -> tuple[str, Fit] | None:
-        work = lambda watch: _repeat(layout, cell, chosen, first, why, broken, watch)  # noqa: E731
-        return run_watched(work, plan.study.timeout, os.getppid())
-
     try:
         for program in layout.programs(cell.model):
             if not program.exists():
@@ -151,7 +150,7 @@ def inspect(path: Path, model: str, algorithm: str, size: int | None, sim: int |
             jobs.run_job(
                 layout, os.getppid(), "reference", source, plan.observed.reference_digest(source)
             )
-        if broken := attempt(None):  # it hung or crashed, and its page says so
-            attempt(broken[1])
+        work = partial(_repeat, layout, cell, chosen, first, why)
+        run_watched(work, plan.study.timeout, os.getppid())
     except MachineError as error:
         raise UserError(str(error)) from None

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from sbcflow.calibration.stored import by_model_and_size, read_table
 from sbcflow.config.grid import Cell
-from sbcflow.config.study import Study
+from sbcflow.config.study import Block, Study
 from sbcflow.errors import UserError, listed, unknown
 from sbcflow.figures.colours import looks
 from sbcflow.interface.observed import Observed
@@ -95,7 +95,9 @@ class Results:
 
         rows = from_tables(own(self._fits), own(self._ranks))
         # The study's own files need not exist any longer, so its config is not checked again.
-        return Calibration.of_rows(cell, planned, rows, Study.model_construct(**self.config))
+        grid = [Block.model_construct(**block) for block in self.config.get("grid", [])]
+        study = Study.model_construct(**self.config).model_copy(update={"grid": grid})
+        return Calibration.of_rows(cell, planned, rows, study)
 
     def figure(
         self,

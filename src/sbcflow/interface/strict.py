@@ -1,21 +1,20 @@
 """`sbcflow run --strict`: one verdict on a whole study, for a model's own CI."""
 
-import json
 import sys
+from contextlib import chdir
 from pathlib import Path
 
 import pandas as pd
+from snakemake.cli import parse_args, parse_config
 
 from sbcflow.calibration.stored import read_table
 from sbcflow.config.grid import Cell, parse_size
 from sbcflow.errors import UserError
-from sbcflow.interface.launch import results_folder
+from sbcflow.interface import launch
 from sbcflow.stats.uniformity import holm
-
-_LEAVES_TABLES_OUT = {
-    *("-n", "--dry-run", "--dryrun"),
-    *("partial", "programs", "datasets", "fits", "observed"),
-}
+from sbcflow.workflow.layout import Layout
+from sbcflow.workflow.plan import Plan
+from sbcflow.workflow.rules import merged_config
 
 
 def objections(summary: pd.DataFrame, alpha: float) -> list[str]:
@@ -30,13 +29,33 @@ def objections(summary: pd.DataFrame, alpha: float) -> list[str]:
     return found
 
 
+def _last_start(layout: Layout) -> int | None:
+    """Each run that does any work begins by writing this file anew."""
+    return layout.config.stat().st_mtime_ns if layout.config.exists() else None
+
+
 def strict(path: Path, arguments: list[str]) -> int:
-    """The exit status, once the study has run with these arguments for Snakemake."""
-    if conflict := _LEAVES_TABLES_OUT & {*arguments}:
-        raise UserError(f"--strict needs the study's tables, which {conflict.pop()} does not make.")
-    folder = results_folder(path, arguments)
-    alpha = json.loads((folder / "provenance.json").read_text())["config"]["alpha"]
-    found = objections(read_table(folder, "summary"), alpha)
+    """Run the study with these arguments for Snakemake, judge it, and give the exit status."""
+    launch.prepare(path)
+    words = launch.command(path, arguments, strict=True)
+    options = parse_args(words[words.index("--snakefile") :])[1]
+    if options.dryrun or options.touch:
+        raise UserError("--strict judges a study that it has run, so it takes no dry run.")
+    config = merged_config(options.configfile, parse_config(options.config))
+    folder = options.directory or "."
+    with chdir(folder):
+        before = _last_start(layout := Layout(Plan(config)))
+    if status := launch.snakemake(path, arguments, strict=True):
+        return status
+
+    with chdir(folder):
+        # Many of Snakemake's options and targets end well and leave the tables as they were.
+        plan = Plan(config, is_frozen=_last_start(layout) != before)
+        if not (
+            layout.stamp(plan.tables_digest).exists() and (plan.folder / "summary.csv").exists()
+        ):
+            raise UserError("--strict needs current tables, which this command did not make.")
+        found = objections(read_table(plan.folder, "summary"), plan.study.alpha)
     for line in found or ["every cell passes, with Holm's correction across the cells."]:
         print(f"Strict: {line}", file=sys.stderr)
     return 1 if found else 0

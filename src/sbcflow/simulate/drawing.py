@@ -3,15 +3,18 @@
 import copy
 import inspect
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from sbcflow.config.study import Model
+from sbcflow.config.study import MAX_FITS, Model
 from sbcflow.errors import UserError
 from sbcflow.records import digest
 from sbcflow.seeds import Seeds
+from sbcflow.simulate.constraints import check_constraints
 from sbcflow.simulate.data_files import dataset_files, read_values
 from sbcflow.simulate.declared import Declarations, check_truth, conform_data
 from sbcflow.simulate.replicating import Conditional
@@ -25,51 +28,61 @@ _DRAWS_THAT_MUST_DIFFER = 20
 type StanDraw = Callable[[np.random.Generator, dict[str, Any]], tuple[Any, Any]]
 
 
+@dataclass
 class Drawer:
-    def __init__(
-        self,
-        model: Model,
-        simulator: Simulator,
-        declarations: Declarations | None = None,
-        stan_draw: StanDraw | None = None,
-        conditional: Conditional | None = None,
-    ) -> None:
-        """`declarations` are those of the model's Stan program, if Stan is to be given the data."""
-        self._model, self._simulator = model, simulator
-        self._declarations, self._stan_draw = declarations, stan_draw
-        self._fixed = read_values(Path(model.data)) if model.data else {}
-        self._conditional = conditional
-        from_files = model.kind == "folder" and not conditional
+    model: Model
+    simulator: Simulator
+    calling: Callable[[str], AbstractContextManager[None]]
+    """It is entered with the name of each simulation, so that one which hangs can be named."""
+    declarations: Declarations | None = None
+    """Those of the model's Stan program, if Stan is to be given the data."""
+    declaration_texts: dict[str, str] = field(default_factory=dict)
+    stan_draw: StanDraw | None = None
+    conditional: Conditional | None = None
+
+    def __post_init__(self) -> None:
+        model = self.model
+        self.fixed = read_values(Path(model.data)) if model.data else {}
+        from_files = model.kind == "folder" and not self.conditional
         self._files = dataset_files(Path(model.simulator)) if from_files else []
+        self.available = len(self._files) or MAX_FITS
+        """How many simulations it can give."""
 
     def _draw(self, rng: np.random.Generator, seeds: Seeds, redraws: int) -> Any:
-        if self._conditional:
+        if self.conditional:
             sim = None if redraws else seeds.sim
-            return self._conditional.draw(self._simulator, rng, seeds.N, sim)
+            return self.conditional.draw(self.simulator, rng, seeds.N, sim)
         if self._files:
             return tuple(map(read_values, self._files[seeds.sim]))
-        options: dict[str, Any] = copy.deepcopy(self._model.options)
-        if self._stan_draw:
+        options: dict[str, Any] = copy.deepcopy(self.model.options)
+        if self.stan_draw:
             size = {} if seeds.N is None else {"N": seeds.N}
-            return self._stan_draw(rng, self._fixed | tidy_dict(options, "options") | size)
-        takes = inspect.signature(self._simulator.function("simulate")).parameters
-        if self._fixed and "data" in takes:
-            options["data"] = copy.deepcopy(self._fixed)
+            return self.stan_draw(rng, self.fixed | tidy_dict(options, "options") | size)
+        takes = inspect.signature(self.simulator.function("simulate")).parameters
+        if self.fixed and "data" in takes:
+            options["data"] = copy.deepcopy(self.fixed)
         sizes = [] if seeds.N is None and "N" not in takes else [seeds.N]
-        return self._simulator.call("simulate", rng, *sizes, **options)
+        return self.simulator.call("simulate", rng, *sizes, **options)
 
-    def _simulate(self, seeds: Seeds) -> Simulation:
-        simulator, rng = self._simulator, seeds.rng("simulate")
+    def simulate(self, seeds: Seeds, stream: Seeds | None = None) -> Simulation:
+        """One simulation. To compare two sizes, it can take the random numbers of another."""
+        with self.calling(self.simulator.place_of(seeds)):
+            return self._simulate(seeds, (stream or seeds).rng("simulate"))
+
+    def _simulate(self, seeds: Seeds, rng: np.random.Generator) -> Simulation:
+        simulator = self.simulator
         for redraws in range(1 if self._files else MAX_REDRAWS):
             pair = self._draw(rng, seeds, redraws)
             if not isinstance(pair, tuple | list) or len(pair) != 2:
                 raise UserError(f"simulate() must return (truth, data), but gave {pair!r:.60}.")
-            truth, data = tidy_dict(pair[0], "truth"), self._fixed | tidy_dict(pair[1], "data")
+            truth, data = tidy_dict(pair[0], "truth"), self.fixed | tidy_dict(pair[1], "data")
             if simulator.has("accept") and not simulator.call("accept", copy.deepcopy(data)):
                 continue
-            if self._declarations:
-                check_truth(simulator.stored(truth), self._declarations)
-                data = conform_data(data, self._declarations)
+            if self.declarations:
+                check_truth(simulator.stored(truth), self.declarations)
+                data = conform_data(data, self.declarations)
+                if not self.conditional:  # those truths are Stan's own draws
+                    check_constraints(truth, data, self.declaration_texts)
             return Simulation(seeds, truth, data, simulator.inits(seeds, data), redraws)
         if self._files:
             raise UserError("accept() refused a dataset that was made elsewhere. Remove its files.")
@@ -80,19 +93,19 @@ class Drawer:
     def simulate_all(self, streams: Sequence[Seeds]) -> Iterator[Simulation]:
         """Simulations, the first of which is also used to check the simulator."""
         for seeds in streams:
-            with self._simulator.blamed_for(seeds):
-                simulation = self._simulate(seeds)
+            with self.simulator.blamed_for(seeds):
+                simulation = self.simulate(seeds)
                 if seeds == streams[0]:
                     self._check(simulation)
             yield simulation
 
     def _check(self, simulation: Simulation) -> None:
         def is_same(sim: int) -> bool:
-            other = self._simulate(simulation.seeds._replace(sim=sim))
+            other = self.simulate(simulation.seeds._replace(sim=sim))
             return digest(other.truth, other.data) == digest(simulation.truth, simulation.data)
 
         if not is_same(simulation.seeds.sim):
-            function = "replicate" if self._conditional else "simulate"
+            function = "replicate" if self.conditional else "simulate"
             raise UserError(
                 f"{function}() gave two different results for one seed, so the study could not be "
                 "repeated. Draw every random number from its argument `rng`."
@@ -105,5 +118,6 @@ class Drawer:
         for name in simulation.truth:
             if not name.isidentifier() or name in ("log_likelihood", "log_density"):
                 raise UserError(f"truth cannot have a variable named '{name}'.")
-        for function in self._simulator.ranked_functions:
-            self._simulator.at_truth(function, simulation.truth, simulation.data)
+        with self.calling(self.simulator.place_of(simulation.seeds)):
+            for function in self.simulator.ranked_functions:
+                self.simulator.at_truth(function, simulation.truth, simulation.data)

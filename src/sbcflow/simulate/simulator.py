@@ -25,9 +25,9 @@ FUNCTIONS = (
 
 
 class Simulator:
-    def __init__(self, model: Model, store: Path) -> None:
+    def __init__(self, model: Model) -> None:
         self.path, self.variables = Path(model.simulator), model.variables
-        self._file = usercode.UserFile(model.python_file, store) if model.python_file else None
+        self._file = usercode.UserFile(model.python_file) if model.python_file else None
         self.ranked_functions = [name for name in RANKED_FUNCTIONS if self.has(name)]
         self._seen_to_be_rowwise: set[str] = set()
 
@@ -46,13 +46,16 @@ class Simulator:
         with self._file.raising(UserError, f"{name}()"):
             return function(*arguments, **options)
 
+    def place_of(self, seeds: Seeds) -> str:
+        """How messages name a simulation."""
+        return f"{with_size(self.path, seeds.N)}, simulation {seeds.sim}"
+
     @contextmanager
     def blamed_for(self, seeds: Seeds) -> Iterator[None]:
         try:
             yield
         except UserError as error:
-            where = with_size(self.path, seeds.N)
-            raise UserError(f"{where}, simulation {seeds.sim}: {error}") from None
+            raise UserError(f"{self.place_of(seeds)}: {error}") from None
 
     def inits(self, seeds: Seeds, data: dict[str, Any]) -> dict[str, Any]:
         if not self.has("inits"):

@@ -5,8 +5,8 @@ import signal
 
 from sbcflow.errors import FitFailed, MachineError
 
-# Signals that a program brings on itself. Any other came from outside.
-CRASH_SIGNALS = (signal.SIGSEGV, signal.SIGABRT, signal.SIGFPE, signal.SIGILL)
+# Signals that a program brings on itself; on macOS a crash is often one of the last two.
+CRASH_SIGNALS = (signal.SIGSEGV, signal.SIGABRT, signal.SIGFPE, signal.SIGBUS, signal.SIGTRAP)
 
 _CAUSE = re.compile(
     r"^[ \t]*((?:Exception|Error|Line search failed|Initialization failed|No pathfinders|"
@@ -28,25 +28,40 @@ def complaint_in(console: str) -> str:
     return plain(found[0][found[0].index("Exception: ") :])[:500] if found else ""
 
 
+def breaks_a_bound(complaint: str) -> bool:
+    """Whether Stan refused a point because a parameter lies outside its `lower` or `upper`."""
+    return bool(re.search(r"\b(lb|ub|lub)_free\b", complaint))
+
+
+def has_started(console: str) -> bool:
+    """CmdStan prints its arguments before it reads the data or runs any of the program."""
+    return "method = " in console
+
+
 def failure_of(code: int, console: str) -> FitFailed | MachineError:
     if "std::bad_alloc" in console:
-        return MachineError("Stan ran out of memory.")
+        return MachineError("Stan ran out of memory.", may_be_the_dataset=True)
+    if -code == signal.SIGILL:
+        return MachineError(
+            "The compiled Stan program uses an instruction that this processor lacks (SIGILL). "
+            "Run it on the kind of node that compiled it, or compile it with no -march=native."
+        )
     if code < 0:
         name = signal.Signals(-code).name
         if -code in CRASH_SIGNALS:
             return FitFailed(f"Stan crashed with {name}.")
-        return MachineError(f"A Stan process was ended from outside, by {name}.")
-    if code in (126, 127):
-        return MachineError(f"The compiled Stan program could not start: {console.strip()}")
+        cause = f"A Stan process was ended from outside, by {name}."
+        return MachineError(cause, may_be_the_dataset=-code == signal.SIGKILL)
 
     causes = list(dict.fromkeys(line.strip() for line in _CAUSE.findall(console)))
-    reason = " ".join(causes[-3:] or console.strip().splitlines()[-1:])[:1000]
-    if bound := re.search(r"_model_namespace::\w+_model: (.*)", reason):
+    said = " ".join(causes[-3:] or console.strip().splitlines()[-1:])
+    reason = plain(said)[:1000]
+    if bound := re.search(r"_model_namespace::\w+_model: (.*)", said):
         return FitFailed(
-            f"Stan refused the data: {bound[1]}. Check the prior: it may be so wide that it gives "
-            "data outside the declared bounds.",
+            f"Stan refused the data: {plain(bound[1])[:1000]}. Check the prior: it may be so wide "
+            "that it gives data outside the declared bounds.",
             worth_retrying=False,
         )
-    if "processing stage=data initialization" in reason:
+    if "processing stage=data initialization" in said:
         return FitFailed(f"Stan refused the data: {reason}", worth_retrying=False)
     return FitFailed(reason or f"Stan exited with code {code}.")

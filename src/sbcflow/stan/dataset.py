@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -21,6 +20,7 @@ from sbcflow.variables import Floats, Names, row_bytes
 # A double survives the trip through text at 17 digits. Fewer would make false ties.
 SIG_FIGS = 17
 ONE_DRAW = ["method=sample", "num_warmup=0", "num_samples=1", "algorithm=fixed_param"]
+_LEAST_ROWS = 50  # fewer would take no less time than a process takes to start
 
 type Inits = float | dict[str, Any] | str | None
 
@@ -33,6 +33,7 @@ class Dataset:
     complaint: str = field(default="", init=False)
     """Stan's latest reason for refusing a point, or for writing NaN, in `evaluate`."""
     _densities: dict[bytes, float] = field(default_factory=dict, init=False)
+    _refusals: dict[bytes, str] = field(default_factory=dict, init=False)
     _waiting: list[Floats] = field(default_factory=list, init=False)
     _files: Iterator[int] = field(default_factory=lambda: itertools.count(1), init=False)
 
@@ -70,7 +71,9 @@ class Dataset:
             init = Path(inits).absolute()
         arguments = [*method, "data", f"file={self.file}", *options(init=init)]
         arguments += ["random", f"seed={stan_seed(seed)}"]
-        arguments += ["output", *options(file=output, sig_figs=SIG_FIGS, **more_output)]
+        # By default a `profile` block would write profile.csv into the working folder.
+        files = {"file": output, "profile_file": output.with_suffix(".profile.csv")}
+        arguments += ["output", *options(**files, sig_figs=SIG_FIGS, **more_output)]
         self.program.execute(arguments, console := output.with_suffix(".txt"), threads)
         return Output(output, console)
 
@@ -105,23 +108,60 @@ class Dataset:
         """Evaluate this point along with the next ones asked for, which saves a process."""
         self._waiting.append(row[self._header(names)[1]])
 
-    def log_density(self, names: Names, rows: Floats, seed: int) -> Floats:
-        """The log density with its Jacobian at each row; all NaN if Stan refuses any row."""
+    def log_density(
+        self, names: Names, rows: Floats, seed: int, *, past_refusals: bool = False
+    ) -> Floats:
+        """The log density with its Jacobian at each row, or NaN where Stan refuses the row.
+
+        Each refusal costs a process, so the rows after the first are NaN too, unless asked for.
+        """
         header, columns = self._header(names)
         points = rows[:, columns]
         keys, waiting, self._waiting = row_bytes(points), self._waiting, []
-        for batch in ([np.vstack([*waiting, points])] if waiting else []) + [points]:
-            if not self._densities.keys() >= set(keys):
-                self._find_densities(header, batch, seed)
-        with suppress(KeyError):
-            return np.array([self._densities[key] for key in keys])
-        return np.full(len(rows), np.nan)
+        self._find_densities(header, np.vstack([*waiting, points]), seed, past_refusals)
+        if refused := next((key for key in keys if key in self._refusals), None):
+            self.complaint = self._refusals[refused]
+        return np.array([self._densities.get(key, np.nan) for key in keys])
 
-    def _find_densities(self, header: str, points: Floats, seed: int) -> None:
-        if not np.isfinite(points).all():  # CmdStan would misread them without a word
-            return
+    def _find_densities(self, header: str, points: Floats, seed: int, past_refusals: bool) -> None:
+        keys = row_bytes(points)
+        for row in np.flatnonzero(~np.isfinite(points).all(axis=1)):  # CmdStan would misread them
+            self._refusals[keys[row]] = "A parameter is not finite."
+        if not past_refusals and (
+            refused := [i for i, k in enumerate(keys) if k in self._refusals]
+        ):
+            keys = keys[: refused[0]]
+        left = [
+            i for i, k in enumerate(keys) if k not in self._densities and k not in self._refusals
+        ]
+        step = len(left)
+        while left:
+            asked = left[:step]
+            densities, reason = self._densities_until_refused(header, points[asked], seed)
+            self._densities.update(zip((keys[i] for i in asked), densities or [], strict=False))
+            if densities is None and len(asked) > 1:  # some row lies outside the constraints
+                step = len(asked) // 2
+                continue
+            done = len(densities or [])
+            if done < len(asked):
+                self._refusals[keys[asked[done]]] = reason
+                if not past_refusals:
+                    return
+                done += 1
+            left, step = left[done:], max(4 * done, _LEAST_ROWS)
+
+    def _densities_until_refused(
+        self, header: str, points: Floats, seed: int
+    ) -> tuple[list[float] | None, str]:
+        """CmdStan stops at the first row that it refuses, or before all (None), and says why."""
         write_table(path := self.new_path("points.csv"), header, points)
-        with suppress(FitFailed):
-            method = ["method=log_prob", f"constrained_params={path}", "jacobian=1"]
-            densities = self.evaluate(method, seed).column("lp__").tolist()
-            self._densities.update(zip(row_bytes(points), densities, strict=True))
+        method = ["method=log_prob", f"constrained_params={path}", "jacobian=1"]
+        output, reason = self.new_path("densities.csv"), ""
+        try:
+            self.run(method, output, seed)
+        except FitFailed as failure:
+            reason = str(failure)
+        written = Output(output, output.with_suffix(".txt"))
+        if output.exists() and (pieces := list(written.pieces())):
+            return written.table(iter(pieces)).column("lp__").tolist(), reason
+        return [] if written.header else None, reason

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from sbcflow.errors import FitFailed, MachineError
 from sbcflow.simulate.declared import Declarations
-from sbcflow.stan.console import failure_of
+from sbcflow.stan.console import failure_of, has_started
 from sbcflow.stan.stall import killing_if_stalled
 
 
@@ -25,9 +25,12 @@ class Program:
         """Is told the arguments of each process."""
 
     @cached_property
+    def _info(self) -> "subprocess.CompletedProcess[bytes]":
+        return subprocess.run([self.exe_file, "info"], capture_output=True, check=False)
+
+    @property
     def has_threads(self) -> bool:
-        info = subprocess.run([self.exe_file, "info"], capture_output=True, check=False)
-        return b"STAN_THREADS=true" in info.stdout
+        return b"STAN_THREADS=true" in self._info.stdout
 
     def execute(self, arguments: list[str], console: Path, threads: int | None = None) -> None:
         if self.on_start:
@@ -52,4 +55,8 @@ class Program:
         if code and stalled and stalled.is_set():
             raise FitFailed("Stan's line search went into an endless loop.")
         if code:
-            raise failure_of(code, console.read_text(errors="replace"))
+            said = console.read_text(errors="replace")
+            if not has_started(said) and (code > 0 or self._info.returncode):
+                cause = " ".join(said.split())[:500] or f"it ended with status {code}."
+                raise MachineError(f"The compiled Stan program could not start: {cause}")
+            raise failure_of(code, said)

@@ -16,9 +16,13 @@ from pathlib import Path
 # One iteration may use this much processor time, or this many times the mean, whichever is more.
 LEAST_SECONDS = 2.0
 TIMES_THE_MEAN = 500
+# Dense BFGS costs the cube of the number of parameters, which only its first iteration shows.
+FIRST_BFGS_SECONDS = 600
 
 
 def is_stalled(console: str, seconds_to_last_line: float, processor_seconds: float) -> bool:
+    if "algorithm = newton" in console:  # it has another line search, and slow iterations
+        return False
     # A path writes its draws in silence too, once its search has ended.
     begun = set(re.findall(r"^(?:Path \[(\d+)\] :)?Initial log joint", console, re.MULTILINE))
     ended = set(re.findall(r"Path \[(\d+)\] :Best Iter", console))
@@ -26,6 +30,8 @@ def is_stalled(console: str, seconds_to_last_line: float, processor_seconds: flo
     if begun <= ended:
         return False
     iterations = len(re.findall(r"^ +\d+ +-?\d", console, re.MULTILINE))
+    if "algorithm = bfgs" in console and not iterations:
+        return processor_seconds - seconds_to_last_line > FIRST_BFGS_SECONDS
     allowed = max(LEAST_SECONDS, TIMES_THE_MEAN * seconds_to_last_line / (iterations + 1))
     # Processor time, so that a busy or suspended machine changes no result.
     return processor_seconds - seconds_to_last_line > allowed

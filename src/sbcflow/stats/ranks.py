@@ -1,6 +1,8 @@
 """Rank true values among draws (Talts et al. 2018), with ties at random (Modrák et al. 2023)."""
 
+import math
 from collections.abc import Callable
+from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
@@ -24,18 +26,23 @@ def distinct_rows(draws: Floats) -> int:
     return len(set(row_bytes(draws)))
 
 
+def _is_simple(value: float) -> bool:
+    """Whether a number is a power of two times a fraction of small whole numbers."""
+    mantissa = math.frexp(value)[0]
+    return abs(Fraction(mantissa).limit_denominator(2**20) - mantissa) <= 2.0**-52
+
+
 def _is_rounding_residue(truth: Floats, draws: Floats) -> NDArray[np.bool_]:
     """Which quantities are zero but for rounding, as the sum of a sum-to-zero vector is.
 
-    No relative margin can see that. Such values are tiny and, unlike a quantity that is truly
-    tiny, lie on a coarse grid: they repeat although the draws as a whole do not.
+    No relative margin can see that. Such values are a few units in the last place of what was
+    summed, perhaps divided by a count. A quantity that is only measured in large units has all
+    its digits, however often its draws repeat.
     """
     pool = np.vstack([truth, draws])
     tiny = np.abs(pool).max(axis=0) < _RESIDUE
-    if tiny.any():
-        distinct = 1 + np.count_nonzero(np.diff(np.sort(pool[:, tiny], axis=0), axis=0), axis=0)
-        is_stuck = ((draws == draws[0]) & (draws != 0)).all(axis=0)
-        tiny[tiny] = (distinct < distinct_rows(pool)) & ~is_stuck[tiny]
+    for column in np.flatnonzero(tiny):
+        tiny[column] = all(map(_is_simple, np.unique(pool[:, column]).tolist()))
     return tiny
 
 

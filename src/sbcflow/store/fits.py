@@ -7,6 +7,7 @@ lock is needed, on any file system. A line that is cut short or damaged is a fit
 import uuid
 import zlib
 from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
 
 from sbcflow.errors import UserError
@@ -29,10 +30,21 @@ def _checksum(content: bytes) -> bytes:
     return b"%08x" % zlib.crc32(content)
 
 
+def _would_end_alike(fit: Fit, timeout: float | None) -> bool:
+    if fit.status == "timeout":
+        return timeout is not None and timeout <= fit.seconds
+    # The first release, which kept no elapsed time, stored a machine's failures as the algorithm's.
+    if fit.status == "failed" and "elapsed" not in fit.diagnostics:
+        return False
+    return timeout is None or fit.diagnostics.get("elapsed", fit.seconds) <= timeout
+
+
 class FitStore:
     """The stored fits of one cell that can belong to some simulations."""
 
-    def __init__(self, folder: Path, sims: range) -> None:
+    def __init__(self, folder: Path, sims: range, inputs_hold: Callable[[Fit], bool]) -> None:
+        """`inputs_hold` says whether all that the user's code read for a fit is as it was."""
+        self._inputs_hold = inputs_hold
         self._own_file = folder / f"{span_name(sims)}.{uuid.uuid4().hex[:12]}.fits"
         self._has_added = False
         self._places: dict[str, list[tuple[Path, int]]] = defaultdict(list)
@@ -56,15 +68,15 @@ class FitStore:
         return len(self._places)
 
     def find(self, key: str, timeout: float | None) -> Fit | None:
-        """The fit with this fingerprint, unless it was cut off sooner than `timeout` would."""
+        """The fit with this fingerprint, if making it now would end in the same way."""
         cut_off = None
         for path, offset in self._places.get(key, []):
             with path.open("rb") as file:
                 file.seek(offset)
                 fit = Fit(**decode(file.readline().split(b" ", 3)[3]))
-            if fit.status != "timeout":
-                return fit
-            if timeout and timeout <= fit.seconds:
+            if _would_end_alike(fit, timeout) and self._inputs_hold(fit):
+                if fit.status != "timeout":
+                    return fit
                 cut_off = fit
         return cut_off
 

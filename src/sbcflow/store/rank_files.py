@@ -42,6 +42,10 @@ FIT_COLUMNS = {
     "k_hat": _REAL,
     "importance_ess": _REAL,
     "distinct_draws": _WHOLE,
+    "collapsed": pa.bool_(),
+    "ignores_rng": pa.bool_(),
+    "log_likelihood_from_stan": pa.bool_(),
+    "nan_reason": pa.string(),
 }
 RANK_COLUMNS = {
     "quantity": pa.string(),

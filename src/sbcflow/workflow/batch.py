@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from sbcflow import reads, usercode
+from sbcflow import usersource
 from sbcflow.config.grid import Cell
 from sbcflow.errors import MachineError
 from sbcflow.fit.fitter import Fitter
@@ -17,7 +17,7 @@ from sbcflow.records import digest
 from sbcflow.simulate.declared import outputs
 from sbcflow.simulate.simulation import Simulation, read_simulations
 from sbcflow.simulate.simulator import FUNCTIONS, Simulator
-from sbcflow.store.fits import FitStore
+from sbcflow.stan.statements import outcomes
 from sbcflow.store.rank_files import rank_table, read_rank_file
 from sbcflow.workflow.layout import Layout
 
@@ -28,29 +28,35 @@ class Batch:
         self._study = layout.plan.study
         self._recipe = layout.plan.recipe(cell)
         model = self._study.models[cell.model]
-        self.simulator = Simulator(model, layout.plan.store)
-        self.store = FitStore(layout.store(cell), sims)
+        self.simulator = Simulator(model)
+        self.store = layout.fit_store(cell, sims)
         executable = layout.program(cell.model) if layout.plan.uses_stan(cell) else None
         algorithm = layout.plan.algorithms[cell.algorithm]
         self.fitter = Fitter(model, algorithm, self.simulator, self._study.rank_draws, executable)
 
         blocks = json.loads(executable.with_suffix(".json").read_text()) if executable else {}
         self._parameters = blocks.get("parameters", [])
+        self._outcomes = outcomes(model, blocks["inputs"]) if algorithm.needs_stan else []
         has_log_lik = bool(blocks) and "log_lik" in outputs(blocks)
         self._sums_log_lik = has_log_lik and not self.simulator.has("log_likelihood")
         path = model.python_file
         self._sources = {
-            function: [
-                usercode.source_digest(path, set(FUNCTIONS) - {function}),
-                reads.changed(layout.plan.store, path),
-            ]
+            function: usersource.source_digest(path, set(FUNCTIONS) - {function})
             for function in self.simulator.ranked_functions
             if path
         }
 
+    def _read(self, sims: range) -> Iterator[Simulation]:
+        for path, held in self._layout.datasets(self._cell.model, self._cell.N, sims).items():
+            yield from read_simulations(path, held, sims)
+
     def simulations(self) -> Iterator[Simulation]:
-        for path, held in self._layout.datasets(self._cell.model, self._cell.N, self._sims).items():
-            yield from read_simulations(path, held, self._sims)
+        return self._read(self._sims)
+
+    def neighbour(self, simulation: Simulation) -> Simulation | None:
+        """Another simulation from the same file of datasets, if there is one."""
+        sim = simulation.seeds.sim ^ 1
+        return next(self._read(range(sim, sim + 1)), None)
 
     def key(self, simulation: Simulation) -> str:
         """The fingerprint of one fit."""
@@ -61,7 +67,7 @@ class Batch:
         return digest(self._recipe, simulation.seeds, simulation.truth, simulation.data, evaluated)
 
     def row(self, fit: Fit, simulation: Simulation) -> dict[str, Any]:
-        return rank_fit(fit, simulation, self.simulator, self._parameters)
+        return rank_fit(fit, simulation, self.simulator, self._parameters, self._outcomes)
 
     def stored_rows(self) -> pa.Table:
         """The rows of the fits that are in the store."""

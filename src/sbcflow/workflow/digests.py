@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 import sbcflow
-from sbcflow import reads, usercode
+from sbcflow import usersource
+from sbcflow.inputs import file_digest
 
 
 @cache
@@ -20,5 +21,18 @@ def library_digest(*without: str) -> str:
 
 
 def with_files(values: Any) -> list[Any]:
-    files = usercode.named_files(values)
-    return [values, sorted((str(path), reads.file_digest(path)) for path in files)]
+    files = usersource.named_files(values)
+    return [values, sorted((str(path), file_digest(path)) for path in files)]
+
+
+def declared_files(depends: list[str]) -> list[Path]:
+    """The files that a `depends` names, and all those in its folders."""
+    files = [Path(name) for name in depends]
+    for name in depends:
+        for folder, _, names in Path(name).walk(follow_symlinks=True):
+            files += [folder / name for name in names if folder.name != "__pycache__"]
+    return sorted(path for path in files if path.is_file())
+
+
+def depends_digest(depends: list[str]) -> list[list[str]]:
+    return [[str(path), file_digest(path)] for path in declared_files(depends)]

@@ -1,15 +1,22 @@
 """Put together all that draws a model's simulations."""
 
 from sbcflow.errors import UserError
+from sbcflow.fit.watch import Watch
+from sbcflow.simulate.declared import outputs
 from sbcflow.simulate.drawing import Drawer
 from sbcflow.simulate.replicating import Conditional
 from sbcflow.simulate.simulator import Simulator
 from sbcflow.stan.build import declarations
+from sbcflow.stan.sources import declaration
 from sbcflow.workflow.layout import Layout
 
 
 def drawer(
-    layout: Layout, name: str, simulator: Simulator, conditional: Conditional | None = None
+    layout: Layout,
+    name: str,
+    simulator: Simulator,
+    watch: Watch,
+    conditional: Conditional | None = None,
 ) -> Drawer:
     model, generator = layout.plan.study.models[name], None
     declared = declarations(model) if layout.plan.gives_stan_data(name) else None
@@ -20,4 +27,5 @@ def drawer(
             generator = Generator(executable, declared)
         except UserError as error:
             raise UserError(f"{simulator.path}: {error}") from None
-    return Drawer(model, simulator, declared, generator, conditional)
+    texts = {name: declaration(model, name) for name in outputs(declared)} if declared else {}
+    return Drawer(model, simulator, watch.calling, declared, texts, generator, conditional)

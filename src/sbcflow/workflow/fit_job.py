@@ -3,10 +3,14 @@
 import time
 from typing import Any
 
-from sbcflow.calibration.stopping import WAVE_EDGES, Monitor
+from sbcflow.algorithms.method import Posterior
+from sbcflow.calibration.stopping import WAVE_EDGES, Monitor, stopping_level
 from sbcflow.config.grid import Cell
-from sbcflow.fit.supervisor import Watch
+from sbcflow.fit.fixed_seed import refuse_a_fixed_seed
+from sbcflow.fit.record import Fit
+from sbcflow.fit.watch import Watch
 from sbcflow.records import write_text
+from sbcflow.simulate.simulation import Simulation
 from sbcflow.store.rank_files import write_rank_file
 from sbcflow.workflow.batch import Batch, read_batch
 from sbcflow.workflow.layout import Layout
@@ -19,7 +23,7 @@ class _EarlyStop:
     def __init__(self, layout: Layout, cell: Cell, sims: range) -> None:
         study = layout.plan.study
         self._file = layout.ranks_folder(cell) / "stopped-after"
-        self._monitor = Monitor(study.alpha, study.rank_draws)
+        self._monitor = Monitor(stopping_level(study), study.rank_draws)
         self._is_on = study.stop_early
         if self._is_on and not self._file.exists():
             for batch, finished in layout.tiles(cell):
@@ -42,24 +46,55 @@ class _EarlyStop:
         return self._is_on and self._file.exists() and int(self._file.read_text()) <= sim
 
 
+class _Maker:
+    """Makes a batch's missing fits, and checks the first that has no use for `rng`."""
+
+    def __init__(self, batch: Batch, cell: Cell, sims: range, watch: Watch) -> None:
+        self._batch, self._cell, self._watch = batch, cell, watch
+        # The check costs two fits, so of many small batches only the first makes it.
+        self._checks_seed = sims.start == 0 or len(sims) >= 10
+
+    def _fit(self, simulation: Simulation, key: str) -> tuple[Fit, Posterior | None]:
+        fitter, label = self._batch.fitter, f"{self._cell}, simulation {simulation.seeds.sim}"
+        fitter.prepare(has_timeout=bool(self._watch.timeout))
+        made = self._watch.fit(
+            label, key, lambda: fitter.fit(simulation), may_compile=fitter.runs_user_code
+        )
+        return (made, None) if isinstance(made, Fit) else made
+
+    def make(self, simulation: Simulation, key: str) -> Fit:
+        batch, (fit, posterior) = self._batch, self._fit(simulation, key)
+        if posterior and posterior.ignores_rng and self._checks_seed:
+            self._checks_seed = False
+            if neighbour := batch.neighbour(simulation):
+                refuse_a_fixed_seed(
+                    self._cell.algorithm,
+                    posterior,
+                    simulation,
+                    neighbour,
+                    lambda other: self._fit(other, batch.key(other))[1],
+                )
+        return batch.fitter.signed(fit)
+
+
 def fit_batch(layout: Layout, cell: Cell, sims: range, watch: Watch) -> None:
     batch, stop = Batch(layout, cell, sims), _EarlyStop(layout, cell, sims)
-    reporter, rows = Reporter(layout, cell, sims), []
+    maker, reporter, rows = _Maker(batch, cell, sims, watch), Reporter(layout, cell, sims), []
     for simulation in batch.simulations():
         if stop.is_before(simulation.seeds.sim):
             break
+        place = batch.simulator.place_of(simulation.seeds)
         with batch.simulator.blamed_for(simulation.seeds):
-            key = batch.key(simulation)
+            with watch.calling(place):
+                key = batch.key(simulation)
             if fit := batch.store.find(key, layout.plan.study.timeout):
                 reporter.add(Count(done=1))
             else:
-                batch.fitter.prepare(layout.plan.store, has_timeout=bool(layout.plan.study.timeout))
                 start = time.monotonic()
-                with watch.fitting(key):
-                    fit = batch.fitter.fit(simulation)
-                batch.store.add(key, fit)
+                batch.store.add(key, fit := maker.make(simulation, key))
                 reporter.add(Count(done=1, made=1, seconds=time.monotonic() - start))
-            rows.append(batch.row(fit, simulation))
+            with watch.calling(place):
+                rows.append(batch.row(fit, simulation))
         stop.add(rows[-1])
     write_rank_file(layout.rank_file(cell, sims), rows)
     reporter.add(Count(spared=len(sims) - len(rows)), now=True)

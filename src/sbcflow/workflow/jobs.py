@@ -10,15 +10,18 @@ import json
 import os
 import sys
 import tempfile
+import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from sbcflow import reads
 from sbcflow.config.grid import Cell, Size, parse_size, with_size
-from sbcflow.errors import RESUME, MachineError, UserError
-from sbcflow.fit.supervisor import Watch, run_watched
+from sbcflow.errors import RESUME, MachineError, UserError, listed
+from sbcflow.fit.supervisor import run_watched
+from sbcflow.fit.watch import Watch
 from sbcflow.records import digest, write_text
 from sbcflow.simulate.simulation import Simulation, read_simulations, write_simulations
-from sbcflow.store.fits import FitStore, parse_span
+from sbcflow.store.fits import parse_span
 from sbcflow.workflow.layout import Layout
 from sbcflow.workflow.plan import Plan
 
@@ -28,7 +31,10 @@ _DATASETS_TO_CHECK_ON = 10
 
 def _require_unchanged(is_same: bool) -> None:
     if not is_same:
-        raise UserError("The study's files changed during the run. Run the command again.")
+        raise UserError(
+            "The study's files changed during the run. Run the command again. If your code writes "
+            "to a file that the config names, or that `depends` covers, have it write elsewhere."
+        )
 
 
 def compile_(layout: Layout, _: Watch, fingerprint: str) -> None:
@@ -44,6 +50,8 @@ def simulations(
     layout: Layout, model: str, size: Size, sims: range, watch: Watch
 ) -> Iterator[Simulation]:
     from sbcflow.simulate.simulator import Simulator
+    from sbcflow.simulate.slips import find_slips
+    from sbcflow.stan.statements import outcomes
     from sbcflow.workflow.drawers import drawer
 
     plan, conditional = layout.plan, None
@@ -51,8 +59,12 @@ def simulations(
         from sbcflow.workflow.real_data import RealData
 
         conditional = RealData(layout, origin, watch).conditional(plan.simulations(model, size))
-    own = drawer(layout, model, Simulator(plan.study.models[model], plan.store), conditional)
-    return own.simulate_all([plan.seeds(model, size, sim) for sim in sims])
+    own = drawer(layout, model, Simulator(plan.study.models[model]), watch, conditional)
+    for simulation in own.simulate_all([plan.seeds(model, size, sim) for sim in sims]):
+        if simulation.seeds.sim == 0:
+            modelled = outcomes(own.model, own.declarations["inputs"]) if own.declarations else []
+            find_slips(own, simulation, modelled, plan.size_before(model, size))
+        yield simulation
 
 
 def simulate(layout: Layout, watch: Watch, *wildcards: str) -> None:
@@ -116,6 +128,8 @@ def aggregate(layout: Layout, _: Watch, stamp: str) -> None:
     from sbcflow.workflow import batch, results
 
     _require_unchanged(Path(stamp).name == layout.plan.tables_digest)
+    if edited := layout.plan.inputs.edited_files():
+        raise UserError(f"{listed(edited, 3)} changed during the run. Run the command again.")
     results.write_tables(layout, layout.folder, functools.partial(batch.finished_rows, layout))
 
 
@@ -163,19 +177,26 @@ VERBS: dict[str, Callable[..., None]] = {
 }
 
 
+# The jobs that run the user's code, and how many of their wildcards name the scope of its inputs.
+_SCOPES = {"simulate": 1, "reference": 1, "fit": 2, "observe": 2}
+
+
 def _cell(wildcards: tuple[str, ...]) -> Cell:
     return Cell(wildcards[0], wildcards[1], parse_size(wildcards[2]))
 
 
+def do_job(layout: Layout, log: str, verb: str, wildcards: tuple[str, ...], watch: Watch) -> None:
+    """Do a job in this process. What the user's code reads goes to the log of that name."""
+    if verb not in _SCOPES:
+        return VERBS[verb](layout, watch, *wildcards)
+    recorder = reads.Recorder(layout.plan.inputs, wildcards[: _SCOPES[verb]], log, watch.scratch)
+    with reads.recording(recorder):
+        VERBS[verb](layout, watch, *wildcards)
+
+
 def run_job(layout: Layout, parent: int, verb: str, *wildcards: str) -> None:
-    """A fit that hangs or crashes is stored as such, and a new process goes on from the store."""
-    while broken := run_watched(
-        lambda watch: VERBS[verb](layout, watch, *wildcards), layout.timeout(verb), parent
-    ):
-        if verb == "fit":
-            FitStore(layout.store(_cell(wildcards)), parse_span(wildcards[-1])).add(*broken)
-        else:
-            layout.observed_store(broken[0]).add(*broken)
+    work = functools.partial(do_job, layout, uuid.uuid4().hex, verb, wildcards)
+    run_watched(work, layout.timeout(verb), parent)
 
 
 def tune() -> None:
@@ -186,7 +207,9 @@ def tune() -> None:
 def main(parent: str, config: str, verb: str, *wildcards: str) -> int:
     """The exit status."""
     try:
-        run_job(Layout(Plan(json.loads(Path(config).read_text()))), int(parent), verb, *wildcards)
+        # Partial results begin no run, so they must look for themselves at what has changed.
+        plan = Plan(json.loads(Path(config).read_text()), is_frozen=verb != "partial")
+        run_job(Layout(plan), int(parent), verb, *wildcards)
     except Exception as error:
         message = str(error)
         if isinstance(error, MachineError | OSError):

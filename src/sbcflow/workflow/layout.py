@@ -7,10 +7,12 @@ its content, so a file that exists is current, whatever Snakemake remembers.
 from collections.abc import Iterator
 from pathlib import Path
 
+from sbcflow import reads
 from sbcflow.calibration.stopping import WAVE_EDGES
 from sbcflow.config.grid import Cell, Size, size_folder
 from sbcflow.config.study import Model
 from sbcflow.figures.places import figures_folder
+from sbcflow.fit.record import Fit
 from sbcflow.stan.sources import executable_digest
 from sbcflow.store.fits import FitStore, parse_span, span_name
 from sbcflow.workflow import tiling
@@ -49,6 +51,16 @@ class Layout:
 
     def store(self, cell: Cell) -> Path:
         return self.plan.store / self.plan.recipe(cell)
+
+    def _inputs_hold(self, fit: Fit) -> bool:
+        if not (log := fit.diagnostics.get("inputs")):
+            return True
+        if recorder := reads.current():
+            return recorder.may_reuse(log, fit.status)
+        return self.plan.inputs.holds(log, for_failure=fit.status == "failed")
+
+    def fit_store(self, cell: Cell, sims: range) -> FitStore:
+        return FitStore(self.store(cell), sims, self._inputs_hold)
 
     def program(self, model: str) -> Path:
         return self._executable(self.plan.study.models[model])
@@ -133,7 +145,7 @@ class Layout:
 
     def observed_store(self, key: str) -> FitStore:
         """Such a fit keeps all its draws, so each has a folder to itself."""
-        return FitStore(self.plan.store / "observed" / key, range(1))
+        return FitStore(self.plan.store / "observed" / key, range(1), self._inputs_hold)
 
     def reference(self, model: str) -> Path:
         name = f"{self.plan.observed.reference_digest(model)}.json"

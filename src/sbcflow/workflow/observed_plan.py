@@ -4,7 +4,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sbcflow import usercode
+from sbcflow import usersource
 from sbcflow.algorithms import Algorithm, resolve
 from sbcflow.errors import UserError, unknown
 from sbcflow.records import digest
@@ -89,8 +89,8 @@ class ObservedPlan:
                 )
             if not model.python_file:
                 raise UserError(f"models.{name}: posterior SBC needs `functions`.")
-            usercode.require(model.python_file, "replicate(rng, truth, data)")
-            usercode.require(model.python_file, "join(observed, new)")
+            usersource.require(model.python_file, "replicate(rng, truth, data)")
+            usersource.require(model.python_file, "join(observed, new)")
 
     def _model_digest(self, name: str) -> str:
         plan, model = self._plan, self._models[name]
@@ -100,6 +100,7 @@ class ObservedPlan:
             model.stan and plan.program_digest(name),
             [plan.seeds(name, None, 0), plan.study.rank_draws, plan.study.timeout],
             self.sizes(name),
+            plan.inputs.generation(name),
         )
 
     def sizes(self, name: str) -> list[int | None]:
@@ -131,6 +132,7 @@ class ObservedPlan:
         return {
             (name, algorithm): digest(
                 [name, algorithm, own[name], library_digest()],
+                plan.inputs.generation(name, algorithm),
                 plan.method_digest(name, plan.algorithms[algorithm]),
             )
             for name, algorithm in self.pairs

@@ -2,14 +2,15 @@
 
 import os
 from collections import defaultdict
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from sbcflow import reads, usercode
+from sbcflow import usersource
 from sbcflow.algorithms import BUILT_IN, Algorithm, resolve
+from sbcflow.calibration.stopping import stopping_level
 from sbcflow.config.fields import validate
 from sbcflow.config.grid import Cell, Size, expand_grid
 from sbcflow.config.posterior import with_posterior_models
@@ -17,23 +18,27 @@ from sbcflow.config.study import Study
 from sbcflow.errors import UserError, unknown
 from sbcflow.figures.colours import Look, looks
 from sbcflow.fit import fitter
+from sbcflow.inputs import Inputs, file_digest, package_version
 from sbcflow.records import digest
 from sbcflow.seeds import Seeds
 from sbcflow.simulate.data_files import dataset_files
 from sbcflow.stan import sources
-from sbcflow.workflow.digests import library_digest, with_files
+from sbcflow.workflow.digests import declared_files, depends_digest, library_digest, with_files
 from sbcflow.workflow.observed_plan import ObservedPlan
 
 type Group = tuple[str, Size]  # a model and an N
 
 
 class Plan:
-    def __init__(self, config: dict[str, Any]) -> None:
+    def __init__(self, config: dict[str, Any], *, is_frozen: bool = False) -> None:
+        """A job's plan is frozen: it takes the user's inputs to be as its run found them."""
+        self._is_frozen = is_frozen
         self._given = validate(Study, config)
         self.study, self.origins = with_posterior_models(self._given)
         study = self.study
         self.folder = Path("results", study.name)
         self.store = self.folder / "store"
+        self.inputs = Inputs(self.folder, is_frozen=is_frozen)
         self.cells = expand_grid(study, [*study.algorithms, *BUILT_IN])
         names = dict.fromkeys([*study.algorithms, *(cell.algorithm for cell in self.cells)])
         for name, model in self._given.models.items():
@@ -56,6 +61,10 @@ class Plan:
         self.datasets_digest = cache(self._datasets_digest)
         self.observed = ObservedPlan(self)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Where a job's child is a new Python, it plans again from the config."""
+        return partial(Plan, is_frozen=self._is_frozen), (self.resolved_config(),)
+
     def check(self) -> None:
         """Refuse whatever can be seen to be wrong without running the user's code."""
         self.observed.check()
@@ -69,7 +78,11 @@ class Plan:
             self.ranks_digest(cell)
 
     def resolved_config(self) -> dict[str, Any]:
-        entries = {name: algorithm.as_entry() for name, algorithm in self.algorithms.items()}
+        # What the user gave stays in, since a default may override a built-in name's own setting.
+        entries = {
+            name: algorithm.as_entry(self._given.algorithms.get(name, {}))
+            for name, algorithm in self.algorithms.items()
+        }
         return self._given.model_dump() | {"algorithms": entries}
 
     @cached_property
@@ -89,6 +102,11 @@ class Plan:
     def simulations(self, model: str, size: Size) -> int:
         return max(self.cells[cell] for cell in self.groups[model, size])
 
+    def size_before(self, model: str, size: Size) -> Size:
+        """The model's next smaller N, whose datasets must differ from this one's."""
+        sizes = (own for name, own in self.groups if name == model and own is not None)
+        return max((own for own in sizes if size is not None and own < size), default=None)
+
     def seeds(self, model: str, size: Size, sim: int) -> Seeds:
         return Seeds(self.study.seed, self.study.models[model].datasets or model, size, sim)
 
@@ -98,10 +116,11 @@ class Plan:
     def _simulator_digest(self, name: str) -> str:
         model = self.study.models[name]
         parts: list[Any] = [with_files(model.options), with_files(model.data), model.variables]
+        parts.append(depends_digest(model.depends))
         if path := model.python_file:
-            parts += [usercode.source_digest(path), reads.changed(self.store, path)]
+            parts.append(usersource.source_digest(path))
         if model.kind == "python":
-            usercode.require(Path(model.simulator), "simulate(rng, N)")
+            usersource.require(Path(model.simulator), "simulate(rng, N)")
         elif model.kind == "stan":
             parts.append(sources.program_digest(model.simulator_as_model()))
         else:
@@ -113,7 +132,7 @@ class Plan:
                     f"models.{name}: {model.simulator} holds {len(pairs)} datasets, as "
                     f"truth/NAME.json and data/NAME.json, but the grid asks for {wanted}."
                 )
-            parts.append([reads.file_digest(path) for pair in pairs for path in pair])
+            parts.append([file_digest(path) for pair in pairs for path in pair])
         return digest(parts, self.gives_stan_data(name) and self.program_digest(name))
 
     def _datasets_digest(self, model: str, size: Size) -> str:
@@ -121,16 +140,21 @@ class Plan:
         seeds = self.seeds(model, size, 0)
         origin = self.origins.get(model)
         truths = origin and self.observed.truths_digest(origin)
-        return digest(self.simulator_digest(model), seeds, library, np.__version__, truths)
+        own = [
+            self.simulator_digest(model),
+            self.inputs.generation(model),
+            self.size_before(model, size),
+        ]
+        return digest(own, seeds, library, np.__version__, truths)
 
     def method_digest(self, model: str, algorithm: Algorithm) -> str:
         method, entry = algorithm.method, algorithm.as_entry()
-        source = None
-        if method.source:
-            path, code = method.source(self.study.models[model], algorithm.settings)
-            source = [code, reads.changed(self.store, path)]
-        entry.pop("file", None)  # its code counts, and its name and comments do not
-        return digest(with_files(entry), source, method.version, fitter.VERSION)
+        own = self.study.models[model]
+        source = method.source(own, algorithm.settings) if method.source else None
+        entry.pop("file", None)  # its code counts, and its comments do not
+        parts = [with_files(entry), source, method.version, fitter.VERSION]
+        parts += depends_digest([*own.depends, *entry.get("depends", [])])
+        return digest(*parts, *map(package_version, algorithm.packages))
 
     def recipe(self, cell: Cell) -> str:
         """The fingerprint of all that determines a cell's fits, apart from their datasets."""
@@ -145,9 +169,10 @@ class Plan:
 
     def _ranks_digest(self, cell: Cell) -> str:
         study = self.study
-        stopping = study.stop_early and [study.alpha, library_digest("figures", "report")]
+        stopping = study.stop_early and [stopping_level(study), library_digest("figures", "report")]
         datasets = self.datasets_digest(cell.model, cell.N)
-        return digest(self.recipe(cell), datasets, study.timeout, stopping)
+        generation = self.inputs.generation(cell.model, cell.algorithm)
+        return digest(self.recipe(cell), datasets, generation, study.timeout, stopping)
 
     def _results_digest(self, cells: list[Cell], *without: str) -> str:
         work = [[cell, self.cells[cell], self.ranks_digest(cell)] for cell in cells]
@@ -157,15 +182,17 @@ class Plan:
     def file_digests(self) -> dict[str, str]:
         """The SHA-256 of each file that the config names, and of what those import or include."""
         config = self.resolved_config()
-        files = {*usercode.named_files([config["models"], config["algorithms"]])}
+        files = {*usersource.named_files([config["models"], config["algorithms"]])}
         for path in [path for path in files if path.suffix == ".py"]:
-            files.update(usercode.imported_files(path))
+            files.update(usersource.imported_files(path))
+        for entry in (*config["models"].values(), *config["algorithms"].values()):
+            files.update(declared_files(entry.get("depends", [])))
         for model in self.study.models.values():
             files.update(sources.source_files(model) if model.stan else [])
             files.update(
                 sources.source_files(model.simulator_as_model()) if model.kind == "stan" else []
             )
-        return dict(sorted((os.path.relpath(p.resolve()), reads.file_digest(p)) for p in files))
+        return dict(sorted((os.path.relpath(p.resolve()), file_digest(p)) for p in files))
 
     @cached_property
     def tables_digest(self) -> str:

@@ -17,6 +17,7 @@ _PACKAGES = (
 def provenance(layout: Layout) -> dict[str, Any]:
     plan = layout.plan
     versions = {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES}
+    versions |= plan.inputs.packages()
     if layout.programs():
         versions["cmdstan"] = sources.cmdstan_version()
     return {

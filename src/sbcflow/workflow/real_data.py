@@ -15,7 +15,8 @@ from sbcflow.config.grid import Size
 from sbcflow.diagnose.reference import Reference
 from sbcflow.errors import UserError
 from sbcflow.fit.fitter import Fitter
-from sbcflow.fit.supervisor import Watch
+from sbcflow.fit.record import Fit
+from sbcflow.fit.watch import Watch
 from sbcflow.fit.whole import WholeFit, fit_whole
 from sbcflow.records import decode, digest, encode, replacing
 from sbcflow.shapes import shaped
@@ -38,10 +39,10 @@ class RealData:
     def __init__(self, layout: Layout, name: str, watch: Watch) -> None:
         self.layout, self.plan, self.name, self._watch = layout, layout.plan, name, watch
         self.model = self.plan.study.models[name]
-        self.simulator = Simulator(self.model, self.plan.store)
+        self.simulator = Simulator(self.model)
         self.executable = layout.program(name) if self.model.stan else None
         self._declared = declarations(self.model) if self.model.stan else None
-        self._drawer = drawer(layout, name, self.simulator)
+        self._drawer = drawer(layout, name, self.simulator, watch)
         self.seeds = self.plan.seeds(name, None, -1)  # no simulation has this number
         self.data = self.values("observed")
         with self.blamed():
@@ -124,16 +125,21 @@ class RealData:
         # A reference that shared a fit's random numbers would seem closer to it than it is.
         simulation = replace(self.simulation, seeds=self.seeds._replace(sim=-1 if folder else -2))
         with self.blamed():
-            fitter.prepare(plan.store, has_timeout=bool(timeout))
-            with self._watch.fitting(key):
-                whole = fit_whole(fitter, simulation, folder, has_truth=False)
+            fitter.prepare(has_timeout=bool(timeout))
+            made = self._watch.fit(
+                f"{self.name}, {algorithm.name}, observed data",
+                key,
+                lambda: fit_whole(fitter, simulation, folder, has_truth=False),
+                may_compile=fitter.runs_user_code,
+            )
+            whole = WholeFit(made) if isinstance(made, Fit) else made
             if whole.fit.message.startswith("Stan refused the data"):
                 raise UserError(whole.fit.message.partition(" Check the prior")[0])
             if whole.fit.status == "ok" and not whole.only(self.variables).names:
                 raise UserError(f"{algorithm.name} gave none of the model's variables.")
         if not folder:
             whole = whole.only(self.variables)
-        store.add(key, whole.for_store())
+        store.add(key, fitter.signed(whole.for_store()))
         return whole
 
     def _own_reference(self) -> Reference:

@@ -3,6 +3,7 @@
 import gc
 import shlex
 import sys
+from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,14 @@ from sbcflow.workflow.resources import requests
 from sbcflow.workflow.run import Run
 
 
+def merged_config(files: Iterable[str | Path], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """What Snakemake's `--configfile` and `--config` make of a study."""
+    config: dict[str, Any] = {}
+    for part in (*(read_config(Path(file)) for file in files), overrides):
+        update_config(config, part)
+    return config
+
+
 def load(workflow: Any, default: Path) -> "Rules":
     """The study that Snakemake was given, or else the default one.
 
@@ -31,14 +40,11 @@ def load(workflow: Any, default: Path) -> "Rules":
     """
     gc.freeze()  # looking for garbage among Snakemake's imports takes a quarter of an idle run
     files = workflow.overwrite_configfiles or [default]
-    config: dict[str, Any] = {}
     where = ""
     try:
-        for file in files:
-            update_config(config, read_config(Path(file)))
-        update_config(config, workflow.config_settings.config or {})
+        config = merged_config(files, workflow.config_settings.config or {})
         where = ", ".join(Path(file).name for file in files) + ": "
-        plan = Plan(config)
+        plan = Plan(config, is_frozen=not workflow.is_main_process)
         plan.check()
         size = plan.study.batch_size
         if size != "auto" and sum(plan.cells.values()) > size * tiling.MAX_JOBS:

@@ -107,6 +107,7 @@ class Run:
         write_text(self._config, json.dumps(layout.plan.resolved_config()))
         if "partial" not in targets:
             remove_outdated(layout)
+            layout.plan.inputs.begin_generations()
             _remove(Path(socket_beside(str(self._config))))
             if self._workflow.local_exec:
                 self._stack.enter_context(warm_process(self._config, _modules(layout.plan)))
