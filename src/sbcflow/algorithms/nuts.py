@@ -12,7 +12,7 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_va
 
 from sbcflow.algorithms.method import DEFAULT_DRAWS, Method, Posterior, Problem, StanSettings
 from sbcflow.config.fields import File
-from sbcflow.errors import FitFailed, MachineError
+from sbcflow.errors import FitFailed, MachineError, UserError
 from sbcflow.simulate.data_files import read_values
 from sbcflow.stan.arguments import options
 
@@ -152,6 +152,8 @@ def _read_chain(output: "Output") -> tuple["Table", float, float]:
 
 
 def fit(problem: Problem, settings: NutsSettings, seed: int) -> Posterior:
+    if settings.threads_per_chain > 1 and not problem.stan.program.has_threads:
+        raise UserError("threads_per_chain needs a model with `cpp_options: {STAN_THREADS: true}`.")
     chains, steps, seconds = zip(*map(_read_chain, _sample(problem, settings, seed)), strict=True)
     table: Table = chains[0]._replace(rows=np.stack([chain.rows for chain in chains]))
     depth_limit = settings.max_treedepth or 10

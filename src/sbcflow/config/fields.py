@@ -1,8 +1,8 @@
-"""The building blocks of the config's definition, and its error messages."""
+"""The building blocks of the config's definition."""
 
 import re
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 from pydantic import (
     AfterValidator,
@@ -10,10 +10,24 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     ValidationError,
+    ValidationInfo,
+    field_validator,
     model_validator,
 )
 
+from sbcflow.config.problems import describe
 from sbcflow.errors import UserError, unknown
+
+# A file's name can have 255 bytes, and some add a fingerprint to a model's name.
+_MAX_NAME_BYTES = 200
+
+
+def _takes_booleans(annotation: Any) -> bool:
+    return annotation is bool or any(map(_takes_booleans, get_args(annotation)))
+
+
+def _holds_boolean(value: Any) -> bool:
+    return any(map(_holds_boolean, value)) if isinstance(value, list) else isinstance(value, bool)
 
 
 class Section(BaseModel):
@@ -40,12 +54,25 @@ class Section(BaseModel):
         empty = [key for key in cls.model_fields if given.get(key) is None]
         return {key: value for key, value in given.items() if key not in empty}
 
+    @field_validator("*", mode="before")
+    @classmethod
+    def _booleans_are_not_numbers(cls, value: Any, info: ValidationInfo) -> Any:
+        """Pydantic would take true as 1, and false as 0."""
+        field = cls.model_fields.get(info.field_name or "")
+        if field and _holds_boolean(value) and not _takes_booleans(field.annotation):
+            raise ValueError(f"cannot be true or false, but is {value!r:.60}.")
+        return value
+
 
 def _safe_name(name: str) -> str:
     if not re.fullmatch(r"\w[\w.-]{0,59}", name):
         raise ValueError(
             f"{name!r} cannot name a folder. Use up to 60 letters, digits, '_', '-' and '.', "
             "and start with a letter or digit."
+        )
+    if len(name.encode()) > _MAX_NAME_BYTES:
+        raise ValueError(
+            f"{name!r} takes over {_MAX_NAME_BYTES} bytes, too many for a file's name. Shorten it."
         )
     return name
 
@@ -80,25 +107,9 @@ class OneOrMore:
         return {"anyOf": [schema, schema["items"]]}
 
 
-def _explain(problem: Any) -> str:
-    if problem["type"] == "value_error":
-        return str(problem["ctx"]["error"])
-    if problem["type"] == "missing":
-        return "this key is required."
-    if problem["type"] == "literal_error":
-        choices = re.findall(r"'(.*?)'", problem["ctx"]["expected"])
-        return unknown("choice", problem["input"], choices)
-    return f"{problem['msg'].removeprefix('Input ')}, but is {problem['input']!r:.60}."
-
-
 def validate[S: Section](section: type[S], given: Any, *where: str) -> S:
     """The section, or an error with a line for each of the first few problems."""
     try:
         return section.model_validate(given)
     except ValidationError as error:
-        lines = []
-        for problem in error.errors()[:5]:
-            steps = [*where, *(step for step in problem["loc"] if step != "[key]")]
-            key = "".join(f"[{s + 1}]" if isinstance(s, int) else f".{s}" for s in steps)
-            lines.append(f"{key[1:]}: {_explain(problem)}" if key else _explain(problem))
-        raise UserError("\n".join(lines)) from None
+        raise UserError(describe(error, given, where)) from None

@@ -1,7 +1,8 @@
 """Expand a study's grid into cells."""
 
 import itertools
-from collections.abc import Collection
+import unicodedata
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from sbcflow.config.study import MAX_CELLS, MAX_FITS, Study
@@ -42,6 +43,18 @@ def _require(where: str, kind: str, names: Collection[str], choices: Collection[
             raise UserError(f"{where}.{kind}s: {unknown(kind, name, choices)}")
 
 
+def _require_own_folders(where: str, names: Iterable[str]) -> None:
+    """The file systems of macOS and Windows ignore case, and how a letter is encoded."""
+    folders: dict[str, str] = {}
+    for name in names:
+        folder = unicodedata.normalize("NFD", unicodedata.normalize("NFD", name).casefold())
+        if (other := folders.setdefault(folder, name)) != name:
+            raise UserError(
+                f"{where}: '{other}' and '{name}' differ only in case or encoding, so they would "
+                "share a folder on macOS. Rename one."
+            )
+
+
 def expand_grid(study: Study, algorithms: Collection[str]) -> dict[Cell, int]:
     """Each cell with its number of simulations, in the grid's order."""
     cells: dict[Cell, int] = {}
@@ -58,4 +71,6 @@ def expand_grid(study: Study, algorithms: Collection[str]) -> dict[Cell, int]:
                 raise UserError(f"grid: it has over {MAX_CELLS:,} cells, which is the limit.")
     if (fits := sum(cells.values())) > MAX_FITS:
         raise UserError(f"grid: it has {fits:,} fits, and the limit is {MAX_FITS:,}.")
+    _require_own_folders("models", study.models)
+    _require_own_folders("algorithms", [*study.algorithms, *(cell.algorithm for cell in cells)])
     return cells

@@ -1,24 +1,18 @@
 """The definition of a study's config. Each method defines its own settings, in `algorithms`."""
 
 from functools import cached_property
-from itertools import chain, product
+from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, JsonValue, PositiveFloat, field_validator, model_validator
 
+from sbcflow.config.compiler_options import tidy_cpp_options, tidy_stanc_options
 from sbcflow.config.fields import File, FileOrFolder, Name, OneOrMore, Section
 from sbcflow.config.resources import Resources
-from sbcflow.errors import unknown
 
 MAX_FITS = 10_000_000
 MAX_CELLS = 10_000
-
-# The options that CmdStanPy hands to stanc.
-_STANC_OPTIONS = (
-    *("O", "O0", "O1", "Oexperimental", "allow-undefined", "include-paths", "name"),
-    *("use-opencl", "warn-pedantic", "warn-uninitialized"),
-)
 
 
 class Model(Section):
@@ -53,7 +47,7 @@ class Model(Section):
     stanc_options: dict[str, bool | int | str | list[str]] = {}
     """Options for Stan's compiler, as in CmdStanPy: `{O1: true, include-paths: [lib]}`."""
     cpp_options: dict[str, bool | int | str] = {}
-    """Variables for CmdStan's makefile, as in CmdStanPy: `{STAN_THREADS: true}`."""
+    """Variables for CmdStan's makefile, in upper or lower case: `{STAN_THREADS: true}`."""
     user_header: File | None = None
     """A C++ header that defines functions which the Stan program only declares."""
 
@@ -88,18 +82,8 @@ class Model(Section):
             raise ValueError("give `reference` or `reference_model`, not both.")
         return self
 
-    @field_validator("stanc_options")
-    @classmethod
-    def _options_are_known(cls, options: dict[str, Any]) -> dict[str, Any]:
-        for name in options:
-            if name not in _STANC_OPTIONS:
-                raise ValueError(unknown("option", name, _STANC_OPTIONS))
-        folders = options.get("include-paths", [])
-        folders = folders if isinstance(folders, list) else str(folders).split(",")
-        for folder in folders:
-            if not Path(folder).is_dir():
-                raise ValueError(f"include-paths: no folder '{folder}'.")
-        return options | {"include-paths": folders} if folders else options
+    _tidy_stanc_options = field_validator("stanc_options")(tidy_stanc_options)
+    _tidy_cpp_options = field_validator("cpp_options")(tidy_cpp_options)
 
 
 class Block(Section):
@@ -145,8 +129,11 @@ class Study(Section):
 
     @cached_property
     def cell_count(self) -> int:
-        crosses = (product(b.models, b.algorithms, b.N or [None], [b.posterior]) for b in self.grid)
-        return len(set(chain.from_iterable(crosses)))
+        cells: set[tuple[str, str, int | None, bool]] = set()
+        for block in self.grid:
+            sizes: list[int | None] = [*block.N] or [None]
+            cells.update(product(block.models, block.algorithms, sizes, [block.posterior]))
+        return len(cells)
 
     @field_validator("batch_size", mode="before")
     @classmethod
