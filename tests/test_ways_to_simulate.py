@@ -60,7 +60,7 @@ def test_files_of_values_read_as_stan_reads_them(tmp_path):
     np.testing.assert_equal(values, {"m": [[1, 3, 5], [2, 4, 6]], "x": np.inf, "t": (1, [2.5])})
     np.testing.assert_equal(read_values(tmp_path / "a.R"), {"m": values["m"]})
     (tmp_path / "b.json").write_text('{"N": 3,}')
-    with pytest.raises(UserError, match="b.json is not CmdStan's JSON.*line 1"):
+    with pytest.raises(UserError, match="b.json, line 1: this is not JSON"):
         read_values(tmp_path / "b.json")
 
 

@@ -33,6 +33,8 @@ def tidy(value: Any, name: str) -> Any:
     if isinstance(value, tuple):
         return tuple(tidy(item, name) for item in value)
     if _holds_tuples(value):
+        if not all(map(_holds_tuples, value)):
+            raise UserError(f"'{name}' mixes tuples with other values.")
         return [tidy(item, name) for item in value]
     try:
         array = np.asarray(value)

@@ -1,64 +1,89 @@
 """Read values from files in CmdStan's formats, and find the datasets that were made elsewhere."""
 
-import json
 import re
-import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from sbcflow.errors import UserError
+from sbcflow.simulate.declared import Declarations, conform_values, outputs
+from sbcflow.simulate.file_rules import NO_GAPS
+from sbcflow.simulate.r_dump import read_r_dump
+from sbcflow.simulate.stan_json import read_stan_json
 from sbcflow.variables import tidy_dict
 
-NO_GAPS = "Stan has no missing values: leave out the rows that lack one."
+__all__ = ["NO_GAPS", "dataset_files", "naming", "read_dataset", "read_values"]
+
+_R_DUMP = (".r", ".rdump")
+_OTHER_FORMATS = (
+    *(".csv", ".tsv", ".xls", ".xlsx", ".parquet", ".feather"),
+    *(".rds", ".rda", ".rdata", ".npy", ".npz", ".pkl", ".mat", ".dta", ".sav"),
+)
 
 
-def _has_gap(value: Any) -> bool:
-    return any(map(_has_gap, value)) if isinstance(value, list) else value is None or value == "NA"
-
-
-def _from_stan_json(value: Any) -> Any:
-    """A tuple is an object with the keys 1, 2, ..., and an infinity or NaN may be a string."""
-    if isinstance(value, dict):
-        return tuple(_from_stan_json(value[str(slot + 1)]) for slot in range(len(value)))
-    if isinstance(value, list):
-        return [_from_stan_json(item) for item in value]
-    return float(value) if isinstance(value, str) else value
-
-
-def _read_r_dump(text: str) -> dict[str, Any]:
-    from cmdstanpy.utils import rload
-
-    with tempfile.NamedTemporaryFile("w") as file:
-        file.write(text)
-        file.flush()
-        return rload(file.name) or {}
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Start the message of any of the user's errors with the file that is at fault."""
+    try:
+        yield
+    except UserError as error:
+        joint = ", " if str(error).startswith("line ") else ": "
+        raise UserError(f"{path}{joint}{error}") from None
 
 
 def read_values(path: Path) -> dict[str, Any]:
-    """From CmdStan's JSON, or from R dump if the name ends in `.R` or `.rdump`."""
-    is_dump = path.suffix.lower() in (".r", ".rdump")
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-        values = _read_r_dump(text) if is_dump else json.loads(text)
-        if not isinstance(values, dict) or not values:
-            raise ValueError("it names no variable")
-        for name in (name for name, value in values.items() if not is_dump and _has_gap(value)):
-            raise ValueError(f"'{name}' holds null or NA. {NO_GAPS}")
-        return tidy_dict({k: _from_stan_json(v) for k, v in values.items()}, "the file")
-    except (ValueError, KeyError, UserError) as error:
-        form = "R dump, as rstan's stan_rdump() writes it" if is_dump else "CmdStan's JSON"
-        raise UserError(f"{path} is not {form}: {error!s:.200}") from None
+    """Read CmdStan's JSON, or R dump if the file's name ends in `.R` or `.rdump`."""
+    with naming(path):
+        if path.suffix.lower() in _OTHER_FORMATS:
+            raise UserError(
+                f"Stan reads JSON and R dump, but not {path.suffix} files. Write the variables, "
+                "under Stan's names, with write_stan_json() of cmdstanr or CmdStanPy."
+            )
+        try:
+            text = path.read_text(encoding="utf-8-sig")
+        except UnicodeDecodeError:
+            raise UserError("it is not text in UTF-8. Save it as that.") from None
+        except OSError as error:
+            raise UserError(f"it cannot be read: {error.strerror}.") from None
+        if not text.strip():
+            raise UserError("the file is empty.")
+        if path.suffix.lower() in _R_DUMP:
+            return tidy_dict(read_r_dump(text), "it")
+        return read_stan_json(text)
+
+
+def read_dataset(
+    truth_file: Path, data_file: Path, declarations: Declarations | None
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The truth and data of a simulation that was made elsewhere, in their declared types."""
+    truth, data = read_values(truth_file), read_values(data_file)
+    if not truth:
+        raise UserError(f"{truth_file}: it names no variable, so there is nothing to rank.")
+    if declarations:
+        with naming(truth_file):
+            truth = conform_values(truth, outputs(declarations))
+        with naming(data_file):
+            data = conform_values(data, declarations["inputs"])
+    return truth, data
 
 
 def _natural_order(name: str) -> list[str | int]:
     return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]
 
 
+def _files_by_name(folder: Path) -> dict[str, Path]:
+    files: dict[str, Path] = {}
+    for path in sorted(folder.glob("[!.]*")):
+        if path.stem in files:
+            raise UserError(f"{files[path.stem]} and {path} are both '{path.stem}'. Remove one.")
+        files[path.stem] = path
+    return files
+
+
 def dataset_files(folder: Path) -> list[tuple[Path, Path]]:
     """The pairs `truth/NAME` and `data/NAME`, in the order of their names: 2 before 10."""
-    truths, datasets = (
-        {path.stem: path for path in folder.glob(f"{part}/[!.]*")} for part in ("truth", "data")
-    )
-    for name in sorted(truths.keys() ^ datasets.keys()):
-        raise UserError(f"{folder}: '{name}' must be in both truth/ and data/.")
+    truths, datasets = _files_by_name(folder / "truth"), _files_by_name(folder / "data")
+    if unpaired := truths.keys() ^ datasets.keys():
+        raise UserError(f"{folder}: '{min(unpaired)}' must be in both truth/ and data/.")
     return [(truths[name], datasets[name]) for name in sorted(truths, key=_natural_order)]

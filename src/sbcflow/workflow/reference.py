@@ -10,8 +10,10 @@ from sbcflow.algorithms import BUILT_IN, METHODS
 from sbcflow.algorithms.laplace import Optimizer
 from sbcflow.algorithms.method import Settings
 from sbcflow.config.fields import Section
+from sbcflow.config.read import MAX_DEPTH, MAX_REPEATED
 from sbcflow.config.resources import Resources
 from sbcflow.config.study import MAX_CELLS, MAX_FITS, Block, Model, Study
+from sbcflow.simulate import file_rules
 from sbcflow.workflow.tiling import MAX_JOBS
 
 _OPENING = f"""\
@@ -24,7 +26,28 @@ before any work, and inherits nothing from the paper study. Paths are relative t
 folder. Where a list is expected, a single value will do. `--config seed=2` overrides a key.
 
 The limits are {MAX_FITS:,} fits, {MAX_CELLS:,} cells and {MAX_JOBS:,} jobs in a study, and
-9,999 for `rank_draws`. Names have up to 60 letters, digits, `_`, `-` and `.`.
+9,999 for `rank_draws`. Names have up to 60 letters, digits, `_`, `-` and `.`. Two models, or two
+algorithms, cannot have names that differ only in case.
+
+A config can be nested {MAX_DEPTH} levels deep, and its aliases can repeat {MAX_REPEATED:,} \
+characters. A variable
+in a data file can be nested {file_rules.MAX_DEPTH} levels deep, and the ranges and zeros of an R \
+dump can make
+{file_rules.MAX_NUMBERS:,} numbers.
+
+## How values are read
+
+The file is YAML 1.2, so `1e-3` is a number and a repeated key is an error. Quotes always make text.
+
+| With no quotes | Is read as |
+|---|---|
+| a key, a name or a path, such as `no` or `007` | the text as typed |
+| `true`, `yes`, `on`, `false`, `no`, `off`, in any case | a boolean, which is refused where a \
+number is wanted |
+| `y`, `n`, `2024-01-31` | text |
+| `1,000`, `1 000`, `1.000`, `0,01`, `010` | an error: write `1000`, `0.01` or `10` |
+| `[100, 1,500]` | an error: write `1500`, or put a space after every comma |
+| `None` | an error: write `null` |
 """
 
 

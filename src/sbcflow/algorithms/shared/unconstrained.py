@@ -1,6 +1,5 @@
 """Make a method of a function that finds points on the unconstrained scale."""
 
-import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -10,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sbcflow.algorithms.method import Method, Posterior, Problem, StanSettings
-from sbcflow.errors import FitFailed, UserError
+from sbcflow.errors import FitFailed
+from sbcflow.simulate.data_files import read_values
 from sbcflow.variables import Floats
 
 if TYPE_CHECKING:
@@ -49,10 +49,7 @@ def _fit[S: StanSettings](
 ) -> Posterior:
     density, rng, inits = problem.density(seed), np.random.default_rng(seed), settings.inits
     if isinstance(inits, str):
-        try:
-            inits = dict(json.loads(Path(inits).read_bytes()))
-        except (ValueError, TypeError) as error:
-            raise UserError(f"inits: {inits} must be JSON with values by name: {error}") from None
+        inits = read_values(Path(inits))
     try:
         with np.errstate(all="ignore"):  # every method expects to stray where numbers overflow
             found = find(Target(density, problem.draws, rng, inits), settings)
