@@ -66,9 +66,14 @@ def test_a_mistake_gets_a_short_message(project, old, new, message):
     assert len(str(error.value).splitlines()) <= 2
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_a_file_from_windows_reads_the_same(project, encoding):
-    plan = plan_of(project, STUDY.replace("\n", "\r\n") + "timeout:\r\n# é", encoding)
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_an_encoding_that_snakemake_cannot_read_is_refused(project, encoding):
+    with pytest.raises(UserError, match="study.yaml: it is not text in UTF-8"):
+        plan_of(project, STUDY + "# é", encoding)
+
+
+def test_a_file_from_windows_reads_the_same(project):
+    plan = plan_of(project, STUDY.replace("\n", "\r\n") + "timeout:\r\n# é", "utf-8-sig")
     assert plan.resolved_config() == plan_of(project, STUDY).resolved_config()
     assert plan.algorithms["low_tol"].settings.tol_rel_obj == 0.001
 

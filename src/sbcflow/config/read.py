@@ -23,15 +23,17 @@ _TOO_DEEP = f"it is nested over {MAX_DEPTH} levels deep, which is the limit."
 
 def read_config(path: Path) -> dict[str, Any]:
     try:
-        content = path.read_bytes()
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:  # Snakemake opens the file too, and reads no other encoding
+        raise UserError(f"{path}: it is not text in UTF-8. Save it as that.") from None
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}.") from None
-    return _parse(content, str(path))
+    return _parse(text, str(path))
 
 
 def read_overrides(overrides: Mapping[str, Any]) -> dict[str, Any]:
     """Snakemake's `--config`, in which every value within braces is text, read as a file is."""
-    return _parse(_unquoted(overrides).encode(), "--config")
+    return _parse(_unquoted(overrides), "--config")
 
 
 def _unquoted(value: Any) -> str:
@@ -44,10 +46,10 @@ def _unquoted(value: Any) -> str:
     return value if is_word else json.dumps(value, ensure_ascii=False)
 
 
-def _parse(content: bytes, source: str) -> dict[str, Any]:
+def _parse(text: str, source: str) -> dict[str, Any]:
     yaml = YAML(typ="safe", pure=True)
     try:
-        root = yaml.compose(content)
+        root = yaml.compose(text)
         if not isinstance(root, MappingNode):
             raise ValueError("expected keys such as name, models and grid.")
         _check_size(root)
@@ -55,7 +57,7 @@ def _parse(content: bytes, source: str) -> dict[str, Any]:
     except MarkedYAMLError as error:
         raise UserError(f"{source}, line {error.problem_mark.line + 1}: {_cause(error)}") from None
     except YAMLError:  # only the reader's errors have no line
-        raise UserError(f"{source}: it is not plain text in UTF-8. Save it as that.") from None
+        raise UserError(f"{source}: it holds a control character. Save it as plain text.") from None
     except RecursionError:
         raise UserError(f"{source}: {_TOO_DEEP}") from None
     except (ValueError, KeyError) as error:

@@ -37,7 +37,8 @@ dump can make
 
 ## How values are read
 
-The file is YAML 1.2, so `1e-3` is a number and a repeated key is an error. Quotes always make text.
+The file is YAML 1.2 in UTF-8, so `1e-3` is a number and a repeated key is an error. In `options`
+and in a Python method's settings, quotes always make text.
 
 | With no quotes | Is read as |
 |---|---|
