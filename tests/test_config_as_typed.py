@@ -2,6 +2,7 @@
 
 from contextlib import chdir
 
+import pandas as pd
 import pytest
 
 from sbcflow.config.read import read_config, read_overrides
@@ -174,3 +175,9 @@ def test_cpp_options_are_spelt_as_make_needs_them(plan, typed, meant):
 
 def test_a_stanc_option_can_be_switched_off_in_words(plan):
     assert model_with(plan, "stanc_options: {O1: 'false'}").stanc_options == {"O1": False}
+
+
+def test_a_name_too_long_for_the_path_of_a_socket(project):
+    project.config["name"] = "ж" * 48
+    project.snakemake("tables")
+    assert len(pd.read_parquet(project.folder / "results" / ("ж" * 48) / "fits.parquet")) == 20

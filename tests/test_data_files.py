@@ -194,3 +194,46 @@ def test_threads_within_a_chain_need_a_threaded_model(project):
     with pytest.raises(UserError, match="threads_per_chain needs .*STAN_THREADS: true"):
         project.use(1, method="nuts", threads_per_chain=2).run()
     assert project.stored_fits() == 0
+
+
+def test_a_folder_with_complex_pairs_and_empty_data_left_out(project):
+    project.write(
+        "m.stan",
+        """
+        data { int K; vector[K] unused; complex y; }
+        parameters { complex z; }
+        model { [get_real(z), get_imag(z)] ~ normal([get_real(y), get_imag(y)], 1); }
+        """,
+    )
+    project.write("made/truth/1.json", '{"z": [0.5, -1]}')
+    project.write("made/data/1.R", "K = 0; y = 1+2i")
+    project.model |= {"stan": "m.stan", "simulator": "made"}
+    del project.block["N"]
+    ranks = project.use(1, method="laplace").run().table("ranks").set_index("quantity")
+    assert ranks.truth[["z.real", "z.imag"]].tolist() == [0.5, -1]
+
+    project.write("made/truth/1.json", '{"z": 0.5}')
+    with pytest.raises(UserError, match=r"made/truth/1.json: 'z' .*\[real, imaginary\]"):
+        project.run()
+
+
+def test_fixed_data_of_the_wrong_form_name_their_file(project):
+    project.write("simulator.py", "def simulate(rng): return {'lambda': rng.gamma(3)}, {'y': [1]}")
+    project.write("fixed.json", '{"N": [1], "y": 0.5}')
+    project.model |= {"stan": POISSON["stan"], "data": "fixed.json"}
+    del project.block["N"]
+    with pytest.raises(UserError, match="fixed.json: 'N' has shape"):
+        project.use(1, method="nuts").run()
+
+
+def test_cmdstan_is_given_inits_and_a_metric_from_any_file_of_values(project):
+    project.model |= POISSON
+    project.write("inits.json", '\ufeff{"lambda": 50}')
+    project.write("metric.R", "inv_metric = c(1e-30)")
+    still = {"adapt_engaged": False, "iter_warmup": 0, "max_treedepth": 1, "iter_sampling": 25}
+    project.use(1, method="nuts", inits="inits.json", inv_metric="metric.R", **still).run()
+    np.testing.assert_allclose(project.table("ranks").query("quantity == 'lambda'")["mean"], 50)
+
+    project.write("metric.R", "metric = c(1)")
+    with pytest.raises(UserError, match="metric.R: unknown variable 'inv_metric'"):
+        project.run()

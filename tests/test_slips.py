@@ -177,7 +177,7 @@ def test_a_truth_that_is_never_drawn_is_named(poisson):
 def test_truths_are_held_to_their_declarations(declaration, good, bad, message):
     def check(value):
         check_constraints(
-            {"x": np.array(value), "a": 0.3}, {"y": np.array([2, 3])}, {"x": declaration}
+            {"x": np.array(value), "a": 0.3}, {"y": np.array([2, 3])}, {"x": {"text": declaration}}
         )
 
     check(good)

@@ -39,13 +39,15 @@ class Recorder:
         self._events: set[tuple[str, str]] = set()
         self._states: dict[tuple[str, str], Any] = {}
         self._given_folders = {*_ancestors(self._root), *_ancestors(scratch)}
-        self._made = {scratch, os.path.realpath(scratch)} if scratch else set()
+        self._temporary = {scratch, os.path.realpath(scratch)} if scratch else set()
+        self._made: set[str] = set()
         self._listed_by_libraries: set[str] = set()
         self._written_by_libraries: set[str] = set()
-        # These three are of the call that is running.
+        # These four are of the call that is running.
         self._known: Collection[str] = ()
         self._written: set[str] = set()
         self._missed: set[str] = set()
+        self._read_back: set[str] = set()
 
     def _write(self, *line: Any) -> None:
         lines = [line]
@@ -101,8 +103,12 @@ class Recorder:
         if site := next((folder for folder in SITE_FOLDERS if path.startswith(folder)), None):
             if kind == "content" and not path.startswith(hooks.OUR_FOLDER):
                 self.asked_for("installed", path.removeprefix(site))
-        elif self._is_input(kind, path):
+        elif not self._is_input(kind, path):
+            return
+        elif not self._made.intersection(_ancestors(path)):
             self._found(kind, path, by_library)
+        elif kind == "content":
+            self._read_back.add(path)
 
     def _is_input(self, kind: str, path: str) -> bool:
         if path in self._known or path.startswith((*_KERNEL, hooks.OUR_FOLDER, *hooks.STANDARD)):
@@ -112,7 +118,7 @@ class Recorder:
         ancestors = set(_ancestors(path))
         if kind != "content" and ancestors & self._own_folders:
             return False
-        return not ancestors & self._made
+        return not ancestors & self._temporary
 
     def _found(self, kind: str, path: str, by_library: bool) -> None:
         if kind == "listing" and by_library and (kind, path) not in self._states:
@@ -141,10 +147,14 @@ class Recorder:
 
     def changed(self, path: str, is_made_anew: bool, by_library: bool) -> None:
         """The code is about to write, make or remove a path."""
-        if path not in self._made and self._made.intersection(_ancestors(path)):
+        above = set(_ancestors(os.path.dirname(path)))
+        if above & self._temporary:
             return
-        self._note_change(path)
-        if is_made_anew:
+        if above & self._made:
+            self._written.add(path)
+        else:
+            self._note_change(path)
+        if is_made_anew and not above & self._made:
             self._made.add(path)
         if by_library:
             self._written_by_libraries.update(_ancestors(path))
@@ -159,6 +169,9 @@ class Recorder:
 
     def _amend(self) -> None:
         """The next run must find the inputs as the code left them, such as a filled cache."""
+        for path in filter(os.path.isfile, self._read_back):  # the next run may not make it again
+            self._note_change(path)
+            self._set("left", "content", path, path_state("content", path))
         for path in self._written:
             kinds = {k for k in ("content", "presence", "status") if (k, path) in self._states}
             for kind in kinds | {"content"} if path in self._missed else kinds:
@@ -172,7 +185,8 @@ class Recorder:
     @contextmanager
     def during_call(self, known: Collection[str]) -> Iterator[None]:
         """Listen while the user's code runs. The files `known` are in its fingerprint already."""
-        self._known, self._written, self._missed = known, set(), set()
+        self._known = known
+        self._written, self._missed, self._read_back = set(), set(), set()
         try:
             with hooks.listening(self):
                 yield

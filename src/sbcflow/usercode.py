@@ -85,7 +85,7 @@ class UserFile:
         """A pool that starts new Pythons has them import this module by its name."""
         if recorder.scratch:
             folder = tempfile.mkdtemp(dir=recorder.scratch)
-            given = pickle.dumps((self.module.__file__, self._known, recorder))
+            given = pickle.dumps((self.module.__file__, self._known, os.getcwd(), recorder))
             code = f"import {__name__}\n{__name__}.load_in_worker(globals(), {given!r})\n"
             Path(folder, f"{self.module.__name__}.py").write_text(code)
             sys.path.insert(0, folder)
@@ -113,8 +113,9 @@ class UserFile:
 
 def load_in_worker(namespace: dict[str, object], given: bytes) -> None:
     """Run a user's file as the module that a worker of their pool is importing."""
-    path, known, recorder = pickle.loads(given)
+    path, known, folder, recorder = pickle.loads(given)
     code = compile(Path(path).read_bytes(), path, "exec")
     namespace["__file__"] = path
     _in_worker.enter_context(recorder.during_call(known))
-    exec(code, namespace)
+    with chdir(folder):
+        exec(code, namespace)

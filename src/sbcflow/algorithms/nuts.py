@@ -5,14 +5,14 @@ import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from sbcflow.algorithms.method import DEFAULT_DRAWS, Method, Posterior, Problem, StanSettings
 from sbcflow.config.fields import File
-from sbcflow.errors import FitFailed, MachineError, UserError
+from sbcflow.errors import FitFailed, MachineError, UserError, unknown
 from sbcflow.simulate.data_files import read_values
 from sbcflow.stan.arguments import options
 
@@ -75,12 +75,20 @@ class NutsSettings(StanSettings):
         return self.iter_sampling and self.chains * math.ceil(self.iter_sampling / self.thin)
 
 
+def _inverse_metric(settings: NutsSettings) -> Any:
+    if not isinstance(settings.inv_metric, str):
+        return settings.inv_metric
+    values = read_values(Path(settings.inv_metric))
+    if "inv_metric" not in values:
+        raise UserError(f"{settings.inv_metric}: {unknown('variable', 'inv_metric', values)}")
+    return np.atleast_1d(values["inv_metric"])
+
+
 def _metric(settings: NutsSettings) -> str | None:
     if settings.metric:
         return settings.metric.removesuffix("_e") + "_e"
-    if (given := settings.inv_metric) is None:
+    if (values := _inverse_metric(settings)) is None:
         return None
-    values = read_values(Path(given)).get("inv_metric") if isinstance(given, str) else given
     return "dense_e" if np.ndim(np.array(values, dtype=object)) > 1 else "diag_e"
 
 
@@ -111,8 +119,8 @@ def arguments(settings: NutsSettings, draws: int, metric_file: object = None) ->
 
 def _sample(problem: Problem, settings: NutsSettings, seed: int) -> list["Output"]:
     """Each chain's file. Chains that run one after another share a process."""
-    stan, given = problem.stan, settings.inv_metric
-    file = stan.write_json("metric", {"inv_metric": given}) if isinstance(given, list) else given
+    stan, given = problem.stan, _inverse_metric(settings)
+    file = None if given is None else stan.write_json("metric", {"inv_metric": given})
     # The warm-up is saved to count its gradients, as the clock counts its time.
     method = [*arguments(settings, problem.draws, file), "save_warmup=1"]
     chains, threads = range(1, settings.chains + 1), settings.threads_per_chain

@@ -65,7 +65,7 @@ def _skeleton(stan: Path) -> tuple[str, bool]:
         return "{" + ", ".join(f'"{name}": {python(name)}' for name in names) + "}"
 
     parameters, inputs = list(declared["parameters"]), list(declared["inputs"])
-    has_size = declared["inputs"].get("N") == {"type": "int", "dimensions": 0}
+    has_size = {("type", "int"), ("dimensions", 0)} <= declared["inputs"].get("N", {}).items()
     text = _SKELETON.format(
         size=", N" * has_size,
         parameters=lines(parameters),

@@ -122,11 +122,13 @@ def _check(name: str, value: Floats, declaration: str, known: Mapping[str, Any])
 
 
 def check_constraints(
-    truth: dict[str, Any], data: dict[str, Any], declarations: Mapping[str, str]
+    truth: dict[str, Any], data: dict[str, Any], declarations: Mapping[str, dict[str, Any]]
 ) -> None:
-    """`declarations` has the text that declares each variable, such as `real<lower=0> tau`."""
+    """`declarations` has the `text` that declares each variable, such as `real<lower=0> tau`."""
     for name, value in truth.items():
         is_real = isinstance(value, int | float | np.ndarray) and not np.iscomplexobj(value)
         if name in declarations and is_real and np.size(value):
             with np.errstate(invalid="ignore"):
-                _check(name, np.asarray(value, dtype=float), declarations[name], data | truth)
+                _check(
+                    name, np.asarray(value, dtype=float), declarations[name]["text"], data | truth
+                )

@@ -9,7 +9,7 @@ from sbcflow.errors import UserError, unknown
 from sbcflow.simulate.left_out import empty_container
 
 # What `stanc --info` says: for each block, each variable's `type` and number of `dimensions`.
-# A tuple's type is a list with the same for each slot. Data also have their declaration's `text`.
+# A tuple's type is a list with the same for each slot. Each also has its declaration's `text`.
 type Declarations = dict[str, dict[str, dict[str, Any]]]
 
 OUTPUT_BLOCKS = ("parameters", "transformed parameters", "generated quantities")

@@ -4,7 +4,7 @@ import copy
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +15,14 @@ from sbcflow.errors import UserError
 from sbcflow.records import digest
 from sbcflow.seeds import Seeds
 from sbcflow.simulate.constraints import check_constraints
-from sbcflow.simulate.data_files import dataset_files, read_values
-from sbcflow.simulate.declared import Declarations, check_truth, conform_data
+from sbcflow.simulate.data_files import dataset_files, naming, read_dataset, read_values
+from sbcflow.simulate.declared import (
+    Declarations,
+    check_truth,
+    conform_data,
+    conform_values,
+    outputs,
+)
 from sbcflow.simulate.replicating import Conditional
 from sbcflow.simulate.simulation import Simulation
 from sbcflow.simulate.simulator import Simulator
@@ -36,7 +42,6 @@ class Drawer:
     """It is entered with the name of each simulation, so that one which hangs can be named."""
     declarations: Declarations | None = None
     """Those of the model's Stan program, if Stan is to be given the data."""
-    declaration_texts: dict[str, str] = field(default_factory=dict)
     stan_draw: StanDraw | None = None
     conditional: Conditional | None = None
 
@@ -53,7 +58,7 @@ class Drawer:
             sim = None if redraws else seeds.sim
             return self.conditional.draw(self.simulator, rng, seeds.N, sim)
         if self._files:
-            return tuple(map(read_values, self._files[seeds.sim]))
+            return read_dataset(*self._files[seeds.sim], self.declarations)
         options: dict[str, Any] = copy.deepcopy(self.model.options)
         if self.stan_draw:
             size = {} if seeds.N is None else {"N": seeds.N}
@@ -80,9 +85,12 @@ class Drawer:
                 continue
             if self.declarations:
                 check_truth(simulator.stored(truth), self.declarations)
+                with naming(Path(self.model.data or "")):
+                    fixed = {k: v for k, v in self.fixed.items() if k not in pair[1]}
+                    conform_values(fixed, self.declarations["inputs"])
                 data = conform_data(data, self.declarations)
                 if not self.conditional:  # those truths are Stan's own draws
-                    check_constraints(truth, data, self.declaration_texts)
+                    check_constraints(truth, data, outputs(self.declarations))
             return Simulation(seeds, truth, data, simulator.inits(seeds, data), redraws)
         if self._files:
             raise UserError("accept() refused a dataset that was made elsewhere. Remove its files.")

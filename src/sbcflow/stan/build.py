@@ -85,7 +85,11 @@ def declarations(model: Model) -> Declarations:
         tracked = {path.resolve() for path in sources.source_files(model)}
         for included in {Path(name).resolve() for name in info["included_files"]} - tracked:
             raise UserError(f'{model.stan}: write the include of {included} as #include "name".')
-    return {block: info[block] for block in ("inputs", *OUTPUT_BLOCKS)}
+    blocks = {block: info[block] for block in ("inputs", *OUTPUT_BLOCKS)}
+    for variables in blocks.values():
+        for name, declared in variables.items():
+            declared["text"] = sources.declaration(model, name)
+    return blocks
 
 
 def _compile(model: Model, executable: Path) -> None:

@@ -3,7 +3,7 @@
 import re
 import signal
 
-from sbcflow.errors import FitFailed, MachineError
+from sbcflow.errors import FitFailed, MachineError, UserError
 
 # Signals that a program brings on itself; on macOS a crash is often one of the last two.
 CRASH_SIGNALS = (signal.SIGSEGV, signal.SIGABRT, signal.SIGFPE, signal.SIGBUS, signal.SIGTRAP)
@@ -38,7 +38,7 @@ def has_started(console: str) -> bool:
     return "method = " in console
 
 
-def failure_of(code: int, console: str) -> FitFailed | MachineError:
+def failure_of(code: int, console: str) -> FitFailed | MachineError | UserError:
     if "std::bad_alloc" in console:
         return MachineError("Stan ran out of memory.", may_be_the_dataset=True)
     if -code == signal.SIGILL:
@@ -63,5 +63,5 @@ def failure_of(code: int, console: str) -> FitFailed | MachineError:
             worth_retrying=False,
         )
     if "processing stage=data initialization" in said:
-        return FitFailed(f"Stan refused the data: {reason}", worth_retrying=False)
+        return UserError(f"the data do not match the Stan program's declarations: {reason}")
     return FitFailed(reason or f"Stan exited with code {code}.")

@@ -11,6 +11,7 @@ import numpy as np
 import stanio
 
 from sbcflow.errors import FitFailed
+from sbcflow.simulate.data_files import read_values
 from sbcflow.stan.arguments import options, stan_seed
 from sbcflow.stan.console import complaint_in
 from sbcflow.stan.program import Program
@@ -67,8 +68,8 @@ class Dataset:
         init: object = inits
         if isinstance(inits, dict):
             init = self.write_json("inits", inits)
-        elif isinstance(inits, str):  # CmdStan takes a name that starts with a digit for a range
-            init = Path(inits).absolute()
+        elif isinstance(inits, str):
+            init = self.write_json("inits", read_values(Path(inits)))
         arguments = [*method, "data", f"file={self.file}", *options(init=init)]
         arguments += ["random", f"seed={stan_seed(seed)}"]
         # By default a `profile` block would write profile.csv into the working folder.

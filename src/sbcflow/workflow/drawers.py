@@ -2,12 +2,10 @@
 
 from sbcflow.errors import UserError
 from sbcflow.fit.watch import Watch
-from sbcflow.simulate.declared import outputs
 from sbcflow.simulate.drawing import Drawer
 from sbcflow.simulate.replicating import Conditional
 from sbcflow.simulate.simulator import Simulator
 from sbcflow.stan.build import declarations
-from sbcflow.stan.sources import declaration
 from sbcflow.workflow.layout import Layout
 
 
@@ -27,5 +25,4 @@ def drawer(
             generator = Generator(executable, declared)
         except UserError as error:
             raise UserError(f"{simulator.path}: {error}") from None
-    texts = {name: declaration(model, name) for name in outputs(declared)} if declared else {}
-    return Drawer(model, simulator, watch.calling, declared, texts, generator, conditional)
+    return Drawer(model, simulator, watch.calling, declared, generator, conditional)

@@ -14,7 +14,7 @@ from snakemake.settings.enums import Quietness
 from snakemake.utils import update_config
 
 from sbcflow.config.grid import Cell, parse_size
-from sbcflow.config.read import read_config
+from sbcflow.config.read import read_config, read_overrides
 from sbcflow.errors import UserError
 from sbcflow.store.fits import parse_span
 from sbcflow.workflow import start, tiling
@@ -28,7 +28,7 @@ from sbcflow.workflow.run import Run
 def merged_config(files: Iterable[str | Path], overrides: Mapping[str, Any]) -> dict[str, Any]:
     """What Snakemake's `--configfile` and `--config` make of a study."""
     config: dict[str, Any] = {}
-    for part in (*(read_config(Path(file)) for file in files), overrides):
+    for part in (*(read_config(Path(file)) for file in files), read_overrides(overrides)):
         update_config(config, part)
     return config
 
