@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from arviz_stats.base import array_stats
 from helpers import oracle
-from scipy import signal
+from scipy import signal, stats
 
 from sbcflow.stats import chains
 from sbcflow.stats.importance import smooth
@@ -28,19 +28,42 @@ def test_mixing_matches_arviz(rng, count, length):
     draws = chains.varies(np.moveaxis(values, 0, -1))
     result, values = chains.mixing(draws), np.moveaxis(draws, -1, 0)
 
-    halves = values[..., : length // 2 * 2].reshape(len(values), 2 * count, -1)
     centred = values - values.mean(axis=(1, 2), keepdims=True)
     with np.errstate(all="ignore"):
-        rhat = np.nan_to_num(array_stats.rhat(values if count > 1 else halves), nan=np.inf)
+        rhat = np.nan_to_num(array_stats.rhat(values), nan=np.inf)
         expected = {
             "ess_bulk": array_stats.ess(values, method="bulk"),
             "ess_tail": array_stats.ess(values, method="tail", prob=0.05),
             "relative_mcse": array_stats.mcse(centred) / centred.std(axis=(1, 2), ddof=1),
         }
-    # Where no half of a chain moves, R-hat is a division by 0 or by rounding error.
-    np.testing.assert_allclose(np.minimum(result.rhat, 1e6), np.minimum(rhat, 1e6), rtol=1e-10)
+    if count > 1:  # ArviZ gives no R-hat of one chain
+        # Where no half of a chain moves, R-hat is a division by 0 or by rounding error.
+        np.testing.assert_allclose(np.minimum(result.rhat, 1e6), np.minimum(rhat, 1e6), rtol=1e-10)
     for name, wanted in expected.items():
         np.testing.assert_allclose(getattr(result, name), wanted, rtol=1e-10, err_msg=name)
+
+
+@pytest.mark.parametrize("length", [6, 200])
+def test_the_rhat_of_one_chain_compares_its_halves(rng, length):
+    def of_halves(values):
+        scores = stats.norm.ppf((stats.rankdata(values) - 3 / 8) / (length + 1 / 4)).reshape(2, -1)
+        ratio = scores.mean(axis=1).var(ddof=1) / scores.var(axis=1, ddof=1).mean()
+        return (ratio + 1 - 2 / length) ** 0.5
+
+    noise, rise = rng.normal(size=length), np.linspace(0, 2, length)
+    for chain in (noise, noise + rise, noise * np.exp(rise)):
+        expected = max(of_halves(chain), of_halves(np.abs(chain - np.median(chain))))
+        assert chains.mixing(chain[None, :, None]).rhat[0] == pytest.approx(expected)
+
+
+def test_copies_of_a_draw_count_once_but_whole_numbers_are_no_copies(rng):
+    distinct = rng.normal(size=(100, 2))
+    copied, counts = np.repeat(distinct, 10, axis=0), rng.poisson(3, (1000, 1)) * 1.0
+    assert chains.effective_among_copies(distinct) == 100
+    for draws in (copied, 1e-30 * copied, 1e30 * copied, np.hstack([copied, counts])):
+        assert chains.effective_among_copies(draws) == 100
+    assert chains.effective_among_copies(counts) == 1000
+    assert chains.effective_among_copies(np.vstack([distinct, 0 * distinct])) == 200
 
 
 def test_chains_too_short_to_split_do_not_look_mixed(rng):
@@ -83,16 +106,20 @@ def test_the_rhat_limit_widens_slowly_with_the_number_of_quantities():
 @pytest.mark.parametrize("case", oracle("psis"), ids=lambda case: str(case["target_sd"]))
 def test_psis_matches_the_r_package(case):
     result = smooth(np.array(case["log_ratios"]))
-    # ArviZ takes a tail of 94 draws where loo takes 95.
-    assert result.k_hat == pytest.approx(case["k_hat"], abs=0.02)
-    assert result.importance_ess == pytest.approx(case["smoothed_ess"], rel=0.02)
+    assert result.k_hat == pytest.approx(case["k_hat"], rel=1e-6)
+    assert result.importance_ess == pytest.approx(case["smoothed_ess"], rel=1e-6)
 
 
-@pytest.mark.parametrize("count", [30, 100, 226, 1000, 4000])
+def test_too_few_weights_to_have_a_tail_do_not_look_reliable(rng):
+    assert {smooth(rng.normal(size=count)).k_hat for count in range(1, 21)} == {np.inf}
+
+
+# ArviZ rounds the tail's length down, and at these counts there is nothing to round.
+@pytest.mark.parametrize("count", [30, 100, 256, 900, 3600])
 @pytest.mark.parametrize("spread", [1e-6, 0.1, 1, 30])
 def test_psis_matches_arviz(rng, count, spread):
     plain = spread * rng.standard_t(5, count)
-    for log_ratios in (plain, -(plain**2) / spread, np.append(plain, [-np.inf] * 3)):
+    for log_ratios in (plain, -(plain**2) / spread, np.append(plain[3:], [-np.inf] * 3)):
         log_weights, k_hat = array_stats.psislw(-log_ratios)  # it negates its input
         result = smooth(log_ratios)
         assert result.k_hat == pytest.approx(k_hat, rel=1e-9)

@@ -19,7 +19,7 @@ def log_lik(mu):
 
 
 def test_loo_is_arvizs(rng):
-    values = log_lik(POSTERIOR.rvs(2000, rng))
+    values = log_lik(POSTERIOR.rvs(2500, rng))  # a square, so that no tail's length is rounded
     tree = from_dict(
         {"posterior": {"mu": values[None, :, 0]}, "log_likelihood": {"y": values[None]}}
     )

@@ -3,6 +3,7 @@
 The tests hold these to ArviZ, which takes one quantity at a time and a second to import.
 """
 
+from collections import Counter
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ import numpy as np
 from scipy import special
 
 from sbcflow.stats.ranks import RELATIVE_MARGIN
-from sbcflow.variables import Floats
+from sbcflow.variables import Floats, row_bytes
 
 _VALUES_AT_ONCE = 1 << 15  # which stay in the processor's cache
 
@@ -102,7 +103,7 @@ def _ess(halves: Floats) -> Floats:
 
 
 def _mixing(draws: Floats) -> Mixing:
-    quantities, chains, length = draws.shape
+    quantities, _, length = draws.shape
     centred = draws - draws.mean(axis=(1, 2), keepdims=True)
     standard = centred / centred.std(axis=(1, 2), ddof=1, keepdims=True)
     jump = (np.diff(standard, axis=2) ** 2).mean(axis=(1, 2))
@@ -110,11 +111,7 @@ def _mixing(draws: Floats) -> Mixing:
     if length >= 4:
         halves = _split(draws)
         scores, median = _rank_normalised(halves)
-        if chains > 1:
-            rhat = _rhat(halves, scores, median)
-        elif length >= 8:  # R-hat needs two chains, and one chain's halves serve as two
-            quarters = _split(draws[..., : length // 2 * 2].reshape(quantities, 2, -1))
-            rhat = _rhat(quarters, *_rank_normalised(quarters))
+        rhat = _rhat(halves, scores, median)
         limits = np.quantile(np.sort(draws.reshape(quantities, -1)), [0.05, 0.95], axis=1)
         tail = np.minimum(*(_ess((halves <= limit[:, None, None]) * 1.0) for limit in limits))
         bulk, mean = _ess(scores), _ess(_split(standard))
@@ -139,10 +136,24 @@ def rhat_limit(quantities: int, chains: int) -> float:
 
     R-hat's excess over 1 is about proportional to a chi-squared over the split chains.
     """
-    freedom = 2 * max(chains, 2) - 1
+    freedom = 2 * chains - 1
     return 1 + 0.01 * float(
         special.chdtri(freedom, 0.01 / quantities) / special.chdtri(freedom, 0.01)
     )
+
+
+def effective_among_copies(draws: Floats) -> float:
+    """How many independent draws these draws × quantities are worth, if some are copies of others.
+
+    This is Kish's (1965) effective size, with each distinct draw weighted by its number of copies:
+    ten copies each of 100 draws are worth 100. Whole numbers repeat by nature, and are no copies.
+    """
+    is_whole = (draws == draws.round()) & (np.abs(draws) < 2**53)
+    can_tell = np.isfinite(draws) & ~is_whole
+    # Whole numbers that were drawn afresh for each copy must not hide it.
+    telling = draws[can_tell.any(axis=1)][:, can_tell.any(axis=0)]
+    copies = np.array(list(Counter(row_bytes(telling)).values()), dtype=float)
+    return len(draws) ** 2 / float(copies @ copies + len(draws) - len(telling))
 
 
 def energy_fractions(energy: Floats) -> Floats:

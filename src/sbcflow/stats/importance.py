@@ -1,13 +1,16 @@
 """Pareto-smoothed importance sampling (Vehtari, Simpson, Gelman, Yao and Gabry 2024).
 
-The tests hold this to ArviZ, whose import would cost each job as much as a hundred small fits.
+It follows the R package loo. Importing ArviZ's would cost each job as much as a hundred small fits.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from sbcflow.variables import Floats
+
+_SHORTEST_TAIL = 5
 
 
 class Weights(NamedTuple):
@@ -49,12 +52,13 @@ def smooth(log_ratios: Floats) -> Weights:
         return Weights(np.zeros(len(log_ratios)), np.inf, 0.0)
     log_weights = np.where(usable, log_ratios - log_ratios[usable].max(), -np.inf)
     k_hat = np.nan
-    # A tail that differs only by rounding has no shape to estimate.
-    order, size = np.argsort(log_weights), int(min(len(usable) / 5, 3 * np.sqrt(len(usable))))
+    size = math.ceil(min(0.2 * len(usable), 3 * math.sqrt(len(usable))))
+    order = np.argsort(log_weights)
     tail = log_weights[order[-size:]]
-    if tail[0] > -1e-9:
+    # A tail that differs only by rounding has no shape to estimate.
+    if size >= _SHORTEST_TAIL and tail[0] > -1e-9:
         k_hat = -np.inf
-    elif usable.sum() > size >= 5:
+    elif usable.sum() > size >= _SHORTEST_TAIL:
         with np.errstate(all="ignore"):
             smoothed, k_hat = _smoothed_tail(log_weights[order[-size - 1]], tail)
         if np.isfinite(k_hat) and not np.isnan(smoothed).any():
