@@ -83,6 +83,34 @@ def test_of_many_quantities_the_worst_dozen_are_shown(project):
     assert "The worst 12 of 200 quantities" in words(figure)
 
 
+@pytest.mark.parametrize("wild", [(1e45, 1e45), (1e6, 0.4), (-1e200, np.inf), (0, 1e9), (2, 1e-12)])
+def test_one_wild_fit_decides_neither_the_moments_nor_the_axes(project, wild):
+    calibration = calibration_of(project.use_python(method(), 100))
+    ranked = calibration.ranked
+    mean, sd, column = ranked.mean.copy(), ranked.sd.copy(), ranked.quantities.index("mu")
+    mean[0, column], sd[0, column] = wild
+    spoilt = Calibration.of(replace(ranked, mean=mean, sd=sd), calibration.study)
+
+    truth, mean, sd = (own[:, column] for own in (ranked.truth, ranked.mean, ranked.sd))
+    for result, fits in ((calibration, slice(None)), (spoilt, slice(1, None))):
+        row, z = result.tested.loc[column], ((mean - truth) / sd)[fits]
+        assert (row.z_mean, row.z_sd) == pytest.approx((z.mean(), z.std(ddof=1)))
+        assert row.contraction == pytest.approx(1 - np.mean(sd[fits] ** 2) / truth.var(ddof=1))
+    (axes,) = cell_figures(spoilt, "black")["estimates"]().axes
+    assert np.ptp(axes.get_ylim()) < 1.2 * np.ptp([*truth, *mean])
+    assert sum(len(line.get_xdata()) for line in axes.lines if line.get_marker() in "o^v") == 100
+
+
+def test_a_method_that_is_always_far_off_keeps_its_z_scores(project):
+    (row,) = (
+        calibration_of(project.use_python(method(), bias=1e4))
+        .tested.query("quantity == 'mu'")
+        .itertuples()
+    )
+    # An sd of 99 draws has a relative error of 1 / √196, and there are 20 of them.
+    assert row.z_mean == pytest.approx(1e4, rel=4 / (196 * 20) ** 0.5)
+
+
 def test_the_time_figure_shows_fits_that_were_cut_off(project):
     calibration = calibration_of(project)
     fits = calibration.ranked.fits.copy()

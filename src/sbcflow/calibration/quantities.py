@@ -11,6 +11,7 @@ from sbcflow.config.study import Study
 from sbcflow.records import digest
 from sbcflow.stats import uniformity
 from sbcflow.stats.coverage import WIDTHS, coverage
+from sbcflow.stats.distance import runaway_fits
 from sbcflow.stats.ranks import count_ranks
 from sbcflow.stats.shape import shape
 from sbcflow.stats.symmetry import symmetry_p_value
@@ -31,17 +32,25 @@ def final_share(study: Study) -> float:
 
 
 def _moments(ranked: Ranked, column: int) -> dict[str, float]:
-    """z-scores and contraction (Schad, Betancourt and Vasishth 2021), over the finite values."""
+    """z-scores and contraction (Schad, Betancourt and Vasishth 2021), over the finite values.
+
+    One fit that ran away or collapsed would decide these means alone, so such fits are left out
+    and counted. Their ranks still count in the verdict.
+    """
     truth, mean, sd = ranked.truth[:, column], ranked.mean[:, column], ranked.sd[:, column]
-    finite = np.isfinite(truth) & np.isfinite(sd)
+    finite, outlying = np.isfinite(truth) & np.isfinite(sd), runaway_fits(truth, mean, sd)
     result: dict[str, float] = {}
     with np.errstate(all="ignore"):
         z = (mean - truth) / sd
-        if len(z := z[np.isfinite(z)]) > 1:
+        if (scored := np.isfinite(z) & ~outlying).any():
+            usual = np.quantile(np.abs(z[scored]), 0.5, method="lower")
+            outlying |= scored & (np.abs(z) > 100 * max(usual, 1))
+        if len(z := z[scored & ~outlying]) > 1:
             result = {"z_mean": z.mean(), "z_sd": z.std(ddof=1)}
-        if finite.sum() > 1 and (prior := truth[finite].var(ddof=1)) > 0:
-            result["contraction"] = 1 - np.mean(sd[finite] ** 2) / prior
-    return result
+        kept = finite & ~outlying
+        if kept.sum() > 1 and (prior := truth[finite | outlying].var(ddof=1)) > 0:
+            result["contraction"] = 1 - np.mean(sd[kept] ** 2) / prior
+    return result | {"outlying_fits": int(outlying.sum())}
 
 
 def _describe(ranked: Ranked, column: int, counts: Counts, seed: int) -> dict[str, Any]:

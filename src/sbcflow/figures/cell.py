@@ -12,6 +12,7 @@ from sbcflow.calibration.summary import K_HAT_LIMIT
 from sbcflow.calibration.verdict import Calibration
 from sbcflow.figures import ranks
 from sbcflow.figures.sheet import ALERT, CHANCE, MAX_PANELS, Sheet, log_scale, shortened
+from sbcflow.stats.distance import runaway_fits
 from sbcflow.variables import Floats
 
 _MAX_POINTS = 1000
@@ -93,21 +94,39 @@ def _points(axes: Axes, x: Floats, y: Floats, colour: str) -> tuple[Floats, Floa
 
 
 def _first(calibration: Calibration) -> str:
-    return f" The first {_MAX_POINTS:,} fits are shown." * (calibration.fits_ok > _MAX_POINTS)
+    if calibration.fits_ok <= _MAX_POINTS:
+        return ""
+    return f" The first {_MAX_POINTS:,} fits are shown."
+
+
+def _mark_on_the_edge(axes: Axes, truth: Floats, mean: Floats) -> None:
+    """Draw each mean that lies beyond the axes as a triangle on their edge, pointing its way."""
+    low, high = axes.get_ylim()
+    for beyond, edge, marker in ((mean > high, high, "^"), (mean < low, low, "v")):
+        if beyond.any():
+            edges = np.full(beyond.sum(), edge)
+            axes.plot(truth[beyond], edges, marker, ms=4, color=ALERT, clip_on=False, scaley=False)
 
 
 def estimates(calibration: Calibration, colour: str, count: str) -> Figure:
-    note = f"{count}\nInformative data put the points near the diagonal.{_first(calibration)}"
-    labels = ("True value", "Posterior mean")
+    note = (
+        f"{count}\nInformative data put the points near the diagonal. A red triangle on the edge "
+        f"is a fit that lies far beyond it.{_first(calibration)}"
+    )
+    labels, ranked = ("True value", "Posterior mean"), calibration.ranked
     figure, panels = _panels(calibration, "Estimate against truth", note, labels, joint=False)
     for axes, column in panels:
-        truth, mean = calibration.ranked.truth[:, column], calibration.ranked.mean[:, column]
-        x, y = _points(axes, truth, mean, colour)
+        truth, mean = ranked.truth[:, column], ranked.mean[:, column]
+        far = runaway_fits(truth, mean, np.zeros(len(mean)))  # here only the means are drawn
+        x, y = _points(axes, truth[~far], mean[~far], colour)
         if len(x):
-            axes.plot([x.min(), x.max()], [x.min(), x.max()], color="#555555", lw=0.6)
-            if min(x.min(), y.min()) > 0 and max(x.max(), y.max()) > 15 * np.median(x):
-                log_scale(axes, "x", x)
-                log_scale(axes, "y", [*x, *y])
+            every = np.concatenate([x, truth[far]])
+            ends = [every.min(), every.max()]
+            axes.plot(ends, ends, color="#555555", lw=0.6)
+            if min(every.min(), y.min()) > 0 and max(x.max(), y.max()) > 15 * np.median(x):
+                log_scale(axes, "x", every)
+                log_scale(axes, "y", [*every, *y])
+            _mark_on_the_edge(axes, truth[far], mean[far])
     return figure
 
 

@@ -1,4 +1,4 @@
-"""How far draws lie from a reference posterior, quantity by quantity, in the reference's sds."""
+"""How far draws lie from a reference posterior, in its sds, and which fits lie far from all."""
 
 from typing import NamedTuple
 
@@ -62,6 +62,23 @@ def distances(
         np.quantile(chance, _CONFIDENCE, axis=0),
     )
     return result, float(np.quantile(rng.permuted(chance, axis=0).max(axis=1), _CONFIDENCE))
+
+
+def runaway_fits(truth: Floats, mean: Floats, sd: Floats) -> NDArray[np.bool_]:
+    """Which of one quantity's fits, given a value for each, are on another scale than the rest.
+
+    Such a fit's sd, or its mean's distance from every true value, exceeds the whole range of the
+    true values. It is also ten times the error or sd that the best quarter of the fits stay under,
+    so that a method which is always far off has no runaways.
+    """
+    known = np.isfinite(truth) & ~np.isnan(mean)
+    if not known.any():
+        return known
+    low, high = truth[known].min(), truth[known].max()
+    with np.errstate(all="ignore"):
+        reach = np.fmax(sd, np.maximum(mean - high, low - mean))
+        usual = np.quantile(np.fmax(sd, np.abs(mean - truth))[known], 0.25, method="lower")
+        return np.asarray(known & (reach > high - low) & (reach > 10 * usual))
 
 
 def divergence_bound(log_ratios: Floats) -> float:
