@@ -159,6 +159,7 @@ def test_the_report_is_self_contained_and_users_text_stays_text(project):
     parser.handle_data = text.append
     parser.feed((project.results / "report.html").read_text())
     assert nasty in text
+    assert text[text.index("Not converged") + 1] == "not tested"
     assert re.search("NA, N = 5.*<img src=x>", "".join(text), re.DOTALL)
     assert "script" not in {tag for tag, _ in tags}
     links = [own[key] for _, own in tags for key in ("src", "href") if key in own]

@@ -53,6 +53,15 @@ def test_a_method_that_ignores_its_seed_is_found_out(project):
     assert "differs from the stored one" in page(inspect(project, "m", "a", sim=1))
 
 
+def test_a_fit_that_nothing_can_check_is_shown_as_no_pass(project, capfd):
+    fit = inspect(project.use_python(method(), scale=0.2), "m", "a", sim=1)
+    printed = capfd.readouterr().out
+    assert "INCONCLUSIVE  Accuracy" in printed
+    assert " pass " not in printed
+    assert '<span class="pass">' not in page(fit)
+    assert "passes its own checks" not in page(fit)
+
+
 def test_a_fit_that_hangs_still_leaves_its_page_and_data(project):
     project.use_python(method("time.sleep(600)")).config["timeout"] = 1
     fit = inspect(project, "m", "a", sim=3)
@@ -97,6 +106,6 @@ def test_each_check_fails_for_its_own_fault(rng):
 def test_bounds_are_withheld_where_k_hat_says_that_they_cannot_be_estimated(rng, k_hat, is_given):
     draws = rng.normal(size=(1000, 1))
     whole = WholeFit(Fit("ok", "", 1, {"k_hat": k_hat}), ("x",), draws, {}, 0.1 * draws[:, 0])
-    _, table, notes = measure(Health(whole), None, ["x"], rng)
+    _, table, notes, _ = measure(Health(whole), None, ["x"], rng)
     assert table["mean_bound"].notna().all() == is_given
     assert any("withheld" in note for note in notes) != is_given

@@ -15,6 +15,8 @@ _TEXT_COLUMNS = (
     "doubts",
     "message",
     "failed_checks",
+    "inconclusive_checks",
+    "normalised",
     "statistic",
     "data",
 )

@@ -1,74 +1,42 @@
-"""The checks of a robust workflow (Betancourt 2017; Vehtari et al. 2021), each with its remedy."""
+"""The checks of a robust workflow (Betancourt 2017; Vehtari et al. 2021) on one fit's own draws."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from sbcflow.calibration.summary import K_HAT_LIMIT
+from sbcflow.diagnose.findings import Check
 from sbcflow.fit.whole import WholeFit
 from sbcflow.stats import chains
-from sbcflow.variables import Floats
+from sbcflow.stats.loo import pareto_k_limit
 
 _LEAST_ESS_PER_ITERATION = 0.001
 _LEAST_ESS_PER_CHAIN = 100
 _LEAST_EBFMI = 0.2
 
-_REMEDIES = {
-    "Divergences": (
-        "See where they gather in the pair plot. If they are scattered, raise adapt_delta. If they "
-        "gather, as at a small scale parameter, or outlast that, reparameterise: for a "
-        "hierarchical model, try the non-centered form."
-    ),
-    "R-hat": (
-        "See the traces. Chains that stay apart point to several modes or to parameters that the "
-        "data cannot tell apart; chains that wander slowly need more iterations."
-    ),
-    "ESS per iteration": "The chains barely move, and even their ESS is in doubt. Reparameterise.",
-    "ESS": "Estimates and their MCSE are rough. Raise iter_sampling, or reparameterise.",
-    "Tree depth": (
-        "This costs time, and biases nothing. Raise max_treedepth, put parameters on like scales, "
-        "or try metric: dense_e."
-    ),
-    "E-BFMI": (
-        "The chains are slow to cross energy levels, as under heavy tails or in a funnel. "
-        "Reparameterise, or use priors with lighter tails."
-    ),
-    "k-hat": (
-        "The approximation misses part of the posterior. Try a richer family, such as fullrank or "
-        "pathfinder, reparameterise towards a normal shape, or use nuts."
-    ),
-    "Numbers": "Look for an overflow, or for an error in the generated quantities.",
-    "Distance": "The draws are not the posterior's. The distances below show what is off.",
-    "Convergence": "Give the algorithm more iterations or other initial values, or use nuts.",
+# The methods of independent draws that test their own convergence, and what passing means.
+STOPPING_RULES = {
+    "advi": "the ELBO met its tolerance",
+    "laplace": "the optimiser converged",
+    "nested": "the evidence and the effective draws met their targets",
+    "ensemble": "every search found an optimum",
 }
-
-
-class Check(NamedTuple):
-    name: str
-    passed: bool
-    finding: str
-
-    @property
-    def remedy(self) -> str:
-        return "" if self.passed else _REMEDIES[self.name]
-
-
-def distance_check(distance: float, noise: float) -> Check:
-    """A perfect sampler exceeds its noise one time in twenty, and twice that hardly ever."""
-    finding = (
-        f"{distance:.2g} sds from the reference; the limit is twice the noise, {2 * noise:.2g}"
-    )
-    return Check("Distance", distance <= 2 * noise, finding)
+_COUNTED = {
+    "Divergences": ("diverging", "iterations diverged"),
+    "Tree depth": ("reached_max_treedepth", "iterations reached the limit"),
+}
+_MEND_STATISTICS = "Have the algorithm return numbers in its sample_stats."
 
 
 @dataclass
 class Health:
     whole: WholeFit
-    """With only the variables that count."""
+    """The fit, with only the variables that count."""
+    method: str = "python"
+    """The name of the method that made it. Of a user's own, nothing is assumed."""
 
     @cached_property
     def mixing(self) -> pd.DataFrame:
@@ -83,68 +51,143 @@ class Health:
         columns = chains.mixing(draws[..., varying])._asdict()
         return pd.DataFrame(columns, index=[names[i] for i in varying])
 
-    @property
+    @cached_property
     def effective_draws(self) -> float:
-        """Of the quantity that has fewest."""
-        whole, known = self.whole, self.whole.fit.diagnostics
+        """How many independent draws the fit is worth, for the quantity that has fewest."""
+        whole = self.whole
         if whole.has_chains:
-            own = self.mixing[["ess_bulk", "ess_tail"]].drop("lp__", errors="ignore")
-            return float(own.to_numpy().min()) if len(own) else 1
-        if whole.log_ratios is None and known.get("importance_ess"):  # resampled, with repeats
-            return 1 / (1 / len(whole.rows) + 1 / known["importance_ess"])
-        return len(whole.rows)
+            ess = self.mixing[["ess_bulk", "ess_tail"]].drop("lp__", errors="ignore")
+            return float(ess.to_numpy().min()) if len(ess) else 1
+        if self.method == "exact":  # where these repeat, the posterior itself is discrete
+            return len(whole.rows)
+        effective = chains.effective_among_copies(whole.rows)
+        of_weights = whole.fit.diagnostics.get("importance_ess")
+        if whole.log_ratios is None and of_weights is not None:  # the draws were resampled
+            effective = min(effective, 1 / (1 / len(whole.rows) + 1 / max(1, of_weights)))
+        return effective
+
+    @property
+    def is_a_sample(self) -> bool:
+        """An ensemble's draws are near copies of a few optima, and so have no effective number."""
+        return self.method != "ensemble"
+
+    def _of_numbers(self) -> Iterator[Check]:
+        names, rows = self.whole.names, self.whole.rows
+        gaps = np.isnan(rows).sum(axis=0)
+        # NaN in every draw may be meant, as in the padding of a ragged array.
+        is_padding = (gaps == len(rows)) & (gaps < len(rows)).any()
+        if len(columns := np.flatnonzero((gaps > 0) & ~is_padding)):
+            first = columns[0]
+            yield Check.failed("Numbers", f"{names[first]} is NaN in {gaps[first]:,} draws")
+        elif len(
+            columns := np.flatnonzero(np.isinf(rows).any(axis=0) & np.isfinite(rows).any(axis=0))
+        ):
+            count = np.isinf(rows[:, columns[0]]).sum()
+            yield Check.failed("Numbers", f"{names[columns[0]]} is infinite in {count:,} draws")
 
     def _of_mixing(self) -> Iterator[Check]:
         (count, length, _), table = self.whole.draws.shape, self.mixing
-        if table.empty:
-            yield Check("ESS", False, "nothing moved")
+        if table.drop("lp__", errors="ignore").empty:
+            yield Check.failed("ESS", "nothing moved")
             return
         rhat, limit = table["rhat"], chains.rhat_limit(len(table), count)
-        finding = f"{rhat.max():.3f} for {rhat.idxmax()}; the limit is {limit:.3f}"
-        yield Check("R-hat", rhat.max() < limit, finding + f" for {len(table)} quantities")
+        finding = (
+            f"{rhat.max():.3f} for {rhat.idxmax()}; the limit is {limit:.3f} for {len(table)} "
+            "quantities"
+        )
+        if count == 1:
+            finding += ", between the halves of one chain"
+        yield Check.judged("R-hat", finding, passes=rhat.max() < limit)
         ess, least = table[["ess_bulk", "ess_tail"]].min(axis=1), _LEAST_ESS_PER_CHAIN * count
         finding = f"{ess.min():,.0f} for {ess.idxmin()}, in bulk or tail; the least is {least}"
-        yield Check("ESS", ess.min() >= least, finding)
+        yield Check.judged("ESS", finding, passes=ess.min() >= least)
         share = table["ess_bulk"] / (count * length)
         finding = f"{share.min():.2g} for {share.idxmin()}; the least is {_LEAST_ESS_PER_ITERATION}"
-        yield Check("ESS per iteration", share.min() > _LEAST_ESS_PER_ITERATION, finding)
+        yield Check.judged(
+            "ESS per iteration", finding, passes=share.min() > _LEAST_ESS_PER_ITERATION
+        )
 
     def _of_hamiltonian(self) -> Iterator[Check]:
         sampler = self.whole.sampler
-
-        def count(name: str, flags: Floats, what: str) -> Check:
-            return Check(name, not flags.any(), f"{flags.sum():,.0f} of {flags.size:,} {what}")
-
-        if "diverging" in sampler:
-            yield count("Divergences", sampler["diverging"], "iterations diverged")
-        if "reached_max_treedepth" in sampler:
-            yield count(
-                "Tree depth", sampler["reached_max_treedepth"], "iterations reached the limit"
-            )
+        for name, (statistic, what) in _COUNTED.items():
+            if (flags := sampler.get(statistic)) is None:
+                continue
+            count = np.nansum(flags)
+            if not count and np.isnan(flags).any():
+                yield Check.inconclusive(name, f"`{statistic}` holds NaN", _MEND_STATISTICS)
+            else:
+                finding = f"{count:,.0f} of {flags.size:,} {what}"
+                yield Check.judged(name, finding, passes=not count)
         if "energy" in sampler:
             fractions = chains.energy_fractions(sampler["energy"])
-            finding = f"{fractions.min():.2f} in chain {fractions.argmin() + 1}"
-            passed = bool(fractions.min() > _LEAST_EBFMI)
-            yield Check("E-BFMI", passed, f"{finding}; the least is {_LEAST_EBFMI}")
+            if not np.isfinite(fractions).all():
+                finding = "the energy of a chain is constant or not finite"
+                yield Check.inconclusive("E-BFMI", finding, _MEND_STATISTICS)
+                return
+            finding = (
+                f"{fractions.min():.2f} in chain {fractions.argmin() + 1}; the least is "
+                f"{_LEAST_EBFMI}"
+            )
+            yield Check.judged("E-BFMI", finding, passes=float(fractions.min()) > _LEAST_EBFMI)
+
+    def _of_k_hat(self, k_hat: float) -> Check:
+        if np.isnan(k_hat):
+            return Check.inconclusive("k-hat", "it is NaN", "Compare the draws with those of nuts.")
+        count = len(self.whole.rows)
+        # Resampled draws do not show how many weights there were.
+        if self.whole.log_ratios is not None and pareto_k_limit(count) < k_hat <= K_HAT_LIMIT:
+            finding = (
+                f"{k_hat:.2f}; {count:,} draws can vouch for at most {pareto_k_limit(count):.2f}"
+            )
+            return Check.inconclusive("k-hat", finding, "Raise draws to 2,200 or more.")
+        finding = f"{k_hat:.2f}; the limit is {K_HAT_LIMIT}"
+        return Check.judged("k-hat", finding, passes=k_hat <= K_HAT_LIMIT)
+
+    def _of_independent_draws(self) -> Iterator[Check]:
+        fit, count = self.whole.fit, len(self.whole.rows)
+        if fit.message:
+            yield Check.failed("Convergence", fit.message)
+        elif self.method in STOPPING_RULES:
+            yield Check("Convergence", "pass", STOPPING_RULES[self.method])
+        if (k_hat := fit.diagnostics.get("k_hat")) is not None:
+            yield self._of_k_hat(k_hat)
+        if (effective := self.effective_draws) < count:
+            finding = (
+                f"{effective:,.0f} in {count:,} draws, some of which are copies; the least is "
+                f"{_LEAST_ESS_PER_CHAIN}"
+            )
+            yield Check.judged("ESS", finding, passes=effective >= _LEAST_ESS_PER_CHAIN)
 
     @cached_property
-    def checks(self) -> list[Check]:
-        fit, names = self.whole.fit, self.whole.names
-        # NaN in every draw may be meant, as in the padding of a ragged array.
-        lacks = np.isnan(self.whole.rows).sum(axis=0) % len(self.whole.rows)
-        checks = [
-            Check("Numbers", False, f"{names[i]} is NaN in {lacks[i]:,} draws")
-            for i in np.flatnonzero(lacks)[:1]
-        ]
+    def own_checks(self) -> list[Check]:
+        """The checks that need nothing but the fit. A method that has no such test has none."""
         if self.whole.has_chains:
-            return [*checks, *self._of_hamiltonian(), *self._of_mixing()]
-        checks += [Check("Convergence", not fit.message, fit.message or "no trouble was reported")]
-        if (k_hat := fit.diagnostics.get("k_hat")) is not None:
-            finding = f"{k_hat:.2f}; the limit is {K_HAT_LIMIT}"
-            checks.append(Check("k-hat", k_hat <= K_HAT_LIMIT, finding))
-        return checks
+            return [*self._of_numbers(), *self._of_hamiltonian(), *self._of_mixing()]
+        return [*self._of_numbers(), *self._of_independent_draws()]
 
     @property
-    def objections(self) -> list[Check]:
-        """The failed checks that put the draws in doubt. Tree depth is a matter of time alone."""
-        return [check for check in self.checks if not check.passed and check.name != "Tree depth"]
+    def can_check_itself(self) -> bool:
+        """Whether the fit's own checks could show that its draws are not the posterior's.
+
+        An optimiser that has converged says nothing of that.
+        """
+        has_weights = self.whole.fit.diagnostics.get("k_hat") is not None
+        return self.whole.has_chains or has_weights or self.method == "nested"
+
+    def checks_with(self, distance: Check | None) -> list[Check]:
+        """All checks of the draws, given that of their distance if there is a reference."""
+        checks = [*self.own_checks, distance] if distance else list(self.own_checks)
+        if self.can_check_itself or (distance and distance.verdict != "inconclusive"):
+            return checks
+        unchecked = Check.inconclusive(
+            "Accuracy",
+            "nothing shows whether these draws are the posterior's: they have no chains, no k-hat "
+            "and no verdict from a reference",
+            "Go by the calibration of this algorithm, or on observed data by a `reference`.",
+        )
+        return [*checks, unchecked]
+
+    @property
+    def checks(self) -> list[Check]:
+        """All checks of the draws, where there is no reference."""
+        return self.checks_with(None)

@@ -1,14 +1,16 @@
 """What draws of the parameters predict for a dataset, by the simulator or by the Stan program."""
 
 import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from sbcflow.diagnose.derived import Derived
-from sbcflow.errors import UserError, unknown
+from sbcflow.diagnose.findings import Check
+from sbcflow.diagnose.gaps import draws_with_nan, gap_check
+from sbcflow.errors import UserError, listed, unknown
 from sbcflow.seeds import Seeds
 from sbcflow.shapes import one_draw, shaped
 from sbcflow.simulate.replicating import replicate
@@ -20,8 +22,8 @@ type Outcomes = dict[str, Floats]
 
 def complete(outcomes: Outcomes) -> Outcomes:
     """Without the draws from which nothing could be replicated."""
-    lacks = [np.isnan(own).reshape(len(own), -1).any(axis=1) for own in outcomes.values()]
-    return {name: own[~np.any(lacks, axis=0)] for name, own in outcomes.items()}
+    gaps = draws_with_nan(list(outcomes.values()))
+    return {name: draws[~gaps] for name, draws in outcomes.items()}
 
 
 @dataclass
@@ -37,6 +39,8 @@ class Predictions:
     """The variables of truth that have no elements, and so no draws."""
     seeds: Seeds
     purpose: str
+    _errors: list[UserError] = field(default_factory=list, init=False)
+    """What the simulator's `replicate` raised, for the draws at which it did."""
 
     @cached_property
     def log_lik(self) -> Floats | None:
@@ -54,7 +58,7 @@ class Predictions:
 
     def _by_simulator(self) -> dict[str, Any]:
         """A wild draw may overflow. That leaves a gap, which is counted; a fault would stop all."""
-        rng, drawn, errors = self.seeds.rng(self.purpose, "replicate"), {}, []
+        rng, drawn, errors = self.seeds.rng(self.purpose, "replicate"), {}, self._errors
         for draw in range(count := len(self.derived.rows)):
             try:
                 with np.errstate(all="ignore"):
@@ -85,6 +89,25 @@ class Predictions:
         result = self.simulator.call("expected", *copy.deepcopy((self._params, self.data)))
         return self._outcomes("expected()", tidy_dict(result, "what expected() returns"))
 
+    def gap_in_log_lik(self, name: str) -> Check | None:
+        """A failed check of this name, if `log_lik` is no log density in some draws."""
+        if self.log_lik is None:
+            return None
+        if (gaps := draws_with_nan([self.log_lik])).any():
+            return gap_check(name, "log_lik", gaps, self.derived.reason_for_nan())
+        if count := np.isposinf(self.log_lik).any(axis=1).sum():
+            return Check.failed(name, f"log_lik is +inf in {count:,} draws, so it gives no score.")
+        return None
+
+    def gap_in(self, outcomes: Outcomes, name: str) -> Check | None:
+        """A failed check of this name, if these replicates or means are NaN in some draws."""
+        if not (gaps := draws_with_nan(list(outcomes.values()))).any():
+            return None
+        reason = self.derived.reason_for_nan()
+        if self._errors:
+            reason = " ".join(str(self._errors[0]).split())
+        return gap_check(name, f"the prediction of {listed(outcomes, 5)}", gaps, reason)
+
     def _outcomes(self, source: str, values: dict[str, Any]) -> Outcomes:
         """Without the sizes and covariates that were only handed back."""
         for name, value in values.items():
@@ -99,4 +122,9 @@ class Predictions:
                     f"shape {wanted}."
                 )
         arrays = {name: np.asarray(value) for name, value in values.items()}
-        return {k: v for k, v in arrays.items() if ((v != self.data[k]) & ~np.isnan(v)).any()}
+        return {
+            name: draws
+            for name, draws in arrays.items()
+            if ((draws != self.data[name]) & ~np.isnan(draws)).any()
+            or (draws.size and np.isnan(draws).all())
+        }

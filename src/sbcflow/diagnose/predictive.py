@@ -22,6 +22,8 @@ PREDICTIVE_COLUMNS = (
     "missing",
 )
 EXTREME = 0.025  # a tail probability within this of 0 or 1 is pointed out
+# A tail probability moves by at most the share of the draws that are left out.
+MOST_MISSING = 0.01
 
 _STATISTICS: dict[str, Any] = {"mean": np.mean, "sd": np.std, "min": np.min, "max": np.max}
 
@@ -33,6 +35,15 @@ class Statistics(NamedTuple):
     """Replicates × names."""
     missing: int
     """Draws from which nothing could be replicated, as when a rate overflows."""
+
+    @property
+    def is_truncated(self) -> bool:
+        """Whether so many draws gave no replicate that the rest stand for another distribution."""
+        return self.missing > MOST_MISSING * (self.missing + len(self.replicated))
+
+    def withheld(self) -> "Statistics":
+        """With the observed statistics and the count of the missing draws alone."""
+        return self._replace(replicated=np.full((1, len(self.names)), np.nan))
 
     def table(self, check: str) -> pd.DataFrame:
         columns = self.replicated.T

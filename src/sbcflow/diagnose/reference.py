@@ -1,12 +1,13 @@
 """A posterior to measure fits against, and to draw the truths of posterior SBC from."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from sbcflow.diagnose.checks import Health
+from sbcflow.diagnose.findings import Check, objections
 from sbcflow.errors import listed
 from sbcflow.fit.whole import WholeFit
 from sbcflow.stats import distance
@@ -17,6 +18,14 @@ DISTANCE_COLUMNS = (
     *("mean_bound", "sd_bound"),
 )
 _LARGEST = ("wasserstein", "max_mean_error", "max_sd_error")
+
+# Half an sd of error can measure as little as half an sd less the noise. That is over the limit of
+# twice the noise only if the noise is under a third of the error.
+_SERIOUS_ERROR = 0.5
+_MOST_NOISE = _SERIOUS_ERROR / 3
+# These methods run the user's own code, so naming one as the reference vouches for it.
+_TAKEN_ON_TRUST = ("exact", "python")
+_BETTER_REFERENCE = "Name a better algorithm as `reference`, or another form as `reference_model`."
 
 
 @dataclass(frozen=True)
@@ -29,13 +38,44 @@ class Reference:
     effective_draws: float = 0
 
     @classmethod
-    def of(cls, label: str, whole: WholeFit) -> Self:
+    def of(cls, label: str, whole: WholeFit, method: str = "python") -> Self:
+        """From a fit by this method, none of whose checks may fail or be inconclusive."""
         if whole.fit.status != "ok":
             return cls(label, f"its fit failed ({whole.fit.message.rstrip('.')})")
-        health = Health(whole)
-        if failed := [f"{check.name}: {check.finding}" for check in health.objections]:
-            return cls(label, f"it failed its checks ({'. '.join(failed).rstrip('.')})")
+        health = Health(whole, method)
+        checks = health.own_checks if method in _TAKEN_ON_TRUST else health.checks
+        if doubts := objections(checks):
+            findings = ". ".join(f"{check.name}: {check.finding.rstrip('.')}" for check in doubts)
+            has_failed = any(check.verdict == "fail" for check in doubts)
+            how = "it failed its checks" if has_failed else "its checks could not tell"
+            return cls(label, f"{how} ({findings})")
         return cls(label, "", whole.names, whole.rows, health.effective_draws)
+
+
+class Measurement(NamedTuple):
+    """How far a fit lies from the posterior, by a reference and by the error bounds."""
+
+    columns: dict[str, Any]
+    """The fit's entries in `observed.csv`."""
+    table: pd.DataFrame
+    """A row for each quantity."""
+    notes: list[str]
+    check: Check | None
+    """The check Distance, unless no reference was asked for."""
+
+
+def distance_check(largest: float, noise: float) -> Check:
+    """A perfect sampler exceeds its noise one time in twenty, and twice that hardly ever."""
+    found = f"{largest:.2g} sds from the reference"
+    if largest > 2 * noise or noise <= _MOST_NOISE:
+        finding = f"{found}; the limit is twice the noise, {2 * noise:.2g}"
+        return Check.judged("Distance", finding, passes=largest <= 2 * noise)
+    return Check.inconclusive(
+        "Distance",
+        f"{found}, but a noise of {noise:.2g} could hide an error of {_SERIOUS_ERROR} sds; it must "
+        f"be under {_MOST_NOISE:.2g}",
+        "The fit or the reference has too few effective draws. Ask for more.",
+    )
 
 
 def _bounds(whole: WholeFit) -> tuple[float | None, str]:
@@ -45,7 +85,7 @@ def _bounds(whole: WholeFit) -> tuple[float | None, str]:
     k_hat, limit = whole.fit.diagnostics["k_hat"], distance.BOUNDS_K_HAT_LIMIT
     if not np.isfinite(whole.log_ratios).all():
         return None, "The error bounds are withheld: the model's density is zero at some draws."
-    if k_hat >= limit:
+    if not k_hat < limit:
         return None, (
             f"The error bounds are withheld: k-hat is {k_hat:.2f}, and from {limit} on the "
             "importance weights have no finite variance to estimate."
@@ -58,10 +98,56 @@ def _is_usable(rows: Floats) -> Any:
         return np.isfinite((rows**4).sum(axis=0))
 
 
+def _beside_reference(
+    draws: pd.DataFrame,
+    effective: float,
+    reference: Reference,
+    variables: list[str],
+    rng: np.random.Generator,
+) -> Measurement:
+    """Measure draws, which have a column for each usable quantity, against a usable reference."""
+    wanted = np.array([variable_of(name) in variables for name in reference.names], dtype=bool)
+    theirs = pd.DataFrame(reference.rows, columns=reference.names)
+    theirs = theirs.loc[:, _is_usable(reference.rows) & wanted]
+    varies = theirs.std() > 1e-12 * theirs.abs().max()
+    lost = theirs.columns[varies].difference(draws.columns, sort=False)
+    shared = theirs.columns[varies].difference(lost, sort=False)
+    # A constant has no sd to measure in, and needs none where the fit agrees with it.
+    constants = theirs.columns[~varies].intersection(draws.columns)
+    agreed = constants[np.isclose(draws[constants].median(), theirs[constants].median(), atol=0)]
+    unmeasured = draws.columns.difference([*shared, *agreed], sort=False)
+
+    row: dict[str, Any] = {}
+    table, notes, check = pd.DataFrame(), [], None
+    if len(shared):
+        theirs, sizes = theirs[shared], (effective, reference.effective_draws)
+        result, noise = distance.distances(draws[shared].to_numpy(), theirs.to_numpy(), sizes, rng)
+        table = pd.DataFrame(result._asdict(), index=shared)
+        table["reference_mean"], table["reference_sd"] = theirs.mean(), theirs.std()
+        row = {
+            "reference": reference.label,
+            "wasserstein": result.wasserstein.max(),
+            "wasserstein_noise": noise,
+            "max_mean_error": np.abs(result.mean_error).max(),
+            "max_sd_error": np.abs(result.sd_error).max(),
+        }
+        check = distance_check(row["wasserstein"], noise)
+    if len(lost):
+        notes.append(f"The draws of {listed(lost, 5)} are missing, NaN or vast.")
+        row = {"wasserstein_noise": 0.0} | row | dict.fromkeys(_LARGEST, np.inf)
+        row["reference"] = reference.label
+        check = Check.failed("Distance", notes[0])
+    elif not check or (check.passed and len(unmeasured)):
+        names = listed(unmeasured, 5) or "every quantity"
+        finding = f"the reference's draws of {names} are missing, NaN or constant"
+        check = Check.inconclusive("Distance", finding, _BETTER_REFERENCE)
+    return Measurement(row, table, notes, check)
+
+
 def measure(
     health: Health, reference: Reference | None, variables: list[str], rng: np.random.Generator
-) -> tuple[dict[str, Any], pd.DataFrame, list[str]]:
-    """Columns of the fit's row, a row for each quantity of `variables`, and notes to show."""
+) -> Measurement:
+    """Measure the quantities of `variables` by their error bounds, and against the reference."""
     whole = health.whole
     own = [i for i, name in enumerate(whole.names) if variable_of(name) in variables]
     own = [i for i, usable in zip(own, _is_usable(whole.rows[:, own]), strict=True) if usable]
@@ -73,33 +159,16 @@ def measure(
     notes = [note] if note else []
     if divergence is not None:
         table["mean_bound"], table["sd_bound"] = distance.error_bounds(rows, divergence)
+    check = None
     if reference and reference.objection:
-        notes.append(
-            f"There is no reference: {reference.label} was tried, but {reference.objection}."
-        )
+        tried = f"{reference.label} was tried, but {reference.objection}"
+        notes.append(f"There is no reference: {tried}.")
+        check = Check.inconclusive("Distance", f"there is no reference: {tried}", _BETTER_REFERENCE)
     elif reference:
-        theirs = pd.DataFrame(reference.rows, columns=reference.names)
-        varies = theirs.std() > 1e-12 * theirs.abs().max()
-        wanted = [variable_of(name) in variables for name in reference.names]
-        theirs = theirs.loc[:, _is_usable(reference.rows) & varies & np.array(wanted, dtype=bool)]
-        lost = theirs.columns.difference(names, sort=False)
-        theirs = theirs.drop(columns=lost)
-        if len(shared := theirs.columns):
-            draws = pd.DataFrame(rows, columns=names)[shared].to_numpy()
-            effective = health.effective_draws, reference.effective_draws
-            result, noise = distance.distances(draws, theirs.to_numpy(), effective, rng)
-            table = table.join(pd.DataFrame(result._asdict(), index=shared))
-            table["reference_mean"], table["reference_sd"] = theirs.mean(), theirs.std()
-            table = table.sort_values("wasserstein", ascending=False)
-            row |= {
-                "reference": reference.label,
-                "wasserstein": result.wasserstein.max(),
-                "wasserstein_noise": noise,
-                "max_mean_error": np.abs(result.mean_error).max(),
-                "max_sd_error": np.abs(result.sd_error).max(),
-            }
-        if len(lost):
-            notes.append(f"The draws of {listed(lost, 5)} are missing, NaN or vast.")
-            row = {"wasserstein_noise": 0.0} | row | dict.fromkeys(_LARGEST, np.inf)
-            row["reference"] = reference.label
-    return row, table.reset_index(names="quantity").reindex(columns=DISTANCE_COLUMNS), notes
+        draws = pd.DataFrame(rows, columns=names)
+        found = _beside_reference(draws, health.effective_draws, reference, variables, rng)
+        row, notes, check = row | found.columns, notes + found.notes, found.check
+        if len(found.table):
+            table = table.join(found.table).sort_values("wasserstein", ascending=False)
+    table = table.reset_index(names="quantity").reindex(columns=DISTANCE_COLUMNS)
+    return Measurement(row, table, notes, check)

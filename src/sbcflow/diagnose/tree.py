@@ -112,18 +112,31 @@ def most_telling(health: Health, truth: dict[str, float], first: str | None) -> 
     return list(dict.fromkeys(filter(None, [first if first in whole.names else None, *turns])))
 
 
-def summary_table(whole: WholeFit, quantities: list[str]) -> pd.DataFrame:
-    """ArviZ's summary. Independent draws have no R-hat or ESS, and their MCSE is sd / √draws."""
-    wanted = set(quantities)
+def summary_table(health: Health, quantities: list[str]) -> pd.DataFrame:
+    """ArviZ's summary. Independent draws have no R-hat, and their MCSE is sd / √effective draws."""
+    whole, wanted = health.whole, set(quantities)
     columns = {name: whole.rows[:, i] for i, name in enumerate(whole.names) if name in wanted}
+    # ArviZ takes draws that span less than 1e-15 for a constant, so it gets them in other units.
+    units = {name: _power_of_two_near(draws) for name, draws in columns.items()}
     with np.errstate(all="ignore"):
         table = summary(
-            scalar_tree(whole, columns),
+            scalar_tree(whole, {name: draws / units[name] for name, draws in columns.items()}),
             kind="all" if whole.has_chains else "stats",
             ci_prob=0.9,
             ci_kind="eti",
             round_to="none",
         ).set_axis(list(columns))
-    return (
-        table if whole.has_chains else table.assign(mcse_mean=table["sd"] / len(whole.rows) ** 0.5)
-    )
+    table = pd.DataFrame(table)
+    with_units = table.columns.difference(["ess_bulk", "ess_tail", "r_hat"])
+    table[with_units] = table[with_units].mul(pd.Series(units), axis=0)
+    if whole.has_chains:  # ArviZ gives no R-hat of one chain
+        return table.assign(r_hat=health.mixing["rhat"])
+    if not health.is_a_sample:
+        return table
+    return table.assign(mcse_mean=table["sd"] / health.effective_draws**0.5)
+
+
+def _power_of_two_near(draws: Floats) -> float:
+    """A unit of the draws' own size, by which they can be divided without rounding."""
+    largest = np.abs(draws[np.isfinite(draws)]).max(initial=0)
+    return float(np.ldexp(0.5, np.frexp(largest)[1]))

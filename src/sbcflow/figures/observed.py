@@ -1,4 +1,4 @@
-"""The figures of fits to observed data: predictive checks, bands, Pareto k and the comparison."""
+"""The figures of fits to observed data: predictive checks, Pareto k and the comparison."""
 
 from typing import Any
 
@@ -6,10 +6,8 @@ import arviz_plots
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
-from matplotlib.patches import Patch
 
-from sbcflow.diagnose.predictions import Outcomes, Predictions, complete
+from sbcflow.diagnose.predictions import Outcomes, complete
 from sbcflow.diagnose.predictive import EXTREME, Statistics
 from sbcflow.diagnose.scores import for_arviz
 from sbcflow.diagnose.tree import free, tree_of
@@ -18,8 +16,8 @@ from sbcflow.figures.sheet import ALERT, MAX_PANELS, Sheet, shortened
 from sbcflow.stats.loo import Loo, pareto_k_limit, tail_probability
 from sbcflow.variables import Floats
 
-_CURVES, _MAX_OUTCOMES, _MAX_POINTS = 50, 4, 2000
-_REPLICATES, _LIGHT = "#0072B2", "#BFE0F5"
+_CURVES, _MAX_OUTCOMES = 50, 4
+_REPLICATES = "#0072B2"
 
 
 def _limits(values: Floats, observed: Floats) -> tuple[float, float]:
@@ -81,49 +79,9 @@ def replicated_statistics(check: str, name: str, statistics: Statistics) -> Figu
     return sheet.figure
 
 
-def bands(name: str, predictor: str, at: Predictions, observed: dict[str, Any]) -> Figure | None:
-    """Over the inputs of `at`, which are the held-out ones if there are any."""
-    x = np.asarray(at.data[predictor])
-    outcomes = [k for k, v in (at.replicates or at.expected).items() if v.shape[1:] == x.shape]
-    if not outcomes or x.ndim != 1:
-        return None
-    order = np.argsort(x)
-    note = "Central 90% intervals. Uncertainty about the mean is epistemic; the rest is aleatoric."
-    sheet = Sheet(
-        f"Predictive bands: {name}",
-        note,
-        1,
-        (predictor, outcomes[0]),
-        height=2.8,
-        right=0.01,
-        legend=5,
-    )
-    axes, keys = sheet.axes[0], []
-    for draws, colour, label in (
-        (at.replicates.get(outcomes[0]), _LIGHT, "a new observation: both kinds"),
-        (at.expected.get(outcomes[0]), "#56A4D9", "its mean: epistemic alone"),
-    ):
-        if draws is not None:
-            low, high = np.nanquantile(draws[:, order] * 1.0, [0.05, 0.95], axis=0)
-            axes.fill_between(x[order], low, high, color=colour, lw=0)
-            keys.append(Patch(color=colour, label=label))
-    mean = (at.expected if outcomes[0] in at.expected else at.replicates)[outcomes[0]]
-    lines: list[Line2D] = axes.plot(
-        x[order], np.nanmean(mean, axis=0)[order], c="#003B5C", label="prediction"
-    )
-    datasets = {"observed": (observed, "o")} | (
-        {} if at.data is observed else {"held out": (at.data, "+")}
-    )
-    for label, (data, marker) in datasets.items():
-        points = (np.asarray(data[key])[:_MAX_POINTS] for key in (predictor, outcomes[0]))
-        lines += axes.plot(*points, marker, ms=3, mew=0.5, color="black", label=label)
-    sheet.legend([*keys, *lines])
-    return sheet.figure
-
-
 def pareto_k(name: str, result: Loo, draws: int) -> Figure:
     limit = pareto_k_limit(draws)
-    within = result._replace(pareto_k=np.clip(result.pareto_k, -0.5, 2))
+    within = result._replace(pareto_k=np.clip(np.nan_to_num(result.pareto_k, nan=2), -0.5, 2))
     plot = arviz_plots.plot_khat(for_arviz(within, draws), color=_REPLICATES, **options(2.3))
     note = (
         f"Above {limit:.2g}, the dashed line, an observation sways the fit too much for PSIS-LOO "

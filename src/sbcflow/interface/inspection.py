@@ -93,6 +93,7 @@ def _repeat(
     watch: Watch,
 ) -> None:
     from sbcflow.report.close_up import PAGE, CloseUp
+    from sbcflow.report.text import checks_text
 
     plan, folder = layout.plan, layout.inspected(cell, sim)
     (simulation,) = jobs.simulations(layout, cell.model, cell.N, range(sim, sim + 1), watch)
@@ -111,19 +112,21 @@ def _repeat(
     parameters = fitter.program.blocks["parameters"] if fitter.program else []
     variables = [*(fitter.model.variables or []), *simulation.truth, *parameters]
     close_up = CloseUp(
-        folder, f"{cell}, simulation {sim}", fitter.model, simulation, whole, variables,
-        fitter.executable, first, dict(zip(row["quantity"], row.get("rank", []), strict=False)),
+        folder, f"{cell}, simulation {sim}", fitter.model, simulation, whole,
+        fitter.algorithm.method_name, variables, fitter.executable, first,
+        dict(zip(row["quantity"], row.get("rank", []), strict=False)),
         [note for note in notes if note],
     )  # fmt: skip
     close_up.write_inputs()
     lines = [f"{close_up.name}.", *close_up.notes]
+    checks = []
     if whole.fit.status == "ok":
         close_up.write_tree([], {})
-        checks = close_up.health.checks
-        lines += [f"  {'pass' if c.passed else 'FAIL'}  {c.name}: {c.finding}" for c in checks]
+        checks = close_up.checks_alone()
+        lines += checks_text(checks)
     else:
         lines.append(f"  {whole.fit.status}: {whole.fit.message}")
-    close_up.write_page()
+    close_up.write_page(checks)
     print(*lines, f"Page: {folder / PAGE}", sep="\n")
 
 

@@ -8,9 +8,13 @@ from sbcflow.calibration.stored import read_table
 from sbcflow.errors import UserError, listed, unknown
 
 if TYPE_CHECKING:
+    import pandas as pd
     import xarray as xr
 
-_SHOWN = ["model", "algorithm", "failed_checks", "divergences", "k_hat", "wasserstein", "elpd_loo"]
+_SHOWN = [
+    *("model", "algorithm", "checks", "failed_checks", "inconclusive_checks"),
+    *("divergences", "k_hat", "wasserstein", "elpd_loo"),
+]
 
 
 class Picture:
@@ -67,8 +71,13 @@ class Observed:
             raise UserError(f"give one of {listed(map(str, pairs))}.")
         return FitFolder(self._folder / model / algorithm)
 
+    @property
+    def _shown(self) -> "pd.DataFrame":
+        """Tables that an earlier release wrote lack the newer columns."""
+        return self.summary.filter(_SHOWN)
+
     def __repr__(self) -> str:
-        return self.summary[_SHOWN].to_string(index=False, na_rep="")
+        return self._shown.to_string(index=False, na_rep="")
 
     def _repr_html_(self) -> str:
-        return self.summary[_SHOWN].to_html(index=False, na_rep="", float_format="{:.3g}".format)
+        return self._shown.to_html(index=False, na_rep="", float_format="{:.3g}".format)

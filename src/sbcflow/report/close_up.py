@@ -1,6 +1,7 @@
 """One fit's folder: its page and figures, its data, its commands and its draws."""
 
 import shutil
+import tempfile
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -16,6 +17,9 @@ from matplotlib.figure import Figure
 
 from sbcflow.config.study import Model
 from sbcflow.diagnose.checks import Health
+from sbcflow.diagnose.derived import Derived
+from sbcflow.diagnose.findings import Check, overall
+from sbcflow.diagnose.gaps import draws_with_nan, gap_check
 from sbcflow.diagnose.tree import full_tree, most_telling, summary_table
 from sbcflow.figures.fit import FitFigures
 from sbcflow.figures.sheet import styled
@@ -23,6 +27,8 @@ from sbcflow.fit.whole import SCRIPT, WholeFit
 from sbcflow.records import write_text
 from sbcflow.report.templates import pictures, records, write_page
 from sbcflow.simulate.simulation import Simulation
+from sbcflow.stan.dataset import Dataset
+from sbcflow.stan.program import Program
 from sbcflow.stan.sources import is_positive
 from sbcflow.variables import flatten
 
@@ -52,6 +58,8 @@ class CloseUp:
     model: Model
     simulation: Simulation
     whole: WholeFit
+    method: str
+    """The name of the method that made the fit."""
     variables: list[str]
     """Those that are checked and shown."""
     executable: Path | None
@@ -62,7 +70,31 @@ class CloseUp:
 
     @cached_property
     def health(self) -> Health:
-        return Health(self.whole.only(self.variables))
+        return Health(self.whole.only(self.variables), self.method)
+
+    @cached_property
+    def _reason_for_nan(self) -> str:
+        if not self.executable:
+            return ""
+        with tempfile.TemporaryDirectory() as scratch:
+            dataset = Dataset(Program(self.executable), self.simulation.data, Path(scratch))
+            seed = self.simulation.seeds.seed("reason")
+            return Derived(dataset, self.whole.names, self.whole.rows, seed, True).reason_for_nan()
+
+    def checks_of_draws(self, distance: Check | None = None) -> list[Check]:
+        """The checks of the draws, with Stan's reason for any NaN among them."""
+        checks = self.health.checks_with(distance)
+        for place, check in enumerate(checks):
+            if check.name == "Numbers" and self._reason_for_nan:
+                checks[place] = check._replace(finding=f"{check.finding}. {self._reason_for_nan}")
+        return checks
+
+    def checks_alone(self) -> list[Check]:
+        """All checks of a fit that has no reference and no predictions."""
+        checks, log_lik = self.checks_of_draws(), self.whole.only(["log_lik"])
+        if log_lik.names and (gaps := draws_with_nan([log_lik.rows])).any():
+            checks.append(gap_check("log_lik", "log_lik", gaps, self._reason_for_nan))
+        return checks
 
     def write_inputs(self) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -79,7 +111,7 @@ class CloseUp:
             )
         tree.to_netcdf(self.folder / "fit.nc", engine="h5netcdf")
 
-    def _of_draws(self) -> dict[str, Any]:
+    def _of_draws(self, checks: list[Check]) -> dict[str, Any]:
         shown, model = self.health.whole, self.model
         truth = dict(zip(*flatten(self.simulation.truth), strict=True))
         telling = most_telling(self.health, truth, self.first)
@@ -87,19 +119,22 @@ class CloseUp:
         positive = [name for name in self.variables if not model.stan or is_positive(model, name)]
         save_figures(self.folder, FitFigures(shown, self.name, telling, positive, truth).all())
         with _quietly():
-            summary = summary_table(shown, telling[:ROWS_SHOWN])
+            summary = summary_table(self.health, telling[:ROWS_SHOWN])
         summary = summary.assign(truth=pd.Series(truth), rank=pd.Series(self.ranks))
         return {
             "draws": len(shown.rows),
-            "chains": len(shown.draws) * shown.has_chains,
-            "checks": self.health.checks,
+            "chains": len(shown.draws) if shown.has_chains else 0,
+            "is_a_sample": self.health.is_a_sample,
+            "effective_draws": self.health.effective_draws,
+            "checks": checks,
+            "overall": overall(checks),
             "has_truth": bool(truth),
             "summary": records(summary.reset_index(names="quantity")),
             "quantity_count": len(shown.names),
             "figures": pictures(self.folder, _TITLES),
         }
 
-    def write_page(self, template: str = "fit.html", **more: Any) -> None:
+    def write_page(self, checks: list[Check], template: str = "fit.html", **more: Any) -> None:
         fit, script = self.whole.fit, self.folder / SCRIPT
         write_page(
             self.folder / PAGE,
@@ -108,6 +143,6 @@ class CloseUp:
             notes=self.notes,
             fit=fit,
             script=script.read_text() if script.exists() else "",
-            **(self._of_draws() if fit.status == "ok" else {}),
+            **(self._of_draws(checks) if fit.status == "ok" else {}),
             **more,
         )

@@ -26,13 +26,14 @@ _COLUMNS = (
     *("test_log_likelihood", "test_log_likelihood_se", "test_squared_error"),
     *("reference", "wasserstein", "wasserstein_noise", "max_mean_error", "max_sd_error"),
     *("divergence_bound", "densities", "log_evidence", "log_evidence_sd"),
+    *("checks", "inconclusive_checks", "effective_draws", "normalised"),
 )
 _FILE = "measured.json"
 
 
 @dataclass
 class Measured:
-    """Of one fit."""
+    """What the tables and the comparison of models need to know of one fit."""
 
     row: dict[str, Any]
     predictive: list[dict[str, Any]] = field(default_factory=list)
@@ -42,9 +43,22 @@ class Measured:
     """A digest of each observed variable's values."""
     outcomes: list[str] = field(default_factory=list)
     """The variables that the model predicts, if it says so by replicating them."""
+    normalised_over: list[str] | None = None
+    """The variables of which `log_lik` is a whole density, or None if that could not be told."""
+
+    def _is_on_another_scale_than(self, other: Self) -> bool:
+        """Whether one's `log_lik` was seen to be a density of values that the other's is not."""
+        if self.normalised_over is None or other.normalised_over is None:
+            return False
+        ours, theirs = (
+            {fit.data[name] for name in fit.normalised_over or []} for fit in (self, other)
+        )
+        return bool(ours or theirs) and ours.isdisjoint(theirs)
 
     def scores_the_same_as(self, other: Self) -> bool:
         if not self.loo or not other.loo or len(self.loo["elpd"]) != len(other.loo["elpd"]):
+            return False
+        if self._is_on_another_scale_than(other):
             return False
         ours, theirs = (
             {fit.data[name] for name in fit.outcomes or fit.data} for fit in (self, other)
@@ -83,6 +97,15 @@ def _comparisons(study: Study, fits: list[Measured]) -> list[pd.DataFrame]:
     return [table for table in tables if len(table)]
 
 
+def _why_not_compared(rows: list[dict[str, Any]]) -> str:
+    """The reason that a model, given the rows of its fits, is in no comparison."""
+    if not any(row["elpd_loo"] is not None and np.isfinite(row["elpd_loo"]) for row in rows):
+        return "it has no finite elpd"
+    if any(row["normalised"] == "no" for row in rows):
+        return "its log_lik does not integrate to 1, as when it lacks a constant or a Jacobian"
+    return "no other model has an elpd of the same outcomes, on the same scale"
+
+
 def write_observed(results: Path, study: Study, folders: list[Path]) -> None:
     fits, folder = list(map(Measured.read, folders)), results / "observed"
     comparisons, names = _comparisons(study, fits), ("model", "algorithm")
@@ -105,7 +128,17 @@ def write_observed(results: Path, study: Study, folders: list[Path]) -> None:
         shown.append((records(table), pictures(folder, {f"comparison-{number}": "Comparison"})))
     summary = frames["observed"]
     trouble = summary["failed_checks"].where(summary["status"] == "ok", summary["message"])
-    summary = summary.assign(trouble=trouble, flagged=trouble.astype(bool))
+    summary = summary.assign(trouble=trouble, shade=summary["checks"])
     models = {name: records(rows) for name, rows in summary.groupby("model", sort=False)}
-    write_page(folder / PAGE, "observed.html", name=study.name, models=models, comparisons=shown)
+    compared = set(frames["comparison"]["model"])
+    write_page(
+        folder / PAGE,
+        "observed.html",
+        name=study.name,
+        models=models,
+        comparisons=shown,
+        not_compared={
+            name: _why_not_compared(models[name]) for name in models if name not in compared
+        },
+    )
     write_text(folder / "summary.txt", observed_text(summary))

@@ -7,9 +7,11 @@ from typing import Any
 
 import pandas as pd
 
+from sbcflow.algorithms import BUILT_IN
 from sbcflow.calibration.stored import by_model_and_size, read_table
 from sbcflow.config.grid import size_text, with_size
 from sbcflow.config.study import Study
+from sbcflow.diagnose.checks import STOPPING_RULES
 from sbcflow.figures.places import figures_folder
 from sbcflow.report.templates import pictures, records, write_page
 
@@ -96,6 +98,11 @@ def _groups(folder: Path, summary: pd.DataFrame, limit: int | None) -> list[dict
     return groups
 
 
+def _has_stopping_rule(study: Study, algorithm: str) -> bool:
+    entry = BUILT_IN.get(algorithm, {}) | study.algorithms.get(algorithm, {})
+    return entry.get("method") in STOPPING_RULES
+
+
 def write_report(folder: Path, study: Study) -> None:
     summary = read_table(folder, "summary")
     limit = None if len(summary) <= ALL_FIGURES_UP_TO else 1
@@ -104,6 +111,7 @@ def write_report(folder: Path, study: Study) -> None:
         "report.html",
         study=study,
         algorithms=list(summary["algorithm"].unique()),
+        with_stopping_rule={a for a in summary["algorithm"] if _has_stopping_rule(study, a)},
         groups=_groups(folder, summary, limit),
         figures=pictures(folder / "figures", _STUDY_FIGURES, None),
         has_observed=any(model.observed for model in study.models.values())

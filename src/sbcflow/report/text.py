@@ -1,10 +1,12 @@
-"""The tables that end a run."""
+"""The tables that the terminal shows."""
 
 import textwrap
+from typing import Any
 
 import pandas as pd
 
 from sbcflow.config.grid import size_text
+from sbcflow.diagnose.findings import Check
 
 
 def seconds(value: float) -> str:
@@ -43,14 +45,28 @@ def summary_text(summary: pd.DataFrame) -> str:
     return "\n".join(parts) + "\n"
 
 
+def checks_text(checks: list[Check]) -> list[str]:
+    """A line for each of a fit's checks."""
+    words = {"pass": "pass", "fail": "FAIL", "inconclusive": "INCONCLUSIVE"}
+    rows = [("", words[check.verdict], f"{check.name}: {check.finding}") for check in checks]
+    return _aligned([*rows], "<<<")
+
+
+def _checks_in_brief(row: dict[Any, Any]) -> str:
+    if row["status"] != "ok":
+        return textwrap.shorten(row["message"], 60)
+    kinds = {"failed": row["failed_checks"], "inconclusive": row["inconclusive_checks"]}
+    return "; ".join(f"{kind}: {names}" for kind, names in kinds.items() if names) or "pass"
+
+
 def observed_text(observed: pd.DataFrame) -> str:
-    header = ("model", "algorithm", "distance", "noise", "elpd", "failed checks")
+    header = ("model", "algorithm", "distance", "noise", "elpd", "checks")
     numbers = {"wasserstein": ".3f", "wasserstein_noise": ".3f", "elpd_loo": ".1f"}
     rows = [
         (
             *(row["model"], row["algorithm"]),
             *("–" if pd.isna(row[k]) else format(row[k], form) for k, form in numbers.items()),
-            textwrap.shorten(row["trouble"] or "none", 60),
+            _checks_in_brief(row),
         )
         for row in observed.to_dict("records")
     ]
