@@ -1,4 +1,6 @@
+import json
 import subprocess
+import sys
 from contextlib import chdir
 
 import numpy as np
@@ -53,13 +55,16 @@ def test_a_method_that_ignores_its_seed_is_found_out(project):
     assert "differs from the stored one" in page(inspect(project, "m", "a", sim=1))
 
 
-def test_a_fit_that_nothing_can_check_is_shown_as_no_pass(project, capfd):
-    fit = inspect(project.use_python(method(), scale=0.2), "m", "a", sim=1)
-    printed = capfd.readouterr().out
+def test_a_fit_that_nothing_can_check_is_shown_as_no_pass(project):
+    project.write("study.yaml", json.dumps(project.use_python(method(), scale=0.2).config))
+    command = [sys.executable, "-m", "sbcflow", "inspect", "study.yaml", "--sim", "1"]
+    command += ["--model", "m", "--algorithm", "a"]
+    printed = subprocess.check_output(command, cwd=project.folder, text=True)
+    (shown,) = (path.read_text() for path in project.results.glob("inspect/**/index.html"))
     assert "INCONCLUSIVE  Accuracy" in printed
     assert " pass " not in printed
-    assert '<span class="pass">' not in page(fit)
-    assert "passes its own checks" not in page(fit)
+    assert '<span class="pass">' not in shown
+    assert "passes its own checks" not in shown
 
 
 def test_a_fit_that_hangs_still_leaves_its_page_and_data(project):

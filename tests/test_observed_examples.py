@@ -120,3 +120,8 @@ def test_held_out_scores_use_the_held_out_covariates_or_are_refused(project, rng
     project.write("fixed.json", '{"centres": 1}')
     with pytest.raises(UserError, match="held_out.json: .*`transformed data` centres"):
         project.run()
+
+    x[-1] = x[0]  # so that putting the first row in the last one's place would not move the mean
+    project.write("held_out.json", json.dumps({"N": 30, "x": x.tolist(), "y": y.tolist()}))
+    with pytest.raises(UserError, match="`transformed data` centres"):
+        project.run()

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from helpers import NORMAL, STAN, assert_share, method
+from helpers import NORMAL, STAN, method
 from scipy import stats
 
 from sbcflow.diagnose.normalisation import total_mass
@@ -23,10 +23,16 @@ def exact_posterior(rng, data, draws):
     size = data["N"] + 1
     return {"mu": rng.normal(np.log(data["y"]).sum() / size, size**-0.5, draws)}
 """
-WITH_LOG_LIK = method().replace('{"mu": mu}', '{"mu": mu, "log_lik": log_lik}')
-WITH_LOG_LIK = WITH_LOG_LIK.replace(
-    "    return", '    log_lik = -0.5 * (data["y"] - mu[:, None]) ** 2\n    # spoil\n    return'
-)
+WITH_LOG_LIK = """
+import numpy as np
+
+def fit(rng, data, draws, spoil=0, scale=1):
+    size = data["N"] + 1
+    mu = rng.normal(data["y"].sum() / size, scale * size**-0.5, draws)
+    log_lik = -0.5 * (data["y"] - mu[:, None]) ** 2
+    log_lik[7, 2] += float(spoil)
+    return {"mu": mu, "log_lik": log_lik}
+"""
 
 
 def data_file(project, name, **more):
@@ -57,7 +63,7 @@ def real(project):
     return project
 
 
-@pytest.mark.parametrize("algorithm", ["laplace", "exact"])
+@pytest.mark.parametrize("algorithm", ["nuts", "exact"])
 def test_draws_at_which_stan_throws_give_no_score_and_stans_reason(project, algorithm):
     switches = {"whole": {}, "some": {"limit": MU.median()}, "none": {"limit": -99}}
     observed = Observed(lognormal_models(project, algorithm, **switches).run().results)
@@ -74,7 +80,9 @@ def test_draws_at_which_stan_throws_give_no_score_and_stans_reason(project, algo
     assert checks["tail_probability"].isna().all()
     missing = checks.groupby("model")["missing"].max()
     assert missing["none"] == 1000
-    assert_share(missing["some"], 1000, 0.5)
+    assert 0 < missing["some"] < 1000
+    mu = observed.fit("some", algorithm).tree.posterior["mu"].values
+    assert f"NaN in {np.sum(mu > MU.median()):,} of {mu.size:,} draws" in truncated[0].message
 
 
 def test_held_out_data_at_which_stan_throws_give_no_score(project):
@@ -88,9 +96,9 @@ def test_held_out_data_at_which_stan_throws_give_no_score(project):
     assert "mu is past the limit" in row.message
 
 
-@pytest.mark.parametrize("value", ["np.nan", "np.inf"])
+@pytest.mark.parametrize("value", ["nan", "inf"])
 def test_one_bad_log_lik_from_python_gives_no_score(real, value):
-    real.use_python(WITH_LOG_LIK.replace("# spoil", f"log_lik[7, 2] = {value}"))
+    real.use_python(WITH_LOG_LIK, spoil=value)
     (row,) = Observed(real.run().results).summary.itertuples()
     assert np.isnan(row.elpd_loo)
     assert row.failed_checks == "log_lik"
@@ -106,6 +114,14 @@ def test_models_are_compared_only_if_their_log_lik_are_on_one_scale(project):
 
     lognormal_models(project, lognormal={}, no_constant={"form": 3})
     assert Observed(project.run().results).comparison.empty
+
+
+def test_a_comparison_whose_scale_could_not_be_checked_says_so(real):
+    real.config["models"]["n"] = real.model
+    real.use_python(WITH_LOG_LIK).block["models"] = ["m", "n"]
+    comparison = Observed(real.run().results).comparison
+    assert list(comparison["normalised"].isna()) == [True, True]
+    assert "could not be shown to integrate to 1" in page(real)
 
 
 @pytest.mark.parametrize(

@@ -132,7 +132,8 @@ class Derived:
                 tries = rows[np.arange(_TRIES_FOR_A_REASON) % len(rows)]
                 with suppress(FitFailed):
                     self.dataset.generated(self.names, tries, self.seed)
-        return f"Stan says: {self.dataset.complaint}" if self.dataset.complaint else ""
+        complaint = self.dataset.complaint.rstrip(".")
+        return f"Stan says: {complaint}." if complaint else ""
 
     def looks_ahead(self, variable: str) -> bool:
         """Whether a variable's earlier rows change with the data's last row.

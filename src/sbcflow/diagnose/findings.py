@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, Self
 type Verdict = Literal["pass", "fail", "inconclusive"]
 
 _MEND_THE_PROGRAM = (
-    "When any statement in `generated quantities` throws, Stan writes NaN for the whole block. "
+    "When any statement in generated quantities throws, Stan writes NaN for the whole block. "
     "Guard that statement or remove it. In Python, look for an overflow."
 )
 _REMEDIES = {

@@ -4,6 +4,7 @@ A `log_lik` that lacks a constant, or is the density of log(y) without its Jacob
 on another scale than other models of y.
 """
 
+import re
 import tempfile
 from collections.abc import Callable
 from dataclasses import replace
@@ -12,9 +13,11 @@ from typing import Any
 
 import numpy as np
 
+from sbcflow.config.study import Model
 from sbcflow.diagnose.derived import Derived
 from sbcflow.errors import UserError
 from sbcflow.stan.dataset import Dataset
+from sbcflow.stan.sources import read_code, source_files
 from sbcflow.variables import Floats, flatten
 
 # The integral is good to a few percent, and the constant of a normal density is a factor of 2.5.
@@ -123,13 +126,20 @@ class _LastObservation:
         return total_mass(density, self._values.ravel().astype(float), is_discrete=is_discrete)
 
 
-def normalised_over(derived: Derived, observations: int, outcomes: list[str]) -> list[str] | None:
+def _may_never_end(model: Model) -> bool:
+    """Whether the program has a `while` loop, which data far from the observed may keep going."""
+    return any(re.search(r"\bwhile\s*\(", read_code(file)) for file in source_files(model))
+
+
+def normalised_over(
+    model: Model, derived: Derived, observations: int, outcomes: list[str]
+) -> list[str] | None:
     """The data variables over which `log_lik` integrates to 1, or None if that cannot be told.
 
     Those tried have an element for each of the `observations`, and are among the `outcomes` if the
     model names any by replicating them.
     """
-    if not derived.dataset or not derived.can_compute("log_lik"):
+    if not derived.dataset or not derived.can_compute("log_lik") or _may_never_end(model):
         return None
     data: dict[str, Any] = derived.dataset.data
     arrays = {name: value for name, value in data.items() if isinstance(value, np.ndarray)}

@@ -72,8 +72,8 @@ def distance_check(largest: float, noise: float) -> Check:
         return Check.judged("Distance", finding, passes=largest <= 2 * noise)
     return Check.inconclusive(
         "Distance",
-        f"{found}, but a noise of {noise:.2g} could hide an error of {_SERIOUS_ERROR} sds; it must "
-        f"be under {_MOST_NOISE:.2g}",
+        f"{found}, but the noise is {noise:.2g}; to be sure of seeing an error of {_SERIOUS_ERROR} "
+        f"sds, it must be under {_MOST_NOISE:.2g}",
         "The fit or the reference has too few effective draws. Ask for more.",
     )
 

@@ -110,12 +110,16 @@ class _Observation:
             }
         self._measured.predictive = [row for table in tables for row in records(table)]
 
+    def _add_to_message(self, check: Check) -> None:
+        row = self._measured.row
+        label = "" if check.finding.startswith(check.name) else f"{check.name}: "
+        row["message"] = f"{row['message']} {label}{check.finding.rstrip('.')}.".strip()
+
     def _add_gap(self, check: Check | None) -> None:
         """Record that some draws gave no prediction, in the checks and in the row's message."""
         if check:
             self._checks.append(check)
-            row = self._measured.row
-            row["message"] = f"{row['message']} {check.name}: {check.finding}".strip()
+            self._add_to_message(check)
 
     def _measure_distance(self) -> list[str]:
         """Run the checks of the draws, with that of their distance. Returns notes for the page."""
@@ -156,7 +160,9 @@ class _Observation:
         measured.row |= scores.loo_columns(result, len(log_lik))
         measured.data = {k: digest(flatten({k: v})[1]) for k, v in real.data.items()}
         measured.outcomes = outcomes
-        measured.normalised_over = normalised_over(every.derived, log_lik.shape[1], outcomes)
+        measured.normalised_over = normalised_over(
+            real.model, every.derived, log_lik.shape[1], outcomes
+        )
         if measured.normalised_over is not None:
             measured.row["normalised"] = "yes" if measured.normalised_over else "no"
         self._figures["pareto_k"] = partial(figures.pareto_k, self._name, result, len(log_lik))
@@ -197,8 +203,11 @@ class _Observation:
         replicates = {check: outcomes for check, outcomes in replicates.items() if outcomes}
         self._check_predictions(replicates)
         distance_notes = self._measure_distance()
+        if numbers := next((check for check in self._checks if check.name == "Numbers"), None):
+            self._add_to_message(numbers)
         self._score_by_loo(every, list(posterior))
-        self._add_gap(some.gap_in(posterior, "Replicates"))
+        if not numbers:  # which has said why, if the draws themselves are NaN
+            self._add_gap(some.gap_in(posterior, "Replicates"))
         if real.model.held_out:
             some = self._score_held_out(some.derived.rows)
         band_notes = self._add_bands(some)
