@@ -16,7 +16,7 @@ from sbcflow.figures.sheet import save, styled
 from sbcflow.records import decode, encode, write_text
 from sbcflow.report.close_up import PAGE
 from sbcflow.report.templates import pictures, records, write_page
-from sbcflow.report.text import observed_text
+from sbcflow.report.text import checks_in_brief, observed_text
 from sbcflow.stats.loo import Loo
 
 _COLUMNS = (
@@ -127,8 +127,8 @@ def write_observed(results: Path, study: Study, folders: list[Path]) -> None:
             save(loo_comparison(table), folder / f"comparison-{number}")
         shown.append((records(table), pictures(folder, {f"comparison-{number}": "Comparison"})))
     summary = frames["observed"]
-    trouble = summary["failed_checks"].where(summary["status"] == "ok", summary["message"])
-    summary = summary.assign(trouble=trouble, shade=summary["checks"])
+    in_brief = list(map(checks_in_brief, records(summary)))
+    summary = summary.assign(in_brief=in_brief, shade=summary["checks"])
     models = {name: records(rows) for name, rows in summary.groupby("model", sort=False)}
     compared = set(frames["comparison"]["model"])
     write_page(

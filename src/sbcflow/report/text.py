@@ -52,9 +52,10 @@ def checks_text(checks: list[Check]) -> list[str]:
     return _aligned([*rows], "<<<")
 
 
-def _checks_in_brief(row: dict[Any, Any]) -> str:
+def checks_in_brief(row: dict[Any, Any]) -> str:
+    """What a fit's row in `observed.csv` says of its checks, or why the fit has none."""
     if row["status"] != "ok":
-        return textwrap.shorten(row["message"], 60)
+        return str(row["message"])
     kinds = {"failed": row["failed_checks"], "inconclusive": row["inconclusive_checks"]}
     return "; ".join(f"{kind}: {names}" for kind, names in kinds.items() if names) or "pass"
 
@@ -66,7 +67,7 @@ def observed_text(observed: pd.DataFrame) -> str:
         (
             *(row["model"], row["algorithm"]),
             *("–" if pd.isna(row[k]) else format(row[k], form) for k, form in numbers.items()),
-            _checks_in_brief(row),
+            textwrap.shorten(checks_in_brief(row), 80),
         )
         for row in observed.to_dict("records")
     ]
