@@ -68,8 +68,9 @@ def runaway_fits(truth: Floats, mean: Floats, sd: Floats) -> NDArray[np.bool_]:
     """Which of one quantity's fits, given a value for each, are on another scale than the rest.
 
     Such a fit's sd, or its mean's distance from every true value, exceeds the whole range of the
-    true values. It is also ten times the error or sd that the best quarter of the fits stay under,
-    so that a method which is always far off has no runaways.
+    true values. Under a heavy-tailed prior a right fit may do that too, so it must also be ten
+    times the largest error or sd of the fits that do not, and ten times the lower quartile of
+    those of all fits, so that a method which is always far off has no runaways.
     """
     known = np.isfinite(truth) & ~np.isnan(mean)
     if not known.any():
@@ -77,8 +78,10 @@ def runaway_fits(truth: Floats, mean: Floats, sd: Floats) -> NDArray[np.bool_]:
     low, high = truth[known].min(), truth[known].max()
     with np.errstate(all="ignore"):
         reach = np.fmax(sd, np.maximum(mean - high, low - mean))
-        usual = np.quantile(np.fmax(sd, np.abs(mean - truth))[known], 0.25, method="lower")
-        return np.asarray(known & (reach > high - low) & (reach > 10 * usual))
+        size, is_beyond = np.fmax(sd, np.abs(mean - truth)), known & (reach > high - low)
+        quartile = np.quantile(size[known], 0.25, method="lower")
+        usual = size[known & ~is_beyond].max(initial=quartile)
+        return np.asarray(is_beyond & (reach > 10 * usual))
 
 
 def divergence_bound(log_ratios: Floats) -> float:
