@@ -70,7 +70,7 @@ def test_a_dataset_that_exhausts_the_memory_is_named_with_a_way_on(project, faul
 def test_on_macos_jobs_run_in_a_new_python_and_survive_its_kinds_of_crash(project, monkeypatch):
     """The method fails if it finds what a fork would have inherited."""
     before = f"""import sys; assert not hasattr(sys, "is_the_test")
-    if data["y"][0] > 1: os.kill(os.getpid(), {int(signal.SIGBUS)})"""
+    if data["y"][0] > 0: os.kill(os.getpid(), {int(signal.SIGBUS)})"""
     project.use_python(method(before), 5).run_only("simulate")
     with monkeypatch.context() as patch:
         patch.setattr(sys, "is_the_test", True, raising=False)

@@ -130,7 +130,7 @@ class Recorder:
         state = path_state(kind, path)
         if state is None:
             self._missed.add(path)
-        elif path in self._missed:  # a process that this call started has made it
+        elif path in self._missed:  # a job beside this one has made it in the meantime
             self._note_change(path)
         if kind == "listing" and (kind, path) in self._states:
             self._amend_listing(path)
@@ -169,6 +169,9 @@ class Recorder:
 
     def _amend(self) -> None:
         """The next run must find the inputs as the code left them, such as a filled cache."""
+        if ("process", "") in self._events:  # it may have made what the code was missing
+            for path in filter(os.path.exists, self._missed):
+                self._note_change(path)
         for path in filter(os.path.isfile, self._read_back):  # the next run may not make it again
             self._note_change(path)
             self._set("left", "content", path, path_state("content", path))

@@ -23,6 +23,7 @@ JOINT = ("log_likelihood", "log_density")
 COLUMNS = (
     *("quantity", "p_value", "p_adjusted", "shape", "calibration_error", "truth_below_median"),
     *("z_mean", "z_sd", "contraction", "vsbc_p", "ranked", "unranked", "nan_draws"),
+    "outlying_fits",
 )
 
 

@@ -149,7 +149,7 @@ class RealData:
             whole = self.fit(algorithm, None)
             is_long = self.model.reference is True and not has_exact
             label = f"{'long NUTS' if is_long else algorithm.name} on {self.name}"
-            reference = Reference.of(label, whole)
+            reference = Reference.of(label, whole, algorithm.method_name)
             if not whole.fit.diagnostics.get("divergences"):
                 break
         return reference
