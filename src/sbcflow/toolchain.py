@@ -21,9 +21,11 @@ def pinned_specs(envs: Path, only: Collection[str] = ()) -> list[str]:
 async def _install(envs: Path, specs: list[str], prefix: Path) -> None:
     import rattler
 
+    # py-rattler 0.27 renamed Platform to Subdir, and Python 3.9 can only have an earlier release.
+    platform = (getattr(rattler, "Subdir", None) or rattler.Platform).current()
     pins = [
         line
-        for file in envs.glob(f"{rattler.Platform.current()}.pin.txt")
+        for file in envs.glob(f"{platform}.pin.txt")
         for line in file.read_text().splitlines()
         if not line.startswith("#")
     ]
