@@ -1,6 +1,5 @@
 """Use the CmdStan that the user has, or else install the pinned one into their cache."""
 
-import fcntl
 import json
 import os
 import re
@@ -11,6 +10,7 @@ from pathlib import Path
 from sbcflow import toolchain
 from sbcflow.errors import UserError
 from sbcflow.interface.bundled import ROOT
+from sbcflow.locks import locked
 from sbcflow.stan import sources
 from sbcflow.stan.build import cache_folder
 
@@ -24,9 +24,7 @@ def _version(text: str) -> list[int]:
 def _install() -> None:
     (spec,) = toolchain.pinned_specs(ROOT / "envs", ["cmdstan"])
     prefix = cache_folder() / spec.replace("=", "-")
-    prefix.parent.mkdir(parents=True, exist_ok=True)
-    with Path(f"{prefix}.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with locked(Path(f"{prefix}.lock")):
         if not (prefix / "activation.json").exists():
             print(
                 f"No CmdStan was found. Installing {spec} and its compiler from conda-forge into "

@@ -9,6 +9,7 @@ import stanli
 from sbcflow.config.study import Model
 from sbcflow.errors import UserError
 from sbcflow.stan import sources
+from sbcflow.stan.includes import readable_includes
 
 _NOT_CODE = re.compile(r'"[^"\n]*"|//[^\n]*|/\*.*?\*/', re.DOTALL)
 
@@ -21,7 +22,7 @@ def _code(text: str) -> str:
 class Interpreted:
     def __init__(self, model: Model) -> None:
         assert model.stan is not None
-        self.path, self._folders = model.stan, sources.include_folders(model)
+        self.path, self._model = model.stan, model
         if model.user_header:
             raise self.refusal("cannot run the C++ of `user_header`.")
         self._text = sources.read_code(Path(model.stan))
@@ -38,7 +39,8 @@ class Interpreted:
         found = (re.search(rf"\b{block.replace(' ', r'\s+')}\s*{{", code) for block in without)
         end = min((block.start() for block in found if block), default=None)
         try:
-            return stanli.stan_to_mir(self._text[:end], self._folders)
+            with readable_includes(self._model) as (folders, _):
+                return stanli.stan_to_mir(self._text[:end], folders)
         except RuntimeError as error:
             raise self.refusal(f"cannot run it: {error}") from None
 

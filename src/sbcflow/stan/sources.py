@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import cast
 
@@ -38,18 +39,32 @@ def include_folders(model: Model) -> list[Path]:
     return [*(Path(folder).resolve() for folder in given), Path(model.stan).resolve().parent]
 
 
+def _includes(path: Path, folders: list[Path] | None) -> Iterator[tuple[str, Path]]:
+    """The names and files that `path` includes from `folders` or, as in C++, from beside itself."""
+    for groups in _INCLUDE.findall(read_code(path)):
+        name = "".join(groups)
+        # stanc joins even a name that starts with a slash to its folders.
+        places = [Path(f"{folder}/{name}") for folder in folders or []] or [path.parent / name]
+        if found := next((place.resolve() for place in places if place.is_file()), None):
+            yield name, found
+
+
 def _with_includes(path: Path, folders: list[Path] | None) -> list[Path]:
-    """A file and all that it includes from `folders` or, as in C++, from beside the includer."""
+    """A file and all that it includes, at any depth."""
     files = [path]
     for file in files:
-        for groups in _INCLUDE.findall(read_code(file)):
-            name = "".join(groups)
-            # stanc joins even a name that starts with a slash to its folders.
-            places = [Path(f"{folder}/{name}") for folder in folders or []] or [file.parent / name]
-            found = next((place.resolve() for place in places if place.is_file()), None)
-            if found and found not in files:
+        for _, found in _includes(file, folders):
+            if found not in files:
                 files.append(found)
     return files
+
+
+def included_files(model: Model) -> dict[str, Path]:
+    """The Stan files that a program includes at any depth, by their names in `#include`."""
+    assert model.stan is not None
+    folders = include_folders(model)
+    files = _with_includes(Path(model.stan), folders)
+    return {name: found for file in files for name, found in _includes(file, folders)}
 
 
 def source_files(model: Model) -> list[Path]:
