@@ -11,6 +11,7 @@ import json
 import marshal
 import os
 import select
+import signal
 import socket
 import subprocess
 import sys
@@ -30,13 +31,16 @@ _THREADS = ("OMP_NUM", "GOTO_NUM", "OPENBLAS_NUM", "MKL_NUM", "VECLIB_MAXIMUM", 
 @contextmanager
 def warm_process(config: Path, modules: Iterable[str]) -> Iterator[None]:
     """It imports `modules` in order, between jobs, and ends when this process lets go of it."""
+    if sys.platform != "linux":  # macOS's own libraries may crash in a fork of a process using them
+        yield
+        return
     path = Path(socket_beside(str(config)))
     with socket.socket(socket.AF_UNIX) as listener:
         try:
             listener.bind(str(path))
             path.chmod(0o600)
             listener.listen(socket.SOMAXCONN)
-        except OSError:  # some file systems have no sockets, and each job then starts cold
+        except OSError:  # the file system has no sockets, or the path is too long: jobs start cold
             process = None
         else:
             process = subprocess.Popen(
@@ -68,6 +72,7 @@ def _become_job(command: socket.socket, config: str, parent: int) -> NoReturn:
         with command.makefile("rb") as message:
             job, environment = marshal.load(message)
         # The command sends nothing more, so the next event is its end. SIGIO then ends this too.
+        signal.signal(signal.SIGIO, signal.SIG_DFL)  # whatever started the run may have ignored it
         fcntl.fcntl(command, fcntl.F_SETOWN, os.getpid())
         fcntl.fcntl(command, fcntl.F_SETFL, os.O_ASYNC)
         if not select.select([command], [], [], 0)[0]:
