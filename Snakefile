@@ -33,7 +33,6 @@ rule all:
         rules.tables.input,
         rules.figures.input,
         rules.report.output,
-        rules.require_fits.output,
 
 
 onstart:

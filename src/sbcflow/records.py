@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+DRAFTS = f".{'[0-9a-f]' * 12}.draft"
+"""The pattern of the files that `replacing` leaves behind if its process is killed."""
 _PLAIN = frozenset([str, int, float, bool])
 
 

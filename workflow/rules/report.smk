@@ -14,19 +14,6 @@ rule report:
         "exec {study.job} report >{log} 2>&1"
 
 
-rule require_fits:
-    """Fail the run, once all else is written, if some cell has no usable fit."""
-    input:
-        rules.report.output,
-    output:
-        touch(study.work + "/every-cell-has-fits"),
-    log:
-        study.folder + "/logs/require_fits.log",
-    localrule: True
-    shell:
-        "exec {study.job} require_fits >{log} 2>&1"
-
-
 rule partial:
     """Tables, figures and a report from the fits finished so far, even while the study runs."""
     log:

@@ -1,10 +1,13 @@
 """The `sbcflow` command."""
 
 import argparse
+import os
+import signal
 import sys
 from pathlib import Path
 
 from sbcflow.errors import UserError
+from sbcflow.workflow import lifeline
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -65,11 +68,21 @@ def _run(options: argparse.Namespace, for_snakemake: list[str]) -> int:
     return code
 
 
+def _tidy_up_on_signals() -> None:
+    """Turn SIGINT and SIGTERM into exceptions, so that jobs are stopped and scratch files go."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's `&` has it ignored
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+    # A fit that exited on SIGTERM would be taken for one that crashed.
+    os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
+    lifeline.stop_with_parent()
+
+
 def main() -> None:
     parser = _parser()
     options, others = parser.parse_known_args()
     if others and options.command != "run":
         parser.error(f"unrecognized arguments: {' '.join(others)}")
+    _tidy_up_on_signals()
     try:
         sys.exit(_run(options, others))
     except (UserError, OSError) as error:

@@ -14,6 +14,9 @@ from sbcflow.errors import UserError
 from sbcflow.interface import launch
 from sbcflow.interface.observed import FitFolder, Observed
 from sbcflow.interface.results import Results, load
+from sbcflow.workflow.lifeline import tied_process
+from sbcflow.workflow.owner import DICT_PREFIX
+from sbcflow.workflow.writable import require_writable
 
 type Given = str | os.PathLike[str] | Mapping[str, Any]
 
@@ -23,7 +26,8 @@ def _as_file(study: Given) -> Iterator[Path]:
     if not isinstance(study, Mapping):
         yield Path(study)
         return
-    with tempfile.NamedTemporaryFile("w", suffix=".json", prefix="study-", dir=".") as file:
+    require_writable([Path()])
+    with tempfile.NamedTemporaryFile("w", suffix=".json", prefix=DICT_PREFIX, dir=".") as file:
         json.dump(study, file, default=lambda v: v.tolist() if hasattr(v, "tolist") else str(v))
         file.flush()
         yield Path(file.name)
@@ -32,10 +36,12 @@ def _as_file(study: Given) -> Iterator[Path]:
 def run(study: Given, *arguments: str, report: bool = True, progress: bool = True) -> Results:
     """Run a study in the working folder.
 
-    `arguments` go to Snakemake. With `report=False`, only the tables are written.
+    `arguments` go to Snakemake. With `report=False`, only the tables are written. If a cell has
+    no usable fit, this raises `UserError` once the files are written, and `load` opens them.
     """
+    targets = [] if report else ["tables"]
     with _as_file(study) as path:
-        launch.captured(path, ["tables"] * (not report) + [*arguments], show_progress=progress)
+        launch.captured(path, [*targets, *arguments], show_progress=progress)
         return load(launch.results_folder(path, arguments))
 
 
@@ -56,7 +62,8 @@ def inspect(
     options = [f"--{name}={value}" for name, value in given.items() if value is not None]
     with _as_file(study) as path:
         command = [sys.executable, "-P", "-m", "sbcflow", "inspect", str(path), *options]
-        done = subprocess.run(command, capture_output=True, text=True)
-    if done.returncode:
-        raise UserError(done.stderr.strip().removeprefix("Error: "))
-    return FitFolder(Path(done.stdout.rpartition("Page: ")[2].strip()).parent)
+        with tied_process(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+            output, errors = process.communicate()
+    if process.returncode:
+        raise UserError(errors.strip().removeprefix("Error: "))
+    return FitFolder(Path(output.rpartition("Page: ")[2].strip()).parent)

@@ -1,11 +1,13 @@
 """One draw of true values with its dataset, and files of them."""
 
 import itertools
+import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from sbcflow.errors import MachineError
 from sbcflow.records import decode, encode, replacing
 from sbcflow.seeds import Seeds
 from sbcflow.variables import flatten
@@ -40,5 +42,21 @@ def read_simulations(path: Path, held: range, wanted: range) -> Iterator[Simulat
     with path.open("rb") as file:
         lines = itertools.islice(file, start - held.start, None)
         for _ in range(start, stop):
-            seeds, *rest = decode(next(lines, b""))
+            try:
+                seeds, *rest = decode(next(lines, b""))
+            except ValueError:
+                path.unlink(missing_ok=True)
+                raise MachineError(f"{path} was damaged, and is removed.") from None
             yield Simulation(Seeds(*seeds), *rest)
+
+
+def last_simulation(path: Path) -> int:
+    """The number of the simulation on a file's last line. A broken line raises `ValueError`."""
+    with path.open("rb") as file:
+        size = file.seek(0, os.SEEK_END)
+        tail = b""
+        while len(tail) < size and b"\n" not in tail[:-1]:
+            file.seek(max(size - 4 * len(tail) - 4096, 0))
+            tail = file.read()
+    seeds, *_ = decode(tail[:-1].rpartition(b"\n")[2] if tail.endswith(b"\n") else b"")
+    return Seeds(*seeds).sim

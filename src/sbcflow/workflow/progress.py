@@ -124,4 +124,5 @@ class Progress(threading.Thread):
     def stop(self) -> None:
         self._ending.set()
         self.join()
-        print("\x1b[K" * sys.stderr.isatty() + self.line().partition(";")[0], file=sys.stderr)
+        clear_line = "\x1b[K" if sys.stderr.isatty() else ""
+        print(clear_line + self.line().partition(";")[0], file=sys.stderr)

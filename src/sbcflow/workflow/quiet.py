@@ -3,6 +3,8 @@
 import logging
 import re
 
+from sbcflow.workflow.lifeline import interrupted
+
 # Exit status 3 means that the job has left its own message, which ends the run's output.
 _CHATTER = re.compile(
     r"Select jobs to|Execute \d+ jobs|Touching output|Using shell|Shutting down|Exiting because"
@@ -12,6 +14,8 @@ _CHATTER = re.compile(
 
 
 def worth_saying(record: logging.LogRecord) -> bool:
+    if interrupted.is_set():  # the jobs that were stopped have not failed
+        return False
     fields = vars(record)
     # Only here does an executor say that a job timed out, or that sbatch refused it.
     if fields.get("event") == "job_error" and fields.get("rule_msg"):

@@ -16,12 +16,12 @@ from sbcflow.config.grid import Cell, parse_size
 from sbcflow.config.read import read_config
 from sbcflow.errors import UserError
 from sbcflow.store.fits import parse_span
-from sbcflow.workflow import start, tiling
+from sbcflow.workflow import lifeline, start, tiling
 from sbcflow.workflow.layout import OBSERVED_FILES, STUDY_FIGURES, TABLES, Layout
 from sbcflow.workflow.plan import Plan
 from sbcflow.workflow.quiet import worth_saying
 from sbcflow.workflow.resources import requests
-from sbcflow.workflow.run import Run
+from sbcflow.workflow.run import Run, end_local_jobs
 
 
 def load(workflow: Any, default: Path) -> "Rules":
@@ -30,14 +30,15 @@ def load(workflow: Any, default: Path) -> "Rules":
     A `configfile:` line would merge the two. The files are read again, as YAML 1.2.
     """
     gc.freeze()  # looking for garbage among Snakemake's imports takes a quarter of an idle run
-    files = workflow.overwrite_configfiles or [default]
+    lifeline.stop_with_parent(hurry=lambda: end_local_jobs(workflow))
+    files = [Path(file) for file in workflow.overwrite_configfiles or [default]]
     config: dict[str, Any] = {}
     where = ""
     try:
         for file in files:
-            update_config(config, read_config(Path(file)))
+            update_config(config, read_config(file))
         update_config(config, workflow.config_settings.config or {})
-        where = ", ".join(Path(file).name for file in files) + ": "
+        where = ", ".join(file.name for file in files) + ": "
         plan = Plan(config)
         plan.check()
         size = plan.study.batch_size
@@ -45,11 +46,15 @@ def load(workflow: Any, default: Path) -> "Rules":
             raise UserError(
                 f"batch_size: {size} gives over {tiling.MAX_JOBS:,} jobs, which is the limit."
             )
+        layout = Layout(plan)
+        run = Run(layout, workflow, files)
+        if workflow.is_main_process:  # a job on a cluster reads the Snakefile too
+            run.prepare()
     except UserError as error:
         sys.exit(f"Error in {where}{error}")
     if Quietness.RULES in (workflow.output_settings.quiet or ()):
         logger.addFilter(worth_saying)
-    return Rules(Layout(plan), workflow)
+    return Rules(layout, workflow, run)
 
 
 def _cell(wildcards: Any) -> Cell:
@@ -57,13 +62,13 @@ def _cell(wildcards: Any) -> Cell:
 
 
 class Rules:
-    def __init__(self, layout: Layout, workflow: Any) -> None:
+    def __init__(self, layout: Layout, workflow: Any, run: Run) -> None:
         self.layout, self.plan = layout, layout.plan
         settings = workflow.resource_settings
         self._slots = settings.nodes or settings.cores or 1
         self._site = settings.default_resources or {}
         self.folder, self.work = str(layout.folder), str(layout.work)
-        self.run = Run(layout, workflow)
+        self.run = run
         self.tables = [f"{self.folder}/{name}" for name in TABLES]
         self.study_figures = [f"{self.folder}/{name}" for name in STUDY_FIGURES]
         self.group_figures = [str(layout.figures(group)) for group in self.plan.groups]
