@@ -31,7 +31,7 @@ def _one_fit_each(plan: Plan) -> pd.DataFrame:
         with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
             json.dump(config, file)
             file.flush()
-            launch.captured(Path(file.name), ["tables"])
+            launch.captured(Path(file.name), ["aggregate", "observed"])
         return pd.read_parquet(folder / "fits.parquet")
     finally:
         shutil.rmtree(folder, ignore_errors=True)

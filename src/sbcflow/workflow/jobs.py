@@ -3,7 +3,6 @@
 A job imports only what its verb needs, since it pays for each import.
 """
 
-import csv
 import functools
 import gc
 import json
@@ -146,18 +145,10 @@ def partial(layout: Layout, _: Watch) -> None:
     results.write_overview_and_report(layout.plan, layout.partial)
 
 
-def require_fits(layout: Layout, _: Watch) -> None:
-    with (layout.folder / "summary.csv").open(encoding="utf-8", newline="") as file:
-        for row in csv.DictReader(file):
-            if row["fits_ok"] == "0":
-                cell = Cell(row["model"], row["algorithm"], parse_size(row["N"]))
-                raise UserError(f"{cell}: {row['reading']}")
-
-
 VERBS: dict[str, Callable[..., None]] = {
     job.__name__.rstrip("_"): job
     for job in (
-        *(compile_, simulate, fit, aggregate, plot, report, partial, require_fits),
+        *(compile_, simulate, fit, aggregate, plot, report, partial),
         *(check_density, reference, observe, compare),
     )
 }
