@@ -35,8 +35,16 @@ def test_a_skeleton_filled_in_passes_the_check(tmp_path):
     (folder / "simulator.py").write_text(filled.replace("y = ...", "y = rng.poisson(lambda_, N)"))
     code, output = sbcflow(folder, "check", "study.yaml")
     assert code == 0
-    assert re.search(r"(?s)nuts, N = 20: ok in .*meanfield.*all 400 fits take about \d+ s", output)
+    assert re.search(r"(?s)nuts, N = 20: ok in .*meanfield.*all 400 fits take about \d", output)
     assert not list((folder / "results").iterdir())
+
+
+def test_the_check_gives_each_cell_its_line_though_one_has_no_usable_fit(project):
+    project.use_python(method("raise ValueError('no luck')")).block["algorithms"] = ["a", "exact"]
+    project.command()
+    code, output = sbcflow(project.folder, "check", "study.yaml")
+    assert code == 1
+    assert re.search(r"(?s)a, N = 5: failed in .*no luck.*exact, N = 5: ok in", output)
 
 
 def test_a_skeleton_has_a_line_for_every_declaration(tmp_path):
@@ -79,10 +87,22 @@ def test_strict_corrects_across_cells_but_forgives_no_doubt():
     assert len(objections(summary.assign(doubts=["too few", None, None, None]), 0.05)) == 1
 
 
-def test_all_cores_unless_told_otherwise_and_the_bundled_slurm_profile():
+def test_all_cores_unless_told_otherwise():
     assert "all" in command("s.yaml", ["tables"])
     assert "all" not in command("s.yaml", ["-c4"]) + command("s.yaml", ["--cores=4"])
-    assert str(ROOT / "workflow/profiles/slurm") in command("s.yaml", ["--profile", "slurm"])
+
+
+@pytest.mark.parametrize("words", [["--profile", "slurm"], ["--profile=slurm"]])
+@pytest.mark.parametrize("variable", ["XDG_CONFIG_HOME", "XDG_CONFIG_DIRS"])
+def test_the_bundled_slurm_profile_gives_way_to_the_sites(tmp_path, monkeypatch, words, variable):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv(variable, str(tmp_path / "site"))
+    (tmp_path / "slurm").mkdir()  # a folder of logs is no profile
+    assert str(ROOT / "workflow/profiles/slurm") in " ".join(command("s.yaml", words))
+    (tmp_path / "slurm").rmdir()
+    (profile := tmp_path / "site" / "snakemake" / "slurm").mkdir(parents=True)
+    (profile / "config.yaml").write_text("executor: slurm")
+    assert command("s.yaml", words)[-2 - len(words) : -2] == words
 
 
 def test_the_users_own_cmdstan_is_used_unless_it_is_too_old(tmp_path, monkeypatch):

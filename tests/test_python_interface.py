@@ -20,6 +20,17 @@ def test_run_takes_a_dict_and_raises_the_jobs_own_message(project, monkeypatch):
         sbcflow.run(project.config | {"sed": 1})
 
 
+def test_run_says_whose_tables_it_replaces_and_raises_if_a_cell_has_no_usable_fit(
+    project, monkeypatch, capsys
+):
+    monkeypatch.chdir(project.folder)
+    project.run().use_python(method("raise ValueError('no luck')"), 3)
+    with pytest.raises(sbcflow.UserError, match="^m, a, N = 5: .*no luck"):
+        sbcflow.run(project.config, report=False)
+    assert "held the tables of a different study" in capsys.readouterr().err
+    assert sbcflow.load(project.results).summary.fits_failed.item() == 3
+
+
 def test_loaded_results_draw_the_figures_of_the_run_without_the_studys_files(project):
     project.config["stop_early"] = True
     project.use_python(method("assert data['y'][0] < 1"), 120, scale=0.2).block["algorithms"] = [

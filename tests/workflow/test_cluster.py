@@ -4,14 +4,15 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 import tempfile
 
 import pytest
 from helpers import POISSON, ROOT, Project, method, wait_until
 
 PROFILE = ("--profile", str(ROOT / "workflow" / "profiles" / "slurm"))
-# This Slurm has no accounting, and the tests need not wait as a large cluster's users must.
-HURRY = ("--slurm-status-command", "squeue", "--slurm-init-seconds-before-status-checks", "1")
+# The tests need not wait as a large cluster's users must. This Slurm has no accounting.
+HURRY = ("--slurm-init-seconds-before-status-checks", "1")
 HURRY += ("--seconds-between-status-checks", "1")
 
 
@@ -108,6 +109,33 @@ def test_a_cell_stops_early_at_the_same_place_on_slurm_and_inside_one_allocation
     subprocess.run(["srun", "-c", "2", *inside.command("tables")], cwd=inside.folder, check=True)
     assert len(queue()) == before + 1
     assert inside.table("ranks").equals(project.table("ranks"))
+
+
+def test_a_sites_profile_overrides_no_request_and_killing_the_command_cancels_its_jobs(
+    slurm, project, monkeypatch
+):
+    site = "executor: slurm\njobs: 2\nretries: 1\n"
+    site += "default-resources: {mem_mb_per_cpu: 1800, cpus_per_task: 1, slurm_account: site}"
+    project.write("site/snakemake/slurm/config.yaml", site)
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(project.folder / "site"))
+    hangs = """if not os.path.exists("tried"): os.mkdir("tried"); os.kill(os.getpid(), 9)
+    os.mkdir("hanging"); time.sleep(1000)"""
+    project.use_python(method(before=hangs), 1, threads=2)
+    project.config["resources"] = {"algorithms": {"a": {"mem_mb": 700}}}
+    project.command()
+    command = [sys.executable, "-m", "sbcflow", "run", "study.yaml", "fits", "--profile=slurm"]
+    with subprocess.Popen([*command, *HURRY], cwd=project.folder) as run:
+        try:
+            wait_until(lambda: (project.folder / "hanging").exists() or run.poll(), 400)
+        finally:
+            run.kill()
+    wait_until(lambda: not project.processes() and queue()[-1]["state"] == "CANCELLED")
+    # Slurm shows the memory for each core.
+    assert [(job["cores"], job["memory"], job["account"]) for job in queue()] == [
+        ("1", "2000M", "site"),
+        ("2", "350M", "site"),
+        ("2", "700M", "site"),
+    ]
 
 
 def test_a_thousand_fits_in_batches_of_a_hundred_are_ten_jobs_with_their_cores(project):

@@ -5,15 +5,19 @@ import random
 import signal
 import subprocess
 import time
+from contextlib import suppress
 
 import psutil
 import pytest
 from helpers import POISSON, STAN, Project, method, wait_until
 
-# Notes each fit as it begins, and is slow while the file `slow` exists.
+# Notes each fit as it begins. While the file `limit` exists, fits are slow, and those beyond that
+# many wait, so that no machine is fast enough to finish the study.
 LOGGED = method(
     before="""with open("begun.txt", "a") as log: print(data["y"][0], file=log)
-    time.sleep(0.05 * os.path.exists("slow"))"""
+    while os.path.exists("limit"):
+        time.sleep(0.05)
+        if len(open("begun.txt").readlines()) <= int(open("limit").read()): break"""
 )
 
 
@@ -31,9 +35,10 @@ def temporary(tmp_path, monkeypatch):
 
 def test_twenty_kills_lead_to_the_ranks_of_an_unbroken_run(project, tmp_path, temporary):
     unbroken = Project(tmp_path / "unbroken").use_python(LOGGED, 1000).run().table("ranks")
-    project.use_python(LOGGED, 1000).write("slow", "")
+    project.use_python(LOGGED, 1000)
     rng = random.Random(1)
     for kill in range(20):
+        project.write("limit", str(begun(project) + 40))
         before, run = begun(project), project.start("tables")
         victim = ("snakemake", "everything", "job", "ctrl-c")[kill % 4]
         if victim in ("job", "ctrl-c") or kill % 8 < 2:
@@ -42,7 +47,8 @@ def test_twenty_kills_lead_to_the_ranks_of_an_unbroken_run(project, tmp_path, te
         else:  # while it starts, plans, simulates or imports
             time.sleep(rng.uniform(0, 4))
         if victim == "job":
-            rng.choice(psutil.Process(run.pid).children()).kill()
+            with suppress(psutil.NoSuchProcess):
+                rng.choice(psutil.Process(run.pid).children()).kill()
             time.sleep(0.3)
         if victim == "ctrl-c":
             os.killpg(run.pid, signal.SIGINT)
@@ -54,7 +60,7 @@ def test_twenty_kills_lead_to_the_ranks_of_an_unbroken_run(project, tmp_path, te
         wait_until(lambda: not project.processes())
 
     assert 0 < project.stored_fits() < 1000
-    (project.folder / "slow").unlink()
+    (project.folder / "limit").unlink()
     project.snakemake("tables")
     assert project.table("ranks").equals(unbroken)
     assert project.stored_fits() == 1000
@@ -146,7 +152,10 @@ def test_output_that_stan_cannot_write_in_full_is_not_the_algorithms_failure(pro
 
 
 def test_two_jobs_on_the_same_fits_count_each_once(project, tmp_path):
-    project.use_python(LOGGED, 30).write("slow", "")
+    # Neither job stores a fit until both have begun one.
+    meet = """os.makedirs(f"met/{os.getpid()}", exist_ok=True)
+    while len(os.listdir("met")) < 2: time.sleep(0.02)"""
+    project.use_python(method(before=meet), 30)
     project.snakemake("datasets")
     layout = project.layout()
     with pytest.MonkeyPatch.context() as patch:

@@ -4,10 +4,13 @@ import json
 import re
 import shutil
 import zipfile
+from contextlib import chdir
 
 import pandas as pd
 import pytest
 from helpers import POISSON, Project, assert_share, method
+
+from sbcflow.workflow.progress import Count, Progress, Reporter
 
 KINDS = ("rank_histogram", "ecdf", "ecdf_difference", "coverage", "estimates", "contraction")
 
@@ -17,7 +20,7 @@ def test_a_small_paper_study_writes_everything_once(project):
     project.config["algorithms"] = {"optimizing": {"method": "laplace", "jacobian": False}}
     project.block |= {"algorithms": ["meanfield", "optimizing"], "N": 100, "simulations": 300}
     output = project.snakemake()
-    assert re.search(r"Fits: [\d,]+ of 600 \(\d+%\); about \d+ (s|min) left", output)
+    assert "Fits: 600 of 600 (100%)" in output
     assert re.search(
         r"(?s)m +optimizing +100 +pass .* 300 of 300.*results/study/report.html", output
     )
@@ -46,10 +49,48 @@ def test_a_small_paper_study_writes_everything_once(project):
     assert len(provenance["sha256"]) == 2
     assert len(list(project.results.glob("logs/compile/*"))) == 1
 
-    assert "Nothing to be done" in project.snakemake(cores=1)
+    idle = project.snakemake(cores=1)
+    assert re.search(r"(?s)Nothing to be done.*optimizing +100 +pass .*study/report.html", idle)
     project.snakemake("--report", "report.zip")
     names = " ".join(zipfile.ZipFile(project.folder / "report.zip").namelist())
     assert all(name in names for name in ("summary.csv", "report.html", "ecdf_difference.png"))
+
+
+def test_progress_reckons_the_time_left_from_the_fits_made(project):
+    layout = project.layout()
+    with chdir(project.folder):
+        assert Progress(layout).line().endswith("waiting for the first fit")
+        Reporter(layout, *layout.plan.cells, range(20)).add(Count(5, 5, seconds=10), now=True)
+        assert Progress(layout).line() == "Fits: 5 of 20 (25%); about 30 s left"
+
+
+def test_a_rerun_with_nothing_to_do_shows_verdicts_unless_it_is_dry_or_they_are_outdated(project):
+    project.use(100, method="exact").snakemake("tables")
+    idle = project.snakemake("tables")
+    assert re.search(r"(?s)Nothing to be done.* pass .*results/study/summary.csv", idle)
+    assert "summary.csv" not in project.snakemake("tables", "--dry-run")
+    project.config["alpha"] = 0.002
+    idle = project.snakemake("datasets")
+    assert "Nothing to be done" in idle
+    assert not re.search(" pass |summary.csv", idle)
+
+
+def test_a_cell_with_no_usable_fit_fails_each_run_once_the_files_are_written(project):
+    project.use_python(method("raise ValueError('no luck')"), 3)
+    for _ in range(2):
+        assert re.search(
+            "Error: m, a, N = 5: .*no luck", project.snakemake("tables", succeeds=False)
+        )
+        assert project.summary.fits_ok == 0
+    assert "Error: m, a, N = 5: " in project.snakemake(succeeds=False)
+    assert (project.results / "report.html").exists()
+
+
+def test_a_name_too_long_for_a_socket_runs(project):
+    project.config["name"] = "ж" * 48
+    project.results = project.results.with_name("ж" * 48)
+    project.snakemake("tables")
+    assert project.summary.fits_ok == 20
 
 
 def test_ranks_do_not_depend_on_cores_or_batch_size(tmp_path, monkeypatch):

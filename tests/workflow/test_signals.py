@@ -1,0 +1,97 @@
+"""A signal to the one process that the user started ends all the others."""
+
+import signal
+import subprocess
+import sys
+
+import pytest
+from helpers import method, wait_until
+
+HANGS = """if os.path.exists("hang"): open("hanging", "w").close(); time.sleep(1000)"""
+SBCFLOW = [sys.executable, "-m", "sbcflow"]
+INSPECT = [*SBCFLOW, "inspect", "study.yaml", "--model=m", "--algorithm=a", "--sim=0"]
+# As in a notebook, Python outlives the interrupt. It then waits for its input to close.
+NOTEBOOK = """
+import json, signal, sys, sbcflow
+signal.signal(signal.SIGINT, signal.default_int_handler)
+study = json.load(open("study.yaml"))
+try:
+    sbcflow.{call}
+except KeyboardInterrupt:
+    sys.stdin.read()
+    sys.exit(1)
+"""
+RUN_IN_PYTHON = [sys.executable, "-c", NOTEBOOK.format(call="run(study, 'fits', report=False)")]
+INSPECT_IN_PYTHON = [sys.executable, "-c", NOTEBOOK.format(call="inspect(study, 'm', 'a', sim=0)")]
+
+
+def stop_when_hanging(project, command, signal_, **settings):
+    """Send the signal in the middle of a fit, see every process end, and return the output."""
+    project.use_python(method(before=HANGS), 4, **settings).write("hang", "")
+    project.command()
+    with (
+        (project.folder / "output.txt").open("w") as output,
+        subprocess.Popen(
+            command, cwd=project.folder, stdin=subprocess.PIPE, stdout=output, stderr=output
+        ) as started,
+    ):
+        try:
+            wait_until(lambda: (project.folder / "hanging").exists() or started.poll())
+            assert started.poll() is None, (project.folder / "output.txt").read_text()
+            started.send_signal(signal_)
+            wait_until(lambda: {p.pid for p in project.processes()} <= {started.pid})
+            started.stdin.close()
+            assert started.wait(120) != 0
+        finally:
+            for process in project.processes():
+                process.kill()
+    (project.folder / "hang").unlink()
+    return (project.folder / "output.txt").read_text()
+
+
+@pytest.mark.parametrize(
+    ("signal_", "threads"), [(signal.SIGTERM, 1), (signal.SIGINT, 2), (signal.SIGKILL, 1)]
+)
+def test_the_command_run(project, signal_, threads):
+    """A job with two threads does not start warm."""
+    command = [*SBCFLOW, "run", "study.yaml", "fits", "--cores", "2"]
+    output = stop_when_hanging(project, command, signal_, threads=threads)
+    assert "The run was interrupted. No finished fit is lost" in output
+    assert "Traceback" not in output
+    subprocess.run(command, cwd=project.folder, check=True)
+    assert project.stored_fits() == 4
+
+
+def test_the_command_check_leaves_nothing_behind(project):
+    stop_when_hanging(project, [*SBCFLOW, "check", "study.yaml"], signal.SIGTERM)
+    assert not list((project.folder / "results").iterdir())
+
+
+@pytest.mark.parametrize(
+    ("command", "signal_"),
+    [
+        (INSPECT, signal.SIGTERM),
+        (INSPECT_IN_PYTHON, signal.SIGKILL),
+        (RUN_IN_PYTHON, signal.SIGINT),
+        (RUN_IN_PYTHON, signal.SIGKILL),
+    ],
+    ids=["inspect", "inspect in Python", "interrupt in Python", "kill of Python"],
+)
+def test_inspect_and_the_python_interface(project, command, signal_):
+    assert "Traceback" not in stop_when_hanging(project, command, signal_)
+    subprocess.run(command, cwd=project.folder, check=True)
+
+
+def test_a_warm_job_ends_with_its_command_where_sigio_is_ignored(project):
+    project.use_python(method(before=HANGS), 1).write("hang", "")
+    ignoring = ["bash", "-c", 'trap "" IO; exec "$@"', "-", *project.command("fits")]
+    with subprocess.Popen(ignoring, cwd=project.folder) as run:
+        try:
+            wait_until((project.folder / "hanging").exists)
+            (job,) = (p for p in project.processes() if "-S" in p.info["cmdline"])
+            job.kill()
+            assert run.wait(120) == 1
+            wait_until(lambda: not project.processes())
+        finally:
+            for process in project.processes():
+                process.kill()
