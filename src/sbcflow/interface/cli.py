@@ -85,7 +85,10 @@ def main() -> None:
     _tidy_up_on_signals()
     try:
         sys.exit(_run(options, others))
-    except (UserError, OSError) as error:
+    except UserError as error:
         sys.exit(f"Error: {error}")
+    except OSError as error:
+        named = f"{error.filename}: {error.strerror}." if error.filename else error
+        sys.exit(f"Error: {named}")
     except KeyboardInterrupt:
         sys.exit(130)
