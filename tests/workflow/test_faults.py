@@ -11,13 +11,12 @@ import psutil
 import pytest
 from helpers import POISSON, STAN, Project, method, wait_until
 
-# Notes each fit as it begins. While the file `limit` exists, fits are slow, and those beyond that
-# many wait, so that no machine is fast enough to finish the study.
+# Notes each fit as it begins. While the file `slow` exists, fits are slow and a job waits after
+# twenty, so that no machine is fast enough to finish the study.
 LOGGED = method(
     before="""with open("begun.txt", "a") as log: print(data["y"][0], file=log)
-    while os.path.exists("limit"):
-        time.sleep(0.05)
-        if len(open("begun.txt").readlines()) <= int(open("limit").read()): break"""
+    global calls; calls = globals().get("calls", 0) + 1
+    if os.path.exists("slow"): time.sleep(0.05 if calls <= 20 else 1000)"""
 )
 
 
@@ -35,10 +34,9 @@ def temporary(tmp_path, monkeypatch):
 
 def test_twenty_kills_lead_to_the_ranks_of_an_unbroken_run(project, tmp_path, temporary):
     unbroken = Project(tmp_path / "unbroken").use_python(LOGGED, 1000).run().table("ranks")
-    project.use_python(LOGGED, 1000)
+    project.use_python(LOGGED, 1000).write("slow", "")
     rng = random.Random(1)
     for kill in range(20):
-        project.write("limit", str(begun(project) + 40))
         before, run = begun(project), project.start("tables")
         victim = ("snakemake", "everything", "job", "ctrl-c")[kill % 4]
         if victim in ("job", "ctrl-c") or kill % 8 < 2:
@@ -60,7 +58,7 @@ def test_twenty_kills_lead_to_the_ranks_of_an_unbroken_run(project, tmp_path, te
         wait_until(lambda: not project.processes())
 
     assert 0 < project.stored_fits() < 1000
-    (project.folder / "limit").unlink()
+    (project.folder / "slow").unlink()
     project.snakemake("tables")
     assert project.table("ranks").equals(unbroken)
     assert project.stored_fits() == 1000
@@ -137,7 +135,7 @@ def test_a_stan_process_that_is_killed_or_crashes(project, signal_, is_stored):
         lambda: [p for p in project.processes() if "method=sample" in p.info["cmdline"]], 300
     )
     stan.send_signal(signal_)
-    assert (run.wait(120) == 0, project.stored_fits()) == (is_stored, is_stored)
+    assert (run.wait(120), project.stored_fits()) == (1, is_stored)  # the cell has no usable fit
     if is_stored:
         assert "Stan crashed with SIGSEGV" in project.summary.reading
 
@@ -153,8 +151,10 @@ def test_output_that_stan_cannot_write_in_full_is_not_the_algorithms_failure(pro
 
 def test_two_jobs_on_the_same_fits_count_each_once(project, tmp_path):
     # Neither job stores a fit until both have begun one.
-    meet = """os.makedirs(f"met/{os.getpid()}", exist_ok=True)
-    while len(os.listdir("met")) < 2: time.sleep(0.02)"""
+    meet = """if not os.path.exists("second"):
+        try: os.mkdir("first")
+        except FileExistsError: os.mkdir("second")
+    while not os.path.exists("second"): time.sleep(0.02)"""
     project.use_python(method(before=meet), 30)
     project.snakemake("datasets")
     layout = project.layout()

@@ -3,7 +3,9 @@
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 
+import psutil
 import pytest
 from helpers import method, wait_until
 
@@ -44,7 +46,8 @@ def stop_when_hanging(project, command, signal_, **settings):
             assert started.wait(120) != 0
         finally:
             for process in project.processes():
-                process.kill()
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
     (project.folder / "hang").unlink()
     return (project.folder / "output.txt").read_text()
 
@@ -83,15 +86,20 @@ def test_inspect_and_the_python_interface(project, command, signal_):
 
 
 def test_a_warm_job_ends_with_its_command_where_sigio_is_ignored(project):
-    project.use_python(method(before=HANGS), 1).write("hang", "")
+    """The other job keeps the run going, whose end would end both."""
+    hangs = "open(f'{os.getpid()}.fitting', 'w').close(); time.sleep(1000)"
+    project.use_python(method(before=hangs), 2)
+
+    def fitting():
+        return [p for p in project.processes() if (project.folder / f"{p.pid}.fitting").exists()]
+
     ignoring = ["bash", "-c", 'trap "" IO; exec "$@"', "-", *project.command("fits")]
     with subprocess.Popen(ignoring, cwd=project.folder) as run:
         try:
-            wait_until((project.folder / "hanging").exists)
-            (job,) = (p for p in project.processes() if "-S" in p.info["cmdline"])
-            job.kill()
-            assert run.wait(120) == 1
-            wait_until(lambda: not project.processes())
+            wait_until(lambda: len(fitting()) == 2)
+            next(p for p in project.processes() if "-S" in p.info["cmdline"]).kill()
+            wait_until(lambda: len(fitting()) == 1)
+            assert run.poll() is None
         finally:
-            for process in project.processes():
-                process.kill()
+            run.kill()
+            wait_until(lambda: not project.processes())
