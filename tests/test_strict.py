@@ -2,9 +2,13 @@
 
 import subprocess
 import sys
+from contextlib import chdir
 
 import pytest
 from helpers import ROOT, assert_share, method
+
+import sbcflow
+from sbcflow.errors import UserError
 
 sys.path.append(str(ROOT / "scripts"))
 import error_rates
@@ -37,6 +41,8 @@ def test_no_verdict_comes_from_outdated_tables(project):
     for arguments in (["-np"], ["--list-rules"], ["--until", "simulate"]):
         status, said = strict(project, *arguments)
         assert (status, "every cell passes" in said) == (1, False)
+    with chdir(project.folder), pytest.raises(UserError, match="did not make a current"):
+        sbcflow.run("study.yaml", "datasets")
 
 
 @pytest.mark.parametrize("cells", [2, 20])

@@ -5,15 +5,18 @@ import random
 import signal
 import subprocess
 import time
+from contextlib import suppress
 
 import psutil
 import pytest
 from helpers import POISSON, STAN, Project, method, wait_until
 
-# Notes each fit as it begins, and is slow while the file `slow` exists.
+# Notes each fit as it begins. While the file `slow` exists, fits are slow and a job waits after
+# twenty, so that no machine is fast enough to finish the study.
 LOGGED = method(
     before="""with open("begun.txt", "a") as log: print(data["y"][0], file=log)
-    time.sleep(0.05 * os.path.exists("slow"))"""
+    global calls; calls = globals().get("calls", 0) + 1
+    if os.path.exists("slow"): time.sleep(0.05 if calls <= 20 else 1000)"""
 )
 
 
@@ -42,7 +45,8 @@ def test_twenty_kills_lead_to_the_ranks_of_an_unbroken_run(project, tmp_path, te
         else:  # while it starts, plans, simulates or imports
             time.sleep(rng.uniform(0, 4))
         if victim == "job":
-            rng.choice(psutil.Process(run.pid).children()).kill()
+            with suppress(psutil.NoSuchProcess):
+                rng.choice(psutil.Process(run.pid).children()).kill()
             time.sleep(0.3)
         if victim == "ctrl-c":
             os.killpg(run.pid, signal.SIGINT)
@@ -131,7 +135,7 @@ def test_a_stan_process_that_is_killed_or_crashes(project, signal_, is_stored):
         lambda: [p for p in project.processes() if "method=sample" in p.info["cmdline"]], 300
     )
     stan.send_signal(signal_)
-    assert (run.wait(120) == 0, project.stored_fits()) == (is_stored, is_stored)
+    assert (run.wait(120), project.stored_fits()) == (1, is_stored)  # the cell has no usable fit
     if is_stored:
         assert "Stan crashed with SIGSEGV" in project.summary.reading
 
@@ -146,7 +150,12 @@ def test_output_that_stan_cannot_write_in_full_is_not_the_algorithms_failure(pro
 
 
 def test_two_jobs_on_the_same_fits_count_each_once(project, tmp_path):
-    project.use_python(LOGGED, 30).write("slow", "")
+    # Neither job stores a fit until both have begun one.
+    meet = """if not os.path.exists("second"):
+        try: os.mkdir("first")
+        except FileExistsError: os.mkdir("second")
+    while not os.path.exists("second"): time.sleep(0.02)"""
+    project.use_python(method(before=meet), 30)
     project.snakemake("datasets")
     layout = project.layout()
     with pytest.MonkeyPatch.context() as patch:
