@@ -1,6 +1,7 @@
 """Each bundled `log_likelihood` against a slow one that is plainly right."""
 
 import itertools
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -45,7 +46,9 @@ def test_log_likelihood_is_right_up_to_a_constant(project, name):
     model = Model(simulator=str(path), options=options)
     simulator = Simulator(model)
     simulations = list(
-        Drawer(model, simulator).simulate_all([Seeds(1, name, 5, sim) for sim in range(4)])
+        Drawer(model, simulator, nullcontext).simulate_all(
+            [Seeds(1, name, 5, sim) for sim in range(4)]
+        )
     )
     truths, data = [simulation.truth for simulation in simulations], simulations[0].data
     rows = np.array([flatten(truth)[1] for truth in truths])

@@ -145,7 +145,7 @@ def test_a_fit_that_hangs_on_the_observed_data_costs_only_itself(real):
     [
         ({"observed": None, "held_out": "data.json"}, {}, "`held_out` needs `observed`"),
         ({"observed": None}, {"posterior": True}, "needs models.m.observed"),
-        ({"observed": "simulator.py"}, {}, "simulator.py is not CmdStan's JSON"),
+        ({"observed": "simulator.py"}, {}, "simulator.py, line 2: this is not JSON"),
         ({"observed": "nan.json"}, {}, "on nan.json: 'y' holds NaN"),
         ({"held_out": "part.json"}, {}, "it lacks 'y'"),
         ({"predictor": "yy"}, {}, "Did you mean 'y'"),

@@ -34,7 +34,7 @@ def test_every_column_is_documented(project):
 
 
 def test_every_link_in_the_docs_leads_somewhere():
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
         for target, _, heading in (
             t.partition("#") for t in re.findall(r"\]\((.*?)\)", page.read_text())
         ):

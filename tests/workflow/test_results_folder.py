@@ -174,14 +174,14 @@ def test_every_working_file_that_is_cut_short_is_made_again(project):
 def test_datasets_are_kept_only_if_the_last_is_there(project, monkeypatch, lines):
     monkeypatch.chdir(project.folder)
     project.block["N"] = 2000  # lines longer than what is read at once
-    (path,) = project.run().results.rglob("*.jsonl")
+    (path,) = project.run().results.glob("work/datasets/**/*.jsonl")
     path.write_bytes(b"".join(path.read_bytes().splitlines(keepends=True)[:lines]))
     remove_damaged(project.layout())
     assert path.exists() == (lines == 20)
 
 
 def test_datasets_damaged_in_the_middle_are_named_and_removed(project):
-    (path,) = project.run().results.rglob("*.jsonl")
+    (path,) = project.run().results.glob("work/datasets/**/*.jsonl")
     path.write_bytes(b"\0" * 10 + path.read_bytes()[10:])
     with pytest.raises(MachineError, match="0-19.jsonl was damaged, and is removed"):
         list(read_simulations(path, range(20), range(20)))
