@@ -65,6 +65,7 @@ def test_no_file_is_left_out_for_its_path_or_its_age(project, name):
         "max(glob.glob('saved/*'))",
         "'saved/' + max(os.listdir('saved'))",
         "'saved/2.txt' if os.path.exists('saved/2.txt') else 'saved/1.txt'",
+        "'saved/2.txt' if os.access('saved/2.txt', os.R_OK) else 'saved/1.txt'",
         "next(p for p in map(Path, ['saved/2.txt', 'saved/1.txt']) if p.is_file())",
     ],
 )

@@ -1,10 +1,13 @@
 """The user's own slips are named as such, and are never held against an algorithm."""
 
+import json
+
 import numpy as np
 import pytest
 from helpers import LOG_LIKELIHOOD, NORMAL, POISSON, STAN, method
-from scipy import stats
+from scipy import signal, stats
 
+import sbcflow
 from sbcflow.errors import UserError
 from sbcflow.simulate.constraints import check_constraints
 
@@ -301,3 +304,46 @@ def test_laplace_runs_on_a_program_whose_parameters_have_no_elements(shares):
     project = shares(K=0).use(100, method="laplace")
     ranks = project.run().table("ranks").query("quantity == 'free'")["rank"]
     assert stats.kstest((ranks + 0.5) / 100, "uniform").pvalue > 0.001
+
+
+def test_a_sticky_chain_given_as_an_array_reads_as_not_mixing(rng):
+    noise = rng.normal(size=(200, 1000)) * np.sqrt(1 - 0.998**2) ** np.sign(np.arange(1000))
+    draws = signal.lfilter([1], [1, -0.998], noise)
+    summary = sbcflow.from_draws({"mu": rng.normal(size=200)}, {"mu": draws}).summary
+    assert summary.reading.item().startswith("the sampler did not mix")
+
+
+def test_a_pass_of_posterior_sbc_says_that_it_cannot_see_the_prior(project):
+    more = """
+    def replicate(rng, truth, data): return {"y": rng.normal(truth["mu"], 1, data["N"])}
+    def join(observed, new): return {"N": 4, "y": np.concatenate([observed["y"], new["y"]])}
+    """
+    project.write("simulator.py", NORMAL + LOG_LIKELIHOOD + more.replace("    def", "def"))
+    project.write("observed.json", '{"N": 2, "y": [0.5, 1.5]}')
+    project.model["observed"] = "observed.json"
+    project.block |= {"posterior": True, "N": None, "simulations": 100}
+    summary = project.run_only("simulate", "fit", "aggregate").summary
+    assert summary.verdict == "pass"
+    assert "nor of whether the Stan program's prior is the simulator's" in summary.reading
+
+
+def test_the_log_likelihood_group_of_a_data_tree_gives_loo(project):
+    tree = """import xarray as xr
+    mu = mu.reshape(4, -1)
+    pointwise = -0.5 * (data["y"] - mu[..., None]) ** 2 - 0.5 * np.log(2 * np.pi)
+    return xr.DataTree.from_dict({
+        "posterior": xr.Dataset({"mu": (("chain", "draw"), mu)}),
+        "log_likelihood": xr.Dataset({"y": (("chain", "draw", "n"), pointwise)}),
+    })"""
+    y = np.array([0.1, -0.4, 0.6, 0.2, -0.1])
+    project.write("observed.json", json.dumps({"N": 5, "y": y.tolist()}))
+    project.model["observed"] = "observed.json"
+    project.use_python(method(after=tree), 2, draws=4000).run()
+    exact = stats.norm.logpdf(y, (y.sum() - y) / 5, np.sqrt(1 + 1 / 5)).sum()
+    # Each term's Monte Carlo error is under 0.005 with 4,000 independent draws.
+    assert project.table("observed").elpd_loo.item() == pytest.approx(exact, abs=4 * 5 * 0.005)
+
+
+def test_data_of_another_size_than_the_program_declares_stop_the_run(poisson):
+    project = poisson("    return {'lambda': rate}, {'N': N, 'y': rng.poisson(rate, N + 1)}")
+    refused(project, r"the data do not match.*variable name=y.*dims declared=\(5\)")

@@ -116,10 +116,10 @@ def _hear_event(listener: Listener, event: str, arguments: tuple[Any, ...]) -> N
         listener.asked_about("content", path, by_library)
 
 
-def _hear_status(listener: Listener, given: Any) -> None:
+def _hear_status(listener: Listener, given: Any, gives_status: bool) -> None:
     asker = _asker()
     if (path := _path(given)) and not asker.is_import:
-        wants_status = not asker.library and asker.through in _ASKS_FOR_STATUS
+        wants_status = gives_status and not asker.library and asker.through in _ASKS_FOR_STATUS
         listener.asked_about("status" if wants_status else "presence", path, bool(asker.library))
 
 
@@ -142,11 +142,12 @@ def _wrap_status(name: str) -> None:
     @functools.wraps(original)
     def heard(path: Any, *arguments: Any, **options: Any) -> Any:
         if options.get("dir_fd") is None:
-            _tell(_hear_status, path)
+            _tell(_hear_status, path, name != "access")
         return original(path, *arguments, **options)
 
     setattr(os, name, heard)
-    for functions in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
+    for ability in ("dir_fd", "fd", "follow_symlinks", "effective_ids"):
+        functions = getattr(os, f"supports_{ability}")
         if original in functions:
             functions.add(heard)
 
@@ -155,7 +156,7 @@ def _wrap_status(name: str) -> None:
 def _install() -> None:
     """Python has no audit event for the status of a file, or for reading the environment."""
     sys.addaudithook(_audit)
-    for name in ("stat", "lstat"):
+    for name in ("stat", "lstat", "access"):
         _wrap_status(name)
     environment: Any = type(os.environ)
     original = environment.__getitem__

@@ -9,13 +9,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from sbcflow.algorithms.method import Posterior
 from sbcflow.calibration.tables import write_tables
 from sbcflow.config.grid import Cell
 from sbcflow.config.study import Study
 from sbcflow.errors import UserError
 from sbcflow.fit.ranking import ranked_columns
+from sbcflow.fit.thinning import thin_chains
 from sbcflow.interface.results import Results
 from sbcflow.seeds import Seeds
+from sbcflow.stats.order import is_chain
 from sbcflow.store.rank_files import rank_table
 from sbcflow.variables import Floats, Names, flatten, match, tidy_dict, variable_of
 
@@ -76,7 +79,7 @@ def from_draws(
 ) -> Results:
     """From true values (simulations × ...) and their draws (simulations × draws × ...).
 
-    `rank_draws` evenly spaced draws are ranked, which must be close to independent.
+    `rank_draws` evenly spaced draws are ranked. Draws that are a chain are checked for mixing.
     """
     names, true = _flat(truth, "truth", 1)
     drawn_names, drawn = _flat(draws, "draws", 2)
@@ -84,12 +87,13 @@ def from_draws(
         raise UserError(f"truth has {len(true)} simulations, but draws has {len(drawn)}.")
     keep = min(rank_draws, drawn.shape[1])
     spaced = ((np.arange(keep) + 0.5) * drawn.shape[1] / keep).astype(int)
-    kept = drawn[:, spaced][..., match(tuple(map(variable_of, truth)), names, drawn_names)]
-    rows = [
-        ranked_columns(
-            list(names), np.vstack(pair), partial(Seeds(seed, name, None, sim).rng, "ties")
-        )
-        | {"is_parameter": np.ones(len(names))}
-        for sim, pair in enumerate(zip(true, kept, strict=True))
-    ]
+    columns = match(tuple(map(variable_of, truth)), names, drawn_names)
+    rows = []
+    for sim, (true_values, all_draws) in enumerate(zip(true, drawn, strict=True)):
+        values, ties = all_draws[:, columns], partial(Seeds(seed, name, None, sim).rng, "ties")
+        row = ranked_columns(list(names), np.vstack([true_values, values[spaced]]), ties)
+        if is_chain(values):
+            chain = thin_chains(Posterior(names, values[None]), list(range(len(names))), keep)
+            row |= chain.diagnostics | {"converged": not chain.troubles}
+        rows.append(row | {"is_parameter": np.ones(len(names))})
     return _results(rows, keep, name, alpha=alpha, tolerance=tolerance)
