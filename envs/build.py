@@ -54,7 +54,7 @@ def main(runtime: Path) -> None:
     fetch_installers(installers)
     print("  Python, CmdStan and its compiler, from conda-forge", flush=True)
     sys.path.insert(0, str(ENVS.parent / "src"))
-    from sbcflow import toolchain
+    from sbcflow.core import toolchain
 
     toolchain.install(ENVS, toolchain.pinned_specs(ENVS), prefix)
     print("  Python packages, from PyPI", flush=True)

@@ -23,9 +23,9 @@ from benchmark_floor import floor
 from benchmark_timing import CORES, ROOT, SNAKEMAKE, Activity, timed
 
 from sbcflow.config.read import read_config
-from sbcflow.stan.build import cache_folder
-from sbcflow.workflow.layout import Layout
-from sbcflow.workflow.plan import Plan
+from sbcflow.models.stan.cmdstan.build import cache_folder
+from sbcflow.study.layout import Layout
+from sbcflow.study.plan import Plan
 
 type Row = dict[str, Any]
 

@@ -17,14 +17,14 @@ from pathlib import Path
 
 import stanio
 from benchmark_timing import CORES, Cost
+from sbcflow.models.stan.cmdstan.bound import SIG_FIGS
 
-from sbcflow.algorithms import advi, laplace, nuts
 from sbcflow.algorithms.method import Settings
-from sbcflow.stan.arguments import stan_seed
-from sbcflow.stan.dataset import SIG_FIGS
-from sbcflow.stan.stall import LEAST_SECONDS
+from sbcflow.models.stan.cmdstan import advi, laplace, nuts
+from sbcflow.models.stan.cmdstan.arguments import stan_seed
+from sbcflow.models.stan.cmdstan.stall import LEAST_SECONDS
+from sbcflow.study.layout import Layout
 from sbcflow.workflow.batch import Batch, finished_rows
-from sbcflow.workflow.layout import Layout
 
 type Try = tuple[list[list[str]], list[Path]]
 """Commands, each of which runs if the one before it succeeded, and the files that they write."""

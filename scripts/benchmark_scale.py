@@ -15,10 +15,10 @@ from typing import Any
 import numpy as np
 from benchmark_timing import ROOT, SNAKEMAKE, timed
 
-from sbcflow.store.rank_files import write_rank_file
-from sbcflow.workflow.layout import Layout
-from sbcflow.workflow.plan import Plan
-from sbcflow.workflow.tiling import split
+from sbcflow.fit.rank_files import write_rank_file
+from sbcflow.study.batches import split
+from sbcflow.study.layout import Layout
+from sbcflow.study.plan import Plan
 
 
 def write_study(algorithm: str, fits: int) -> dict[str, Any]:

@@ -19,11 +19,11 @@ from sbcflow.calibration.stopping import Monitor, stopping_level
 from sbcflow.calibration.verdict import Calibration
 from sbcflow.config.grid import Cell
 from sbcflow.config.study import Block, Study
+from sbcflow.core.records import fingerprint
+from sbcflow.core.variables import Floats
 from sbcflow.interface.strict import objections
-from sbcflow.records import digest
 from sbcflow.stats.ranks import count_ranks, rank
 from sbcflow.stats.symmetry import symmetry_p_value
-from sbcflow.variables import Floats
 
 ALPHA, DRAWS = 0.05, 99
 
@@ -57,7 +57,7 @@ def judge(ranks: Floats, study: Study) -> tuple[float, int]:
 
 
 def one_study(case: Case, number: int) -> tuple[float, ...]:
-    ranks = simulate_ranks(case, np.random.default_rng(int(digest(case, number), 16)))
+    ranks = simulate_ranks(case, np.random.default_rng(int(fingerprint(case, number), 16)))
     (plain, _), (early, used) = (
         judge(ranks, Study.model_construct(alpha=ALPHA, stop_early=stop)) for stop in (False, True)
     )
@@ -66,7 +66,7 @@ def one_study(case: Case, number: int) -> tuple[float, ...]:
 
 def strict_objects(cells: int, bias: float, number: int, simulations: int = 1000) -> bool:
     """Whether `--strict` fails a study that stops early, in which one cell has this bias."""
-    rng = np.random.default_rng(int(digest("strict", cells, bias, number), 16))
+    rng = np.random.default_rng(int(fingerprint("strict", cells, bias, number), 16))
     names = [f"a{cell}" for cell in range(cells)]
     block = Block(models=["m"], algorithms=names, simulations=simulations)
     study = Study.model_construct(alpha=ALPHA, stop_early=True, strict=True, grid=[block])
@@ -77,7 +77,7 @@ def strict_objects(cells: int, bias: float, number: int, simulations: int = 1000
 
 
 def one_vsbc(case: Case, number: int) -> bool:
-    rng = np.random.default_rng(int(digest("vsbc", case, number), 16))
+    rng = np.random.default_rng(int(fingerprint("vsbc", case, number), 16))
     return symmetry_p_value(count_ranks(simulate_ranks(case, rng), DRAWS), rng) < ALPHA
 
 

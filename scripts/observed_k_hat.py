@@ -8,16 +8,16 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+from sbcflow.models.stan.cmdstan.bound import Dataset
 
-from sbcflow.algorithms import advi
 from sbcflow.algorithms.method import Problem
-from sbcflow.config.study import Model
-from sbcflow.errors import FitFailed
-from sbcflow.simulate.data_files import read_values
+from sbcflow.config.study import ModelEntry
+from sbcflow.core.errors import FitFailed
+from sbcflow.core.values.files import read_values
+from sbcflow.models.stan.cmdstan import advi
+from sbcflow.models.stan.cmdstan.build import compile_program
+from sbcflow.models.stan.cmdstan.program import Program
 from sbcflow.simulate.simulator import Simulator
-from sbcflow.stan.build import compile_program
-from sbcflow.stan.dataset import Dataset
-from sbcflow.stan.program import Program
 from sbcflow.stats.importance import smooth
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -25,7 +25,7 @@ DATA = read_values(ROOT / "data" / "eight_schools.json")
 
 
 def k_hats(form: str, folder: Path) -> list[float]:
-    model = Model(
+    model = ModelEntry(
         stan=str(ROOT / "stan" / f"eight_schools_{form}.stan"),
         simulator=str(ROOT / "scripts" / "simulators" / "eight_schools.py"),
     )

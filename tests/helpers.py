@@ -15,19 +15,19 @@ import pandas as pd
 import psutil
 from scipy import stats
 
-from sbcflow import usercode
 from sbcflow.calibration.stored import read_table
-from sbcflow.config.study import Model
+from sbcflow.config.study import ModelEntry
+from sbcflow.core import usercode
 from sbcflow.fit.watch import Watch
-from sbcflow.stan.density import Density
-from sbcflow.stan.interpreted import Interpreted
-from sbcflow.store.fits import span_name
+from sbcflow.models.stan.stanli.density import Density
+from sbcflow.models.stan.stanli.interpreted import Interpreted
+from sbcflow.study.batches import batch_name
+from sbcflow.study.checks import check_study
+from sbcflow.study.layout import Layout
 from sbcflow.workflow import jobs
-from sbcflow.workflow.layout import Layout
-from sbcflow.workflow.plan import Plan
 
 ROOT = Path(__file__).parent.parent
-STAN = ROOT / "tests" / "stan"
+STAN = ROOT / "tests" / "data" / "stan"
 POISSON = {
     "stan": str(ROOT / "stan" / "poisson.stan"),
     "simulator": str(ROOT / "scripts" / "simulators" / "poisson.py"),
@@ -69,7 +69,7 @@ def method(before="pass", after="pass"):
 def density_of(folder, code, data=None):
     """A Stan program's log density, with nothing compiled."""
     (folder / "program.stan").write_text(code)
-    model = Model(**POISSON | {"stan": str(folder / "program.stan")})
+    model = ModelEntry(**POISSON | {"stan": str(folder / "program.stan")})
     return Density(Interpreted(model), data or {}, seed=1)
 
 
@@ -121,18 +121,18 @@ class Project:
 
     def layout(self):
         with chdir(self.folder):
-            plan = Plan(self.config)
-            plan.check()
-            return Layout(plan)
+            layout = Layout(self.config)
+            check_study(layout)
+            return layout
 
-    def datasets_digest(self):
+    def datasets_fingerprint(self):
         with chdir(self.folder):
-            return self.layout().plan.datasets_digest("m", self.block["N"])
+            return self.layout().fingerprints.datasets("m", self.block["N"])
 
-    def ranks_digest(self):
+    def ranks_fingerprint(self):
         with chdir(self.folder):
-            plan = self.layout().plan
-            return plan.ranks_digest(*plan.cells)
+            layout = self.layout()
+            return layout.fingerprints.ranks(*layout.plan.cells)
 
     def run_only(self, *verbs):
         """Do these kinds of job in this process, which is seconds faster than Snakemake."""
@@ -145,7 +145,7 @@ class Project:
         return self
 
     def run(self):
-        return self.run_only("compile", "simulate", "fit", "observe", "compare", "aggregate")
+        return self.run_only("build", "simulate", "fit", "observe", "compare", "aggregate")
 
     def new_fits(self):
         before = self.stored_fits()
@@ -209,20 +209,20 @@ class Project:
 
 def all_jobs(layout):
     """The verb and wildcards of each job up to the tables, in an order in which they can run."""
-    plan = layout.plan
-    yield from (("compile", path.parent.name) for path in layout.programs())
+    plan, fingerprints = layout.plan, layout.fingerprints
+    yield from (("build", path.parent.name) for path in plan.builds)
     for model, size in plan.groups:
         for path, sims in layout.datasets(
             model, size, range(plan.simulations(model, size))
         ).items():
-            yield "simulate", model, str(size), path.parent.name, span_name(sims)
+            yield "simulate", model, str(size), path.parent.name, batch_name(sims)
     for cell in plan.cells:
         for wave in layout.waves(cell):
-            yield "fit", *map(str, cell), plan.ranks_digest(cell), span_name(wave)
-    yield from (("observe", *pair, stamp) for pair, stamp in plan.observed.fit_digests.items())
-    if plan.observed.pairs:
+            yield "fit", *map(str, cell), fingerprints.ranks(cell), batch_name(wave)
+    yield from (("observe", *pair, stamp) for pair, stamp in fingerprints.observed_pages.items())
+    if plan.observed_pairs:
         yield ("compare",)
-    yield "aggregate", plan.tables_digest
+    yield "aggregate", fingerprints.tables
 
 
 def forget_user_modules(folder):

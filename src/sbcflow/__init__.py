@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from sbcflow.errors import UserError
+    from sbcflow.core.errors import UserError
     from sbcflow.interface.arrays import from_draws, from_ranks
     from sbcflow.interface.results import Results, load
     from sbcflow.interface.studies import inspect, observe, run
@@ -16,6 +16,9 @@ def __getattr__(name: str) -> Any:
     """Imported on first use: every job, and `sbcflow --help`, would otherwise pay for pandas."""
     if name not in __all__:
         raise AttributeError(f"module 'sbcflow' has no attribute '{name}'")
-    home = "interface.arrays" if name.startswith("from_") else "interface.results"
-    home = "interface.studies" if name in ("run", "observe", "inspect") else home
+    home = "interface.results"
+    if name in ("run", "observe", "inspect"):
+        home = "interface.studies"
+    elif name.startswith("from_"):
+        home = "interface.arrays"
     return getattr(importlib.import_module(f"sbcflow.{home}"), name)

@@ -9,11 +9,11 @@ from pathlib import Path
 import pytest
 from helpers import POISSON, ROOT, method
 
-from sbcflow.errors import MachineError, UserError
+from sbcflow.core.errors import MachineError, UserError
 from sbcflow.interface.launch import planned
 from sbcflow.simulate.simulation import read_simulations
-from sbcflow.workflow.damaged import remove_damaged
-from sbcflow.workflow.owner import DICT_PREFIX, Owner
+from sbcflow.study.damaged import remove_damaged
+from sbcflow.study.owner import DICT_PREFIX, Owner
 
 NOTE = "held the tables of a different study"
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sbcflow.workflow.tiling import auto_size, split, tile
+from sbcflow.study.batches import auto_size, split, tile
 
 spans = st.tuples(st.integers(0, 30), st.integers(1, 15)).map(lambda s: range(s[0], sum(s)))
 

@@ -26,4 +26,4 @@ rule aggregate:
     resources:
         **study.resources("aggregate"),
     shell:
-        "exec {study.job} aggregate {input.stamp} >{log} 2>&1"
+        "exec {study.job} {log} aggregate {input.stamp}"

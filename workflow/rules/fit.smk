@@ -16,8 +16,8 @@ rule check_density:
     resources:
         **study.resources("check_density"),
     shell:
-        "exec {study.job} check_density {wildcards.model} {wildcards.N}"
-        " {wildcards.fingerprint} >{log} 2>&1"
+        "exec {study.job} {log} check_density {wildcards.model} {wildcards.N}"
+        " {wildcards.fingerprint}"
 
 
 rule fit:
@@ -32,8 +32,8 @@ rule fit:
     resources:
         **study.resources("fit"),
     shell:
-        "exec {study.job} fit {wildcards.model} {wildcards.algorithm} {wildcards.N}"
-        " {wildcards.fingerprint} {wildcards.sims} >{log} 2>&1"
+        "exec {study.job} {log} fit {wildcards.model} {wildcards.algorithm} {wildcards.N}"
+        " {wildcards.fingerprint} {wildcards.sims}"
 
 
 rule wave:

@@ -16,7 +16,7 @@ rule reference:
     resources:
         **study.resources("reference"),
     shell:
-        "exec {study.job} reference {wildcards.model} {wildcards.fingerprint} >{log} 2>&1"
+        "exec {study.job} {log} reference {wildcards.model} {wildcards.fingerprint}"
 
 
 rule observe:
@@ -32,7 +32,7 @@ rule observe:
     resources:
         **study.resources("observe"),
     shell:
-        "exec {study.job} observe {wildcards.model} {wildcards.algorithm} {input.stamp} >{log} 2>&1"
+        "exec {study.job} {log} observe {wildcards.model} {wildcards.algorithm} {input.stamp}"
 
 
 rule compare:
@@ -46,4 +46,4 @@ rule compare:
     resources:
         **study.resources("compare"),
     shell:
-        "exec {study.job} compare >{log} 2>&1"
+        "exec {study.job} {log} compare"

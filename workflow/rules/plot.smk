@@ -24,4 +24,4 @@ rule plot:
     resources:
         **study.resources("plot"),
     shell:
-        "exec {study.job} plot {wildcards.model} {wildcards.N} >{log} 2>&1"
+        "exec {study.job} {log} plot {wildcards.model} {wildcards.N}"

@@ -11,7 +11,7 @@ rule report:
     resources:
         **study.resources("report"),
     shell:
-        "exec {study.job} report >{log} 2>&1"
+        "exec {study.job} {log} report"
 
 
 rule partial:
@@ -21,4 +21,4 @@ rule partial:
     resources:
         **study.resources("partial"),
     shell:
-        "exec {study.partial_job} partial >{log} 2>&1"
+        "exec {study.partial_job} {log} partial"

@@ -15,5 +15,5 @@ rule simulate:
     resources:
         **study.resources("simulate"),
     shell:
-        "exec {study.job} simulate {wildcards.model} {wildcards.N}"
-        " {wildcards.fingerprint} {wildcards.sims} >{log} 2>&1"
+        "exec {study.job} {log} simulate {wildcards.model} {wildcards.N}"
+        " {wildcards.fingerprint} {wildcards.sims}"

@@ -4,29 +4,27 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
-from sbcflow.algorithms import (
-    advi,
-    ehmc,
-    ensemble,
-    exact,
-    flow,
-    laplace,
-    nested,
-    nuts,
-    pathfinder,
-    python,
-    renyi,
-    svgd,
-)
-from sbcflow.algorithms.method import Method, Settings
+from sbcflow.algorithms import ehmc, ensemble, exact, flow, nested, python, renyi, svgd
+from sbcflow.algorithms.method import Method, of_the_library
 from sbcflow.config.fields import validate
-from sbcflow.errors import UserError, listed, unknown
+from sbcflow.config.settings import Settings
+from sbcflow.config.stan_settings import (
+    AdviSettings,
+    LaplaceSettings,
+    NutsSettings,
+    PathfinderSettings,
+)
+from sbcflow.core.errors import UserError, listed, unknown
 
 METHODS: dict[str, Method[Any]] = {
-    "nuts": nuts.METHOD,
-    "advi": advi.METHOD,
-    "laplace": laplace.METHOD,
-    "pathfinder": pathfinder.METHOD,
+    "nuts": of_the_library("nuts", NutsSettings, version=1, cost=15),
+    "advi": of_the_library(
+        "advi", AdviSettings, version=2, stopping_rule="the ELBO met its tolerance"
+    ),
+    "laplace": of_the_library(
+        "laplace", LaplaceSettings, version=2, stopping_rule="the optimiser converged"
+    ),
+    "pathfinder": of_the_library("pathfinder", PathfinderSettings, version=2, cost=3),
     "ehmc": ehmc.METHOD,
     "nested": nested.METHOD,
     "svgd": svgd.METHOD,
@@ -37,24 +35,18 @@ METHODS: dict[str, Method[Any]] = {
     "python": python.METHOD,
 }
 
+# A method that needs no settings is also an algorithm, under its own name.
 BUILT_IN: dict[str, dict[str, Any]] = {
     "nuts": {"method": "nuts"},
     "meanfield": {"method": "advi"},
     "fullrank": {"method": "advi", "algorithm": "fullrank"},
-    "laplace": {"method": "laplace"},
-    "pathfinder": {"method": "pathfinder"},
-    "ehmc": {"method": "ehmc"},
-    "nested": {"method": "nested"},
-    "svgd": {"method": "svgd"},
-    "renyi": {"method": "renyi"},
-    "flow": {"method": "flow"},
-    "ensemble": {"method": "ensemble"},
-    "exact": {"method": "exact"},
-}
+} | {name: {"method": name} for name in METHODS if name not in ("advi", "python")}
 
 
 @dataclass(frozen=True)
 class Algorithm:
+    """A method with its settings, under the name that the study gives it."""
+
     name: str
     method_name: str
     settings: Settings
@@ -65,18 +57,16 @@ class Algorithm:
 
     @property
     def needs_density(self) -> bool:
-        """Whether it takes the Stan program's log density from stanli, which must be checked."""
+        """Whether it takes the model's log density in this process, which must be checked first."""
         return self.method.needs_density(self.settings)
 
     @property
-    def needs_stan(self) -> bool:
-        return self.method.needs_stan or self.needs_density
+    def needs_program(self) -> bool:
+        return self.method.needs_program or self.needs_density
 
     @property
-    def packages(self) -> tuple[str, ...]:
-        """The installed packages whose versions are part of its fits' fingerprints."""
-        of_density = ("stanli", "bridgestan", "numpy") if self.needs_density else ()
-        return (*self.method.packages, *of_density)
+    def runs_user_code(self) -> bool:
+        return self.method.source is not None
 
     def as_entry(self, given: Collection[str] = ()) -> dict[str, Any]:
         """Its method, the settings that are not the method's defaults, and those named `given`."""

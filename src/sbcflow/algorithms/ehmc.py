@@ -10,17 +10,18 @@ from collections import deque
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from sbcflow.algorithms.method import DEFAULT_DRAWS, StanSettings
 from sbcflow.algorithms.shared.hamiltonian import Chain, StepSize
-from sbcflow.algorithms.shared.unconstrained import Points, Target, on_density
-from sbcflow.variables import Floats
+from sbcflow.algorithms.shared.unconstrained import Target, on_density
+from sbcflow.config.settings import DEFAULT_DRAWS, SettingsWithInits
+from sbcflow.core.variables import Floats
+from sbcflow.models.draws import Draws
 
 # Shares of the tuning, after each of which the metric is estimated; the rest tunes the step alone.
 _WINDOWS = (0.03, 0.04, 0.08, 0.15, 0.5)
 _RECENT = 10
 
 
-class EhmcSettings(StanSettings):
+class EhmcSettings(SettingsWithInits):
     chains: int = Field(default=4, ge=1, le=1024)
     """The number of chains."""
     iter_warmup: int = Field(default=400, ge=100)
@@ -91,11 +92,11 @@ def _run_chain(target: Target, settings: EhmcSettings, start: Floats) -> tuple[F
     return np.array(points), np.array(rows)
 
 
-def find(target: Target, settings: EhmcSettings) -> Points:
+def find(target: Target, settings: EhmcSettings) -> Draws:
     chains = [_run_chain(target, settings, start) for start in target.starts(settings.chains)]
     points, rows = map(np.array, zip(*chains, strict=True))
     names = ("lp", "diverging", "energy", "reached_max_treedepth")
-    return Points(points, sampler=dict(zip(names, np.moveaxis(rows, -1, 0), strict=True)))
+    return Draws((), points, sampler=dict(zip(names, np.moveaxis(rows, -1, 0), strict=True)))
 
 
 METHOD = on_density(EhmcSettings, find, version=1, cost=20)

@@ -2,12 +2,13 @@
 
 from pydantic import PositiveFloat, PositiveInt
 
-from sbcflow.algorithms.method import StanSettings
 from sbcflow.algorithms.shared.lbfgs import maximise
-from sbcflow.algorithms.shared.unconstrained import Points, Target, on_density
+from sbcflow.algorithms.shared.unconstrained import Target, on_density
+from sbcflow.config.settings import SettingsWithInits
+from sbcflow.models.draws import Draws
 
 
-class EnsembleSettings(StanSettings):
+class EnsembleSettings(SettingsWithInits):
     draws: PositiveInt | None = None
     """Starts, each of which gives a draw: by default 100, or `rank_draws` if that is more."""
     iter: PositiveInt = 1000
@@ -19,12 +20,19 @@ class EnsembleSettings(StanSettings):
         return 100
 
 
-def find(target: Target, settings: EnsembleSettings) -> Points:
+def find(target: Target, settings: EnsembleSettings) -> Draws:
     points, unfinished = maximise(
         target.density.gradients_at, target.starts(target.draws), settings.iter, settings.tol_obj
     )
     trouble = f"{unfinished} of {len(points)} searches found no optimum." if unfinished else ""
-    return Points(points, trouble)
+    return Draws((), points, trouble)
 
 
-METHOD = on_density(EnsembleSettings, find, version=1, cost=5)
+METHOD = on_density(
+    EnsembleSettings,
+    find,
+    version=1,
+    cost=5,
+    gives_a_sample=False,
+    stopping_rule="every search found an optimum",
+)

@@ -3,12 +3,13 @@
 import numpy as np
 from pydantic import PositiveFloat, PositiveInt
 
-from sbcflow.algorithms.method import ApproximationSettings
 from sbcflow.algorithms.shared.ascent import ascend
 from sbcflow.algorithms.shared.layers import Flow, autoregressive, sinh_arcsinh
 from sbcflow.algorithms.shared.normal import locate
-from sbcflow.algorithms.shared.unconstrained import Points, Target, on_density
-from sbcflow.variables import Floats
+from sbcflow.algorithms.shared.unconstrained import Target, on_density
+from sbcflow.config.settings import ApproximationSettings
+from sbcflow.core.variables import Floats
+from sbcflow.models.draws import Draws
 
 
 class FlowSettings(ApproximationSettings):
@@ -24,7 +25,7 @@ class FlowSettings(ApproximationSettings):
     """Adam's first step."""
 
 
-def find(target: Target, settings: FlowSettings) -> Points:
+def find(target: Target, settings: FlowSettings) -> Draws:
     rough, size, rng = locate(target), target.density.size, target.rng
     orders = (np.arange(float(size))[:: (-1) ** layer] for layer in range(settings.layers))
     flow = Flow([sinh_arcsinh(size), *(autoregressive(o, settings.hidden, rng) for o in orders)])
@@ -41,7 +42,7 @@ def find(target: Target, settings: FlowSettings) -> Points:
     weights = ascend(gradient, flow.start, settings.iter, settings.learning_rate)
     standard = rng.normal(size=(target.draws, size))
     mapped, log_determinant, _ = flow(weights, standard)
-    return Points(rough.place(mapped), log_q=-(standard**2).sum(axis=1) / 2 - log_determinant)
+    return Draws((), rough.place(mapped), log_q=-(standard**2).sum(axis=1) / 2 - log_determinant)
 
 
 METHOD = on_density(FlowSettings, find, version=2, cost=15)

@@ -1,7 +1,7 @@
 """Dynamic nested sampling (Higson, Handley, Hobson and Lasenby 2019), by dynesty (Speagle 2020).
 
 A Stan program does not tell its prior from its likelihood. So the prior here is a heavy-tailed
-reference around a rough fit, and the likelihood is the program's density over that reference.
+envelope around a rough fit, and the likelihood is the program's density over that envelope.
 """
 
 import math
@@ -11,14 +11,15 @@ from typing import Literal
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from sbcflow.algorithms.method import StanSettings
 from sbcflow.algorithms.shared.normal import locate
-from sbcflow.algorithms.shared.unconstrained import Points, Target, on_density
-from sbcflow.errors import FitFailed
-from sbcflow.variables import Floats
+from sbcflow.algorithms.shared.unconstrained import Target, on_density
+from sbcflow.config.settings import SettingsWithInits
+from sbcflow.core.errors import FitFailed
+from sbcflow.core.variables import Floats
+from sbcflow.models.draws import Draws
 
 
-class NestedSettings(StanSettings):
+class NestedSettings(SettingsWithInits):
     draws: PositiveInt | None = None
     """Batches are added until there are this many effective draws: by default 500."""
     nlive: int | None = Field(default=None, ge=10)
@@ -32,7 +33,7 @@ class NestedSettings(StanSettings):
     maxcall: PositiveInt = 2_000_000
     """The cap on evaluations of the density."""
     reference_scale: PositiveFloat = 2.0
-    """The reference's scale, in sds of the rough fit."""
+    """The scale of the envelope that serves as dynesty's prior, in sds of the rough fit."""
     starts: PositiveInt = 8
     """Searches for the rough fit. A mode that none of them finds may be missed."""
 
@@ -40,8 +41,8 @@ class NestedSettings(StanSettings):
         return 500
 
 
-def find(target: Target, settings: NestedSettings) -> Points:
-    import dynesty
+def find(target: Target, settings: NestedSettings) -> Draws:
+    import dynesty  # it takes half a second, which no other method need pay
 
     density, size = target.density, target.density.size
     mean, factor = locate(target, settings.starts)
@@ -86,14 +87,20 @@ def find(target: Target, settings: NestedSettings) -> Points:
     weights = results.importance_weights()
     diagnostics = {"importance_ess": 1 / float(weights @ weights)}
     trouble = "Nested sampling reached maxcall." if sampler.ncall >= settings.maxcall else ""
-    if density.program.keeps_constants and not trouble:
+    if density.keeps_constants and not trouble:
         diagnostics |= {"log_evidence": results.logz[-1], "log_evidence_sd": results.logzerr[-1]}
     # Systematic resampling, which repeats the fewest points.
     marks = (target.rng.random() + np.arange(target.draws)) / target.draws
     chosen = np.searchsorted(np.cumsum(weights)[:-1], marks, side="right")
-    return Points(place(results.samples[chosen])[0], trouble, diagnostics=diagnostics)
+    return Draws((), place(results.samples[chosen])[0], trouble, diagnostics=diagnostics)
 
 
 METHOD = on_density(
-    NestedSettings, find, version=1, cost=50, imports=("dynesty",), packages=("dynesty",)
+    NestedSettings,
+    find,
+    version=1,
+    cost=50,
+    packages=("dynesty",),
+    checks_itself=True,
+    stopping_rule="the evidence and the effective draws met their targets",
 )

@@ -3,6 +3,7 @@
 import ast
 import copy
 import inspect
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,13 +11,15 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import ConfigDict, PositiveInt
 
-from sbcflow import usercode, usersource
-from sbcflow.algorithms.method import Method, Posterior, Problem, Settings
-from sbcflow.algorithms.returned import posterior_of
+from sbcflow.algorithms.method import Method, Problem
+from sbcflow.algorithms.returned import draws_from
 from sbcflow.algorithms.shared.unconstrained import counts
 from sbcflow.config.fields import File, FileOrFolder, OneOrMore
-from sbcflow.config.study import Model
-from sbcflow.errors import FitFailed, UserError, unknown
+from sbcflow.config.settings import Settings
+from sbcflow.config.study import ModelEntry
+from sbcflow.core import usercode, usersource
+from sbcflow.core.errors import FitFailed, UserError, unknown
+from sbcflow.models.draws import Draws
 
 
 class PythonSettings(Settings):
@@ -32,20 +35,24 @@ class PythonSettings(Settings):
     """Files and folders that `fit` reads through a C library or another program."""
 
 
+def _required_arguments(code: bytes) -> set[str]:
+    """The arguments of `fit`, after its first three, that have no default."""
+    required = []
+    with suppress(SyntaxError):  # `source` reports it
+        for node in ast.parse(code).body:
+            if isinstance(node, ast.FunctionDef) and node.name == "fit":
+                given = node.args
+                positional = [*given.posonlyargs, *given.args]
+                required = positional[3 : len(positional) - len(given.defaults)]
+                keywords = zip(given.kwonlyargs, given.kw_defaults, strict=True)
+                required += [argument for argument, default in keywords if not default]
+    return {argument.arg for argument in required}
+
+
 def needs_density(settings: PythonSettings) -> bool:
     """Whether `fit` has an argument `density` that is no setting. Planning runs no user's code."""
-    try:
-        body = ast.parse(Path(settings.file).read_bytes()).body
-    except SyntaxError:  # `source` reports it
-        return False
-    required = []
-    for node in body:
-        if isinstance(node, ast.FunctionDef) and node.name == "fit":
-            own = node.args
-            positional = [*own.posonlyargs, *own.args]
-            required = positional[3 : len(positional) - len(own.defaults)]
-            required += [a for a, d in zip(own.kwonlyargs, own.kw_defaults, strict=True) if not d]
-    return "density" in {argument.arg for argument in required} - set(settings.model_extra or {})
+    is_wanted = "density" in _required_arguments(Path(settings.file).read_bytes())
+    return is_wanted and "density" not in (settings.model_extra or {})
 
 
 def load(settings: PythonSettings) -> usercode.UserFile:
@@ -65,11 +72,11 @@ def load(settings: PythonSettings) -> usercode.UserFile:
     return file
 
 
-def fit(problem: Problem, settings: PythonSettings, seed: int) -> Posterior:
+def fit(problem: Problem, settings: PythonSettings, seed: int) -> Draws:
     file = problem.file
     assert file is not None
-    data, given = copy.deepcopy((problem.data, settings.model_extra or {}))
-    density = problem.density(seed) if problem.interpreted else None
+    data, given = copy.deepcopy((problem.model.data, settings.model_extra or {}))
+    density = problem.model.density(seed) if problem.needs_density else None
     if density:
         given["density"] = density
 
@@ -77,20 +84,20 @@ def fit(problem: Problem, settings: PythonSettings, seed: int) -> Posterior:
         with file.raising(FitFailed, "fit()"):
             return file.module.fit(rng, data, problem.draws, **given)
 
-    posterior = posterior_of(draw, seed, f"fit() in {settings.file}")
-    return replace(posterior, diagnostics=counts(density)) if density else posterior
+    draws = draws_from(draw, seed, f"fit() in {settings.file}")
+    return replace(draws, diagnostics=counts(density)) if density else draws
 
 
-def source(model: Model, settings: PythonSettings) -> str:
+def source(entry: ModelEntry, settings: PythonSettings) -> tuple[Path, set[str]]:
     usersource.require(Path(settings.file), "fit(rng, data, draws)")
-    return usersource.source_digest(Path(settings.file))
+    return Path(settings.file), set()
 
 
 METHOD = Method(
     PythonSettings,
     fit,
     version=1,
-    needs_stan=False,
+    needs_program=False,
     needs_density=needs_density,
     source=source,
     load=load,

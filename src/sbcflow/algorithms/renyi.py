@@ -8,11 +8,12 @@ from typing import Literal
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from sbcflow.algorithms.method import ApproximationSettings
 from sbcflow.algorithms.shared.ascent import ascend
 from sbcflow.algorithms.shared.normal import Normal, locate
-from sbcflow.algorithms.shared.unconstrained import Points, Target, on_density
-from sbcflow.variables import Floats
+from sbcflow.algorithms.shared.unconstrained import Target, on_density
+from sbcflow.config.settings import ApproximationSettings
+from sbcflow.core.variables import Floats
+from sbcflow.models.draws import Draws
 
 
 class RenyiSettings(ApproximationSettings):
@@ -28,7 +29,7 @@ class RenyiSettings(ApproximationSettings):
     """Adam's first step, in posterior sds."""
 
 
-def find(target: Target, settings: RenyiSettings) -> Points:
+def find(target: Target, settings: RenyiSettings) -> Draws:
     rough, size, alpha = locate(target), target.density.size, settings.alpha
     base, below = rough.factor, np.tri(size, k=-1)
     if settings.family == "meanfield":
@@ -56,7 +57,7 @@ def find(target: Target, settings: RenyiSettings) -> Points:
     start = np.zeros((size + 1, size))
     normal = unpack(ascend(gradient, start, settings.iter, settings.learning_rate))[0]
     standard = target.rng.normal(size=(target.draws, size))
-    return Points(normal.place(standard), log_q=-(standard**2).sum(axis=1) / 2)
+    return Draws((), normal.place(standard), log_q=-(standard**2).sum(axis=1) / 2)
 
 
 METHOD = on_density(RenyiSettings, find, version=2, cost=8)

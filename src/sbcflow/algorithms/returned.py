@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from sbcflow.algorithms.method import Posterior
-from sbcflow.errors import UserError
+from sbcflow.core.errors import UserError, blaming
+from sbcflow.core.variables import flatten, tidy_dict
+from sbcflow.models.draws import Draws
 from sbcflow.stats.order import is_chain
-from sbcflow.variables import flatten, tidy_dict
 
 _SAMPLER_STATS = ("lp", "diverging", "energy", "reached_max_treedepth")
 
@@ -26,26 +26,24 @@ def _first_array(value: Any) -> Any:
     return value
 
 
-def _posterior_from(result: Any, function: str) -> Posterior:
-    """From a dict of draws, or an ArviZ DataTree of chains."""
-    try:
+def _read(result: Any, function: str) -> Draws:
+    """Read a dict of draws, or an ArviZ DataTree of chains."""
+    with blaming(function):
         is_chains = hasattr(result, "posterior")
         values = tidy_dict(_by_chain(result.posterior) if is_chains else result, "the result")
         arrays = [np.asarray(_first_array(value)) for value in values.values()]
         if not arrays or not arrays[0].ndim:
             raise UserError("the result must hold arrays with a leading draws axis.")
-        names, draws = flatten(values, arrays[0].shape[: 1 + is_chains])
+        names, draws = flatten(values, arrays[0].shape[: 2 if is_chains else 1])
         pointwise = _by_chain(result.log_likelihood) if hasattr(result, "log_likelihood") else {}
         log_lik = flatten(pointwise, draws.shape[:-1])[1] if pointwise else None
         stats = _by_chain(result.sample_stats) if hasattr(result, "sample_stats") else {}
-    except UserError as error:
-        raise UserError(f"{function}: {error}") from None
     sampler = {name: stats[name].astype(float) for name in _SAMPLER_STATS if name in stats}
     is_single = any(array.dtype in (np.float32, np.complex64) for array in arrays)
-    precision = float(np.finfo(np.float32).eps) * is_single
+    precision = float(np.finfo(np.float32).eps) if is_single else 0.0
     if not is_chains and is_chain(draws):
         draws = draws[None]
-    return Posterior(names, draws, sampler=sampler, precision=precision, log_lik=log_lik)
+    return Draws(names, draws, sampler=sampler, precision=precision, log_lik=log_lik)
 
 
 def _state(rng: np.random.Generator) -> tuple[Any, int]:
@@ -53,12 +51,12 @@ def _state(rng: np.random.Generator) -> tuple[Any, int]:
     return rng.bit_generator.state, sequence.n_children_spawned
 
 
-def posterior_of(draw: Callable[[np.random.Generator], Any], seed: int, function: str) -> Posterior:
+def draws_from(draw: Callable[[np.random.Generator], Any], seed: int, function: str) -> Draws:
     """What a function of the user's gives for a seed. Messages call it `function`."""
     # Code that draws from the global generators is then repeatable too.
     np.random.seed(seed % 2**32)  # noqa: NPY002
     random.seed(seed)
     rng = np.random.default_rng(seed)
     unused = _state(rng)
-    posterior = _posterior_from(draw(rng), function)
-    return replace(posterior, ignores_rng=_state(rng) == unused)
+    draws = _read(draw(rng), function)
+    return replace(draws, ignores_rng=_state(rng) == unused)

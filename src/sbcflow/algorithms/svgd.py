@@ -3,14 +3,15 @@
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from sbcflow.algorithms.method import StanSettings
 from sbcflow.algorithms.shared.ascent import ascend
 from sbcflow.algorithms.shared.normal import locate
-from sbcflow.algorithms.shared.unconstrained import Points, Target, on_density
-from sbcflow.variables import Floats
+from sbcflow.algorithms.shared.unconstrained import Target, on_density
+from sbcflow.config.settings import SettingsWithInits
+from sbcflow.core.variables import Floats
+from sbcflow.models.draws import Draws
 
 
-class SvgdSettings(StanSettings):
+class SvgdSettings(SettingsWithInits):
     draws: int | None = Field(default=None, ge=2, le=10_000)
     """Particles: by default 100, or `rank_draws` if that is more. The cost goes as its square."""
     iter: PositiveInt = 300
@@ -26,7 +27,7 @@ class SvgdSettings(StanSettings):
         return 100
 
 
-def find(target: Target, settings: SvgdSettings) -> Points:
+def find(target: Target, settings: SvgdSettings) -> Draws:
     rough, count = locate(target, settings.starts), target.draws
     pairs = np.triu_indices(count, 1)
 
@@ -44,7 +45,7 @@ def find(target: Target, settings: SvgdSettings) -> Points:
         return (kernel @ slopes + 2 / width * repulsion) / count
 
     start = target.rng.normal(size=(count, target.density.size))
-    return Points(rough.place(ascend(direction, start, settings.iter, settings.learning_rate)))
+    return Draws((), rough.place(ascend(direction, start, settings.iter, settings.learning_rate)))
 
 
 METHOD = on_density(SvgdSettings, find, version=1, cost=15)

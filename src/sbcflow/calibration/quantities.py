@@ -8,7 +8,7 @@ import pandas as pd
 from sbcflow.calibration.ranked import Ranked
 from sbcflow.calibration.stopping import EARLY_SHARE
 from sbcflow.config.study import Study
-from sbcflow.records import digest
+from sbcflow.core.records import fingerprint
 from sbcflow.stats import uniformity
 from sbcflow.stats.coverage import WIDTHS, coverage
 from sbcflow.stats.distance import runaway_fits
@@ -73,7 +73,7 @@ def _describe(ranked: Ranked, column: int, counts: Counts, seed: int) -> dict[st
         return row
     possible = len(counts)
     ecdf = np.cumsum(counts) / total
-    rng = np.random.default_rng(int(digest(seed, *ranked.cell, name, "symmetry"), 16))
+    rng = np.random.default_rng(int(fingerprint(seed, *ranked.cell, name, "symmetry"), 16))
     return (
         row
         | _moments(ranked, column)

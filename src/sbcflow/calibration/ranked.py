@@ -10,11 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from sbcflow.calibration.stopping import Monitor, stopping_level
+from sbcflow.calibration.stopping import Monitor
 from sbcflow.config.grid import Cell
 from sbcflow.config.study import Study
-from sbcflow.store.rank_files import fits_of
-from sbcflow.variables import Floats
+from sbcflow.core.variables import Floats
+from sbcflow.fit.rank_files import fits_of
 
 _ARRAYS = ("truth", "rank", "mean", "sd", "ties", "nan_draws")
 
@@ -53,7 +53,7 @@ class Ranked:
 def counted(table: pa.Table, study: Study) -> tuple[pa.Table, Monitor | None]:
     """The rows of a cell's rank files up to its early stop, and the monitor if it stopped it."""
     if study.stop_early:
-        monitor = Monitor(stopping_level(study), study.rank_draws)
+        monitor = Monitor(study.stopping_level, study.rank_draws)
         unbroken = int(np.sum(table["sim"].to_numpy() == np.arange(len(table))))
         monitor.add_table(table.slice(0, unbroken))
         if monitor.has_stopped:

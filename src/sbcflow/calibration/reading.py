@@ -7,7 +7,7 @@ import numpy as np
 
 from sbcflow.calibration.quantities import JOINT, final_share
 from sbcflow.calibration.verdict import MAX_TROUBLED, Calibration
-from sbcflow.errors import listed
+from sbcflow.core.errors import listed
 from sbcflow.stats.coverage import coverage
 from sbcflow.stats.power import detectable
 from sbcflow.stats.uniformity import Counts

@@ -1,31 +1,16 @@
 """Where a cell stops early. That depends only on its ranks, taken in the order of `sim`."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from sbcflow.config.study import Study
-from sbcflow.variables import Floats
-
-if TYPE_CHECKING:
-    from sbcflow.stats.sequential import EProcess
+from sbcflow.core.variables import Floats
+from sbcflow.stats.sequential import EProcess
+from sbcflow.study.batches import WAVE_EDGES
 
 # The part of `alpha` that early stopping spends. The final test has the rest.
 EARLY_SHARE = 0.2
-
-# A batch waits for all before the last of these edges that it lies beyond, which bounds the fits
-# wasted in whichever order jobs run. An error unseen by the last edge is not a clear failure.
-WAVE_EDGES = (50, 200, 800, 3_200, 12_800)
-
-
-def stopping_level(study: Study) -> float:
-    """The p-value at which a cell stops.
-
-    A cell that stops gathers no more evidence. So under `strict` it goes on until it would fail
-    even after the correction for all the study's cells.
-    """
-    return study.alpha / study.cell_count if study.strict else study.alpha
 
 
 class Monitor:
@@ -45,8 +30,6 @@ class Monitor:
             return
         # An e-process needs its terms fixed, so it watches the quantities of the first fit.
         if self._process is None:
-            from sbcflow.stats.sequential import EProcess  # planning does without SciPy
-
             self._process = EProcess(len(quantities), self._max_rank)
             self._quantities = list(quantities)
         by_name = dict(zip(quantities, ranks, strict=True))

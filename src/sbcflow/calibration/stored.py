@@ -28,6 +28,11 @@ def read_table(folder: Path, name: str) -> pd.DataFrame:
     return pd.read_csv(folder / f"{name}.csv", dtype=text, keep_default_na=False, na_values=[""])
 
 
+def rows_of(table: pd.DataFrame) -> list[dict[Any, Any]]:
+    """A table's rows, with None for each missing value."""
+    return table.astype(object).where(table.notna(), None).to_dict("records")
+
+
 def by_model_and_size(table: pd.DataFrame) -> dict[tuple[str, Size], pd.DataFrame]:
     groups: Any = table.groupby(["model", "N"], sort=False, dropna=False)
     return {(model, None if pd.isna(size) else int(size)): rows for (model, size), rows in groups}

@@ -6,9 +6,8 @@ import numpy as np
 
 from sbcflow.calibration.reading import reading
 from sbcflow.calibration.verdict import Calibration
+from sbcflow.core.limits import LEAST_EBFMI, MOST_K_HAT
 from sbcflow.stats.coverage import within_tolerance
-
-K_HAT_LIMIT = 0.7  # above it, importance weights are unreliable (Vehtari et al. 2024)
 
 _MEDIANS = (
     *("longest_chain_seconds", "max_rhat", "min_ess_bulk", "min_ess_tail", "ess_per_iteration"),
@@ -18,8 +17,8 @@ _MEDIANS = (
 _FLAGS = {
     "fits_divergent": ("divergences", lambda count: count > 0),
     "fits_at_max_treedepth": ("at_max_treedepth", lambda count: count > 0),
-    "fits_low_ebfmi": ("min_ebfmi", lambda fraction: fraction < 0.2),
-    "fits_high_k_hat": ("k_hat", lambda k_hat: k_hat > K_HAT_LIMIT),
+    "fits_low_ebfmi": ("min_ebfmi", lambda fraction: fraction < LEAST_EBFMI),
+    "fits_high_k_hat": ("k_hat", lambda k_hat: k_hat > MOST_K_HAT),
 }
 
 

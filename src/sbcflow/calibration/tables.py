@@ -13,8 +13,8 @@ from sbcflow.calibration.summary import summarise
 from sbcflow.calibration.verdict import Calibration
 from sbcflow.config.grid import Cell
 from sbcflow.config.study import Study
-from sbcflow.records import replacing, write_text
-from sbcflow.store.rank_files import fits_of, ranks_of
+from sbcflow.core.records import replacing, write_text
+from sbcflow.fit.rank_files import fits_of, ranks_of
 
 _ROWS_AT_ONCE = 200_000
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from sbcflow.errors import unknown
+from sbcflow.core.errors import unknown
 
 # The options that CmdStanPy hands to stanc.
 _STANC_OPTIONS = (

@@ -16,7 +16,7 @@ from pydantic import (
 )
 
 from sbcflow.config.problems import describe
-from sbcflow.errors import UserError, unknown
+from sbcflow.core.errors import UserError, unknown
 
 # A file's name can have 255 bytes, and some add a fingerprint to a model's name.
 _MAX_NAME_BYTES = 200

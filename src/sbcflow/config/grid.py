@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from sbcflow.config.study import MAX_CELLS, MAX_FITS, Study
-from sbcflow.errors import UserError, unknown
+from sbcflow.core.errors import UserError, unknown
 
 type Size = int | None  # N, which a model that has no size does without
 

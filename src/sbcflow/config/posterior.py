@@ -1,7 +1,7 @@
 """Posterior SBC's blocks as models of their own, so that all else treats them as any other."""
 
 from sbcflow.config.study import Study
-from sbcflow.errors import UserError, unknown
+from sbcflow.core.errors import UserError, unknown
 
 _SUFFIX = ".posterior"
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from sbcflow.errors import unknown
+from sbcflow.core.errors import unknown
 
 type Steps = tuple[str | int, ...]
 

@@ -13,7 +13,7 @@ from ruamel.yaml.parser import ParserError
 from ruamel.yaml.scanner import ScannerError
 
 from sbcflow.config.as_typed import as_typed
-from sbcflow.errors import UserError
+from sbcflow.core.errors import UserError
 
 MAX_DEPTH = 32
 MAX_REPEATED = 200_000  # characters that aliases may add

@@ -1,4 +1,4 @@
-"""The definition of a study's config. Each method defines its own settings, in `algorithms`."""
+"""The definition of a study's config, apart from the settings of its algorithms."""
 
 from functools import cached_property
 from itertools import product
@@ -15,7 +15,7 @@ MAX_FITS = 10_000_000
 MAX_CELLS = 10_000
 
 
-class Model(Section):
+class ModelEntry(Section):
     stan: File | None = None
     """The Stan program. The methods `python` and `exact` can do without one."""
     simulator: FileOrFolder
@@ -33,9 +33,9 @@ class Model(Section):
     datasets: Name | None = None
     """Models with the same label and simulator get the same datasets. By default, the name."""
     observed: File | None = None
-    """A real dataset, in the form of `data`. Each of the model's algorithms is fitted to it."""
+    """An observed dataset, in the form of `data`. Every algorithm of the model is fitted to it."""
     held_out: File | None = None
-    """A second real dataset, on which the fits to `observed` are scored."""
+    """A second observed dataset, on which the fits to `observed` are scored."""
     predictor: str | None = None
     """A variable of the observed data, over which the predictions are drawn as bands."""
     reference: bool | str = True
@@ -52,32 +52,29 @@ class Model(Section):
     """A C++ header that defines functions which the Stan program only declares."""
 
     @property
-    def kind(self) -> Literal["python", "stan", "folder"]:
-        """Of the simulator."""
+    def simulator_kind(self) -> Literal["python", "program", "folder"]:
+        """What the simulator is: a Python file, a program in the model's language, or a folder."""
         if Path(self.simulator).is_dir():
             return "folder"
-        return "stan" if self.simulator.endswith(".stan") else "python"
+        return "program" if self.simulator.endswith(".stan") else "python"
 
     @property
     def python_file(self) -> Path | None:
-        name = self.simulator if self.kind == "python" else self.functions
+        """The file that has `simulate`, `log_likelihood` and the model's other functions."""
+        name = self.simulator if self.simulator_kind == "python" else self.functions
         return Path(name) if name else None
-
-    def simulator_as_model(self) -> Self:
-        """A Stan simulator is built as the model is."""
-        return self.model_copy(update={"stan": self.simulator})
 
     @model_validator(mode="after")
     def _keys_suit_the_simulator(self) -> Self:
-        if self.kind == "python" and self.functions:
+        if self.simulator_kind == "python" and self.functions:
             raise ValueError("a Python simulator holds its own functions: leave out `functions`.")
-        if self.kind == "stan" and not self.stan:
+        if self.simulator_kind == "program" and not self.stan:
             raise ValueError("a Stan simulator needs `stan`, which tells its truth from its data.")
-        if self.kind == "folder" and self.options:
+        if self.simulator_kind == "folder" and self.options:
             raise ValueError("a folder of datasets takes no `options`.")
         for key in ("held_out", "predictor", "reference", "reference_model"):
-            if not self.observed and getattr(self, key) != Model.model_fields[key].default:
-                raise ValueError(f"`{key}` needs `observed`, the file of a real dataset.")
+            if not self.observed and getattr(self, key) != ModelEntry.model_fields[key].default:
+                raise ValueError(f"`{key}` needs `observed`, the file of an observed dataset.")
         if self.reference_model and self.reference is not True:
             raise ValueError("give `reference` or `reference_model`, not both.")
         return self
@@ -104,7 +101,7 @@ class Study(Section):
     """Results go to `results/<name>/`."""
     seed: int = 1
     """Every random number derives from this."""
-    models: dict[Name, Model] = Field(min_length=1)
+    models: dict[Name, ModelEntry] = Field(min_length=1)
     """Models by name."""
     algorithms: dict[Name, dict[str, JsonValue]] = {}
     """Algorithms by name: each has a `method` and any of that method's settings."""
@@ -128,12 +125,19 @@ class Study(Section):
     """What jobs ask of a cluster."""
 
     @cached_property
-    def cell_count(self) -> int:
+    def stopping_level(self) -> float:
+        """The p-value at which a cell stops early.
+
+        A cell that stops gathers no more evidence. So under `strict` it goes on until it would
+        fail even after the correction for all the study's cells.
+        """
+        if not self.strict:
+            return self.alpha
         cells: set[tuple[str, str, int | None, bool]] = set()
         for block in self.grid:
             sizes: list[int | None] = [*block.N] or [None]
             cells.update(product(block.models, block.algorithms, sizes, [block.posterior]))
-        return len(cells)
+        return self.alpha / len(cells)
 
     @field_validator("batch_size", mode="before")
     @classmethod

@@ -1,1 +1,1 @@
-"""Run one algorithm on one simulation: timing, retries, thinning and ranking, for every method."""
+"""Make, check, store and rank one fit, in the same way for every method and every dataset."""

@@ -1,210 +1,137 @@
-"""Fit one cell's simulations, with one clock, bounded retries and bounded lengthening."""
+"""The one way to a fit, for simulated, observed, reference and inspected data alike.
+
+A `Fitter` finds a fit in the store by its fingerprint, or else makes it under the supervisor's eye
+and stores it.
+"""
 
 import importlib
-import os
 import tempfile
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from sbcflow import reads
-from sbcflow.algorithms import Algorithm
-from sbcflow.algorithms.method import Posterior, Problem, StanSettings
-from sbcflow.config.study import Model
-from sbcflow.errors import FitFailed, UserError
-from sbcflow.fit.evaluate import Evaluation, matched
-from sbcflow.fit.record import Fit
-from sbcflow.fit.thinning import Thinned, thin_chains, thin_independent
+from sbcflow.algorithms.method import Problem
+from sbcflow.config.grid import with_size
+from sbcflow.core import reads
+from sbcflow.core.errors import UserError
+from sbcflow.core.usercode import UserFile
+from sbcflow.fit.attempt import Attempt
+from sbcflow.fit.fixed_seed import refuse_a_fixed_seed
+from sbcflow.fit.record import NO_DRAWS, Fit
+from sbcflow.fit.store import FitStore
+from sbcflow.fit.watch import Watch
+from sbcflow.simulate.functions import Functions
 from sbcflow.simulate.simulation import Simulation
-from sbcflow.simulate.simulator import Simulator
-from sbcflow.usercode import UserFile
-from sbcflow.variables import columns_of
-
-if TYPE_CHECKING:
-    from sbcflow.stan.dataset import Dataset
-    from sbcflow.stan.interpreted import Interpreted
-    from sbcflow.stan.program import Program
-
-# Raise this when a seed would give other kept draws or diagnostics: it outdates all stored fits.
-VERSION = 1
-
-# Chains with too few effective draws are run again at these multiples of their length.
-LENGTHS = (1, 3, 9)
+from sbcflow.study.layout import Layout
+from sbcflow.study.plan import Fitting
 
 
-@dataclass
-class _Tally:
-    seconds: float = 0.0
-    seconds_added: float = 0.0
-    retries: int = 0
-    lengthened: bool = False
-
-    @contextmanager
-    def clock(self) -> Iterator[None]:
-        start = time.perf_counter()
-        try:
-            yield
-        finally:
-            elapsed = time.perf_counter() - start
-            self.seconds += elapsed
-            self.seconds_added += elapsed * self.lengthened
-
-    def columns(self) -> dict[str, float]:
-        return {name: value for name, value in vars(self).items() if name != "seconds"}
-
-
-@dataclass
 class Fitter:
-    model: Model
-    algorithm: Algorithm
-    simulator: Simulator
-    rank_draws: int
-    executable: Path | None
-    program: "Program | None" = None
-    _file: UserFile | None = None
-    _is_prepared: bool = False
-    _interpreted: "Interpreted | None" = None
-    _is_checked: bool = False
+    def __init__(
+        self,
+        layout: Layout,
+        fitting: Fitting,
+        functions: Functions,
+        watch: Watch,
+        sims: range = range(1),
+    ) -> None:
+        """`sims` is the batch that the fits belong to, which names their file in the store."""
+        self._layout, self.fitting, self._functions = layout, fitting, functions
+        self._watch, self._sims = watch, sims
+        self._stores: dict[Path, FitStore] = {}
+        self._is_density_checked = not fitting.algorithm.needs_density
+        # That check costs two fits, so of many small batches only the first makes it.
+        self._is_seed_checked = sims.start > 0 and len(sims) < 10
 
-    @property
-    def runs_user_code(self) -> bool:
-        return self.algorithm.method.source is not None
+    def fingerprint(self, simulation: Simulation) -> str:
+        with self._watch.calling(self._functions.place_of(simulation.seeds)):
+            return self._layout.fingerprints.fit(self.fitting, simulation, self._functions)
 
-    def signed(self, fit: Fit) -> Fit:
-        """The fit with the name of this job's log of inputs, if it ran the user's code."""
-        recorder = reads.current()
-        if not recorder or not (self.runs_user_code or fit.evaluated):
-            return fit
-        recorder.note_outcome(fit.status)
-        return replace(fit, diagnostics=fit.diagnostics | {"inputs": recorder.name})
+    def _inputs_hold(self, fit: Fit) -> bool:
+        if not (log := fit.diagnostics.get("inputs")):
+            return True
+        if recorder := reads.current():
+            return recorder.may_reuse(log, fit.status)
+        return self._layout.inputs.holds(log, for_failure=fit.status == "failed")
 
-    def prepare(self, *, has_timeout: bool) -> None:
-        """Do the imports and loading that no fit should be charged for, if not yet done."""
-        if self._is_prepared:
-            return
-        self._is_prepared = True
-        method, settings = self.algorithm.method, self.algorithm.settings
-        os.environ["STAN_NUM_THREADS"] = str(settings.cores())
-        self._file = method.load(settings) if method.load else None
-        if has_timeout:  # the diagnostics are off the clock, but within the timeout
-            importlib.import_module("sbcflow.stats.chains")
-        if self.executable:
-            from sbcflow.stan.program import Program
+    def _store(self, fingerprint: str) -> FitStore:
+        if (folder := self._layout.store(self.fitting, fingerprint)) not in self._stores:
+            self._stores[folder] = FitStore(folder, self._sims, self._inputs_hold)
+        return self._stores[folder]
 
-            self.program = Program(self.executable)
-        if self.algorithm.needs_density:
-            from sbcflow.stan.interpreted import Interpreted
+    def find(self, fingerprint: str) -> Fit | None:
+        """The stored fit, if making it now would give the same."""
+        timeout = self._layout.plan.timeout(self.fitting.purpose)
+        return self._store(fingerprint).find(fingerprint, timeout)
 
-            if not self.executable:
-                raise UserError(f"{self.algorithm.name} needs the model's Stan program.")
-            self._interpreted = Interpreted(self.model)
-        for module in method.imports:
-            importlib.import_module(module)
+    @cached_property
+    def _prepared(self) -> tuple[UserFile | None, bool]:
+        """The method's own file, and whether it needs the density. No fit pays for this work."""
+        algorithm = self.fitting.algorithm
+        self.fitting.model.prepare(
+            algorithm.settings.cores(), needs_density=algorithm.needs_density
+        )
+        for package in algorithm.method.packages:
+            importlib.import_module(package)
+        load = algorithm.method.load
+        return load(algorithm.settings) if load else None, algorithm.needs_density
 
-    def fit(self, simulation: Simulation) -> tuple[Fit, Posterior | None]:
-        with tempfile.TemporaryDirectory() as folder:
-            return self.fit_in(Path(folder), simulation)
+    def _attempt(self, simulation: Simulation, folder: Path | None) -> Fit:
+        keeps_draws = folder is not None or self.fitting.purpose != "simulated"
+        with tempfile.TemporaryDirectory() as scratch:
+            bound = self.fitting.model.bind(simulation.data, Path(scratch))
+            if not self._is_density_checked:
+                self._is_density_checked = bound.check_density(simulation.seeds.seed("check"))
+            if keeps_draws:
+                bound.keep_script(folder)
+            problem = Problem(bound, 0, self._functions, *self._prepared)
+            return Attempt(self.fitting, problem, simulation, keeps_draws).result()
 
-    def dataset(self, data: dict[str, Any], folder: Path) -> "Dataset | None":
-        if not self.program:
-            return None
-        from sbcflow.stan.dataset import Dataset
+    def make(self, simulation: Simulation, fingerprint: str, folder: Path | None = None) -> Fit:
+        """A new fit. With a `folder`, it keeps all its draws, and its script is written there."""
+        fitting, sim = self.fitting, simulation.seeds.sim
+        cell = with_size(f"{fitting.name}, {fitting.algorithm.name}", fitting.N)
+        data = f"simulation {sim}" if fitting.purpose == "simulated" else "observed data"
+        self._prepared  # noqa: B018 (before the timeout starts)
+        return self._watch.fit(
+            f"{cell}, {data}",
+            fingerprint,
+            lambda: self._attempt(simulation, folder),
+            may_compile=fitting.algorithm.runs_user_code,
+        )
 
-        return Dataset(self.program, data, folder)
+    def _to_keep(self, fit: Fit) -> Fit:
+        """What the store keeps of a fit, with the name of the job's log if the user's code ran."""
+        fitting, recorder = self.fitting, reads.current()
+        if recorder and (fitting.algorithm.runs_user_code or fit.evaluated):
+            recorder.note_outcome(fit.status)
+            fit.diagnostics["inputs"] = recorder.name
+        if fitting.purpose == "simulated":
+            return replace(fit, draws=NO_DRAWS)
+        counted = fit.draws.only(fitting.variables or [])
+        if fit.status == "ok" and not counted.names:
+            raise UserError(f"{fitting.algorithm.name} gave none of the model's variables.")
+        return replace(fit, draws=counted) if fitting.purpose == "reference" else fit
 
-    def fit_in(
-        self, folder: Path, simulation: Simulation, *, has_truth: bool = True
-    ) -> tuple[Fit, Posterior | None]:
-        """What is kept of a fit, and its draws unless it failed. Stan's files go to `folder`."""
-        tally, dataset = _Tally(), self.dataset(simulation.data, folder)
-        if dataset and self._interpreted and not self._is_checked:
-            from sbcflow.stan.agreement import check_density
-
-            self._is_checked = check_density(self.model, dataset, simulation.seeds.seed("check"))
-        start, posterior = time.monotonic(), None
-        try:
-            fit, posterior = self._fit(simulation, dataset, tally, has_truth)
-        except FitFailed as failure:
-            fit = Fit("failed", str(failure), tally.seconds, tally.columns())
-        fit.diagnostics["elapsed"] = time.monotonic() - start
-        return fit, posterior
-
-    def _fit(
-        self, simulation: Simulation, dataset: "Dataset | None", tally: _Tally, has_truth: bool
-    ) -> tuple[Fit, Posterior]:
-        settings = self.algorithm.settings
-        fixed = settings.fixed_draws()
-        draws = fixed or max(settings.default_draws(), self.rank_draws)
-        for length in LENGTHS[: 1 if fixed else None]:
-            tally.lengthened = length > 1
-            problem = Problem(
-                simulation.data,
-                draws * length,
-                self.simulator,
-                dataset,
-                self._file,
-                self._interpreted,
+    def find_or_make(
+        self,
+        simulation: Simulation,
+        folder: Path | None = None,
+        neighbour: Callable[[Simulation], Simulation | None] = lambda _: None,
+    ) -> tuple[Fit, bool]:
+        """The fit, and whether it is new. `neighbour` gives a dataset to show a fixed seed."""
+        fingerprint = self.fingerprint(simulation)
+        if fit := self.find(fingerprint):
+            return fit, False
+        fit = self.make(simulation, fingerprint, folder)
+        if fit.draws.ignores_rng and not self._is_seed_checked and (other := neighbour(simulation)):
+            self._is_seed_checked = True
+            refuse_a_fixed_seed(
+                self.fitting.algorithm.name,
+                fit.draws,
+                (simulation, other),
+                lambda dataset: self.make(dataset, self.fingerprint(dataset)).draws,
             )
-            posterior, seed = self._run(problem, simulation, tally)
-            from_stan = self.algorithm.method.needs_stan
-            evaluation = Evaluation(
-                self.model, self.simulator, simulation, dataset, from_stan, posterior, seed
-            )
-            evaluation.announce_truth()
-            thinned = self._thin(posterior, simulation, tally)
-            if not thinned.diagnostics.get("too_short"):
-                break
-
-        message = " ".join(filter(None, [posterior.trouble, *thinned.troubles]))
-        diagnostics = tally.columns() | thinned.diagnostics | {"converged": not message}
-        if self.runs_user_code:
-            diagnostics["ignores_rng"] = posterior.ignores_rng
-        fit = Fit("ok", message, tally.seconds, diagnostics)
-        if not has_truth:
-            return fit, posterior
-        functions = self.simulator.needing_more_than_stored(simulation)
-        names, values = zip(*evaluation.columns(thinned.draws, functions), strict=True)
-        all_names = [name for group in names for name in group]
-        fit = replace(fit, names=all_names, values=np.hstack(values), evaluated=functions)
-        if np.isnan(fit.values).any() and (reason := evaluation.nan_reason(thinned.draws)):
-            fit.diagnostics["nan_reason"] = reason
-        return fit, posterior
-
-    def _run(
-        self, problem: Problem, simulation: Simulation, tally: _Tally
-    ) -> tuple[Posterior, int]:
-        """The posterior from the first try that works, and that try's seed."""
-        settings = self.algorithm.settings
-        if simulation.inits and isinstance(settings, StanSettings) and settings.inits is None:
-            settings = settings.model_copy(update={"inits": simulation.inits})
-        while True:
-            seed = simulation.seeds.seed("fit", tally.retries)
-            try:
-                with tally.clock():
-                    return self.algorithm.method.fit(problem, settings, seed), seed
-            except FitFailed as failure:
-                if not failure.worth_retrying or tally.retries + 1 == settings.tries:
-                    raise
-                tally.retries += 1
-
-    def _thin(self, posterior: Posterior, simulation: Simulation, tally: _Tally) -> Thinned:
-        count = int(np.prod(posterior.draws.shape[:-1]))
-        if count < self.rank_draws:
-            raise UserError(
-                f"algorithm {self.algorithm.name} gave {count} draws, but rank_draws is "
-                f"{self.rank_draws}."
-            )
-        if posterior.draws.ndim == 3:
-            ranked = matched(self.simulator.stored(simulation.truth), posterior.names)[2]
-            ranked += columns_of(posterior.names, self.model.variables or [])
-            return thin_chains(posterior, sorted(set(ranked)), self.rank_draws)
-        rng = simulation.seeds.rng("thin")
-        if getattr(self.algorithm.settings, "psis", False):
-            with tally.clock():  # here the weights are part of the algorithm
-                return thin_independent(posterior, self.rank_draws, rng, resample=True)
-        return thin_independent(posterior, self.rank_draws, rng, resample=False)
+        self._store(fingerprint).add(fingerprint, fit := self._to_keep(fit))
+        return fit, True

@@ -8,39 +8,38 @@ from dataclasses import replace
 
 import numpy as np
 
-from sbcflow.algorithms.method import Posterior
-from sbcflow.errors import UserError
-from sbcflow.records import digest
+from sbcflow.core.errors import UserError
+from sbcflow.core.records import fingerprint
+from sbcflow.core.variables import Floats
+from sbcflow.models.draws import Draws
 from sbcflow.simulate.simulation import Simulation
 from sbcflow.stats.order import share_their_noise
-from sbcflow.variables import Floats
 
 
-def _rows(posterior: Posterior, names: list[str]) -> Floats:
-    place = {name: column for column, name in enumerate(posterior.names)}
-    return posterior.draws.reshape(-1, len(place))[:, [place[name] for name in names]]
+def _columns(draws: Draws, names: list[str]) -> Floats:
+    place = {name: column for column, name in enumerate(draws.names)}
+    return draws.rows[:, [place[name] for name in names]]
 
 
 def refuse_a_fixed_seed(
     algorithm: str,
-    posterior: Posterior,
-    simulation: Simulation,
-    neighbour: Simulation,
-    fit: Callable[[Simulation], Posterior | None],
+    draws: Draws,
+    simulations: tuple[Simulation, Simulation],
+    fit: Callable[[Simulation], Draws],
 ) -> None:
-    """`posterior` is of `simulation`, and was made with no use of `rng`.
+    """The `draws` are of the first of two simulations, and were made with no use of `rng`.
 
-    That is allowed if it has no noise, as a grid of quantiles, or other noise for other data.
+    That is allowed if they have no noise, as a grid of quantiles, or other noise for other data.
     """
-    if digest(simulation.data) == digest(neighbour.data) or not (other := fit(neighbour)):
+    simulation, neighbour = simulations
+    if fingerprint(simulation.data) == fingerprint(neighbour.data):
         return
-    names = sorted({*posterior.names} & {*other.names})
-    ours, theirs = _rows(posterior, names), _rows(other, names)
-    count = min(len(ours), len(theirs))
-    if not share_their_noise(ours[:count], theirs[:count]):
+    other = fit(neighbour)
+    names, count = sorted({*draws.names} & {*other.names}), min(draws.count, other.count)
+    if not names or not share_their_noise(*(_columns(d, names)[:count] for d in (draws, other))):
         return
     again = fit(replace(simulation, seeds=simulation.seeds._replace(datasets="another seed")))
-    if again and np.array_equal(again.draws, posterior.draws, equal_nan=True):
+    if np.array_equal(again.values, draws.values, equal_nan=True):
         raise UserError(
             f"algorithm {algorithm} ignores `rng`, and uses the same random numbers for every "
             "dataset, which would fail a correct method. Draw from `rng`, or seed your library "

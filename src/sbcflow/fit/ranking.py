@@ -7,18 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from sbcflow.errors import UserError
+from sbcflow.core.errors import UserError
+from sbcflow.core.variables import Floats, columns_of, flatten
 from sbcflow.fit.record import Fit
+from sbcflow.simulate.functions import Functions
 from sbcflow.simulate.simulation import Simulation
-from sbcflow.simulate.simulator import Simulator
 from sbcflow.stats.ranks import rank
-from sbcflow.variables import Floats, columns_of, flatten
+from sbcflow.study.plan import Fitting
 
 
 def ranked_columns(
     names: list[str], values: Floats, rng_for: Callable[[str], np.random.Generator]
 ) -> dict[str, Any]:
-    """From a row for the truth and one for each draw."""
+    """The ranks and the draws' moments, from a row for the truth and then one for each draw."""
     truth, draws = values[0], values[1:]
     ranks = rank(truth, draws, lambda column: rng_for(names[column]))
     with np.errstate(all="ignore"):
@@ -38,7 +39,8 @@ def _rounded_outcome(data: dict[str, Any], outcomes: Collection[str]) -> str:
         on_edge = np.isinf(values)
         if np.asarray(value).dtype.kind == "f" and (values >= 0).all():
             on_edge |= (values == 0) | ((values == 1) & (values <= 1).all())
-        for place in np.flatnonzero(on_edge)[:1]:
+        if on_edge.any():
+            place = on_edge.argmax()
             return (
                 f"The data have {elements[place]} = {values[place]:g} exactly, where the model may "
                 "have no density. Check the prior: it may be so wide that outcomes round to that. "
@@ -47,13 +49,11 @@ def _rounded_outcome(data: dict[str, Any], outcomes: Collection[str]) -> str:
 
 
 def rank_fit(
-    fit: Fit,
-    simulation: Simulation,
-    simulator: Simulator,
-    parameters: Collection[str],
-    outcomes: Collection[str],
+    fit: Fit, simulation: Simulation, fitting: Fitting, functions: Functions
 ) -> dict[str, Any]:
-    """The fit's columns and a list by quantity for each column of the ranks."""
+    """The fit's row in a rank file: single values, and lists with an item for each quantity."""
+    parameters = fitting.model.parameters
+    outcomes = fitting.model.outcomes if fitting.algorithm.needs_program else []
     row: dict[str, Any] = {
         "sim": simulation.seeds.sim,
         "status": fit.status,
@@ -61,7 +61,7 @@ def rank_fit(
     }
     row |= fit.diagnostics | {"redraws": simulation.redraws}
     row.setdefault("densities", row.get("gradients"))  # NUTS takes none without its gradient
-    stored = simulator.stored(simulation.truth)
+    stored = functions.stored(simulation.truth)
     if fit.status != "ok":
         # The truth is kept, to show where in the prior the fits fail.
         stored_names, truth = flatten(stored)
@@ -83,9 +83,9 @@ def rank_fit(
     names, blocks = list(fit.names), [fit.values]
     position = {name: column for column, name in enumerate(names)}
     rows = fit.values[:, [position[name] for name in flatten(stored)[0]]]
-    for function in simulator.ranked_functions:
+    for function in functions.ranked_functions:
         if function not in fit.evaluated:
-            more_names, values = simulator.evaluate(function, stored, rows, simulation.data)
+            more_names, values = functions.evaluate(function, stored, rows, simulation.data)
             names += more_names
             blocks.append(values)
     if len(set(names)) < len(names):
@@ -94,7 +94,7 @@ def rank_fit(
 
     # Anything else can follow the truth through the data alone, even if the fit ignores them.
     is_parameter = np.zeros(len(names), dtype=bool)
-    variables = simulator.variables or list(stored)
+    variables = functions.variables or list(stored)
     is_parameter[columns_of(tuple(names), {*variables} & {*parameters} or variables)] = True
     columns = ranked_columns(names, np.hstack(blocks), partial(simulation.seeds.rng, "ties"))
     return row | columns | {"message": fit.message, "is_parameter": is_parameter}

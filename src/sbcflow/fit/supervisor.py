@@ -1,6 +1,6 @@
 """Run a job in a child process, so that a fit which hangs or crashes costs only itself.
 
-The child leads a process group that holds every Stan process too. A guard process kills that
+The child leads a process group that holds every process that it starts. A guard process kills that
 group and removes its temporary files as soon as this process lets go of it, or dies.
 """
 
@@ -17,10 +17,9 @@ from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
-from sbcflow.errors import MachineError, UserError
+from sbcflow.core.errors import CRASH_SIGNALS, MachineError, UserError
 from sbcflow.fit.record import Fit
 from sbcflow.fit.watch import Task, Watch
-from sbcflow.stan.console import CRASH_SIGNALS
 
 _POLL_SECONDS = 0.2
 _WAY_ON = (
@@ -107,27 +106,29 @@ def _crash(code: int, task: Task | None) -> tuple[str, Fit]:
         raise MachineError("Python met an instruction that this processor lacks (SIGILL).")
     if code < 0 and -code not in CRASH_SIGNALS:
         raise _on_the_machine(f"A job was ended from outside, by {cause}.", task)
-    if not task or not task.key:
+    if not task or not task.fingerprint:
         raise _on_the_machine(f"Python crashed with {cause}.", task)
     seconds = time.monotonic() - task.start
-    return task.key, Fit("failed", f"Python crashed with {cause}.", seconds, {"elapsed": seconds})
+    return task.fingerprint, Fit(
+        "failed", f"Python crashed with {cause}.", seconds, {"elapsed": seconds}
+    )
 
 
 def _hang(task: Task, timeout: float) -> tuple[str, Fit]:
-    if not task.key:
+    if not task.fingerprint:
         raise UserError(
             f"{task.label}: the simulator's code ran for over {task.limit:g} s. Mend it if it "
             "hangs there, or raise `timeout` if it is only slow."
         )
-    return task.key, Fit("timeout", f"Cut off after {timeout:g} s.", timeout)
+    return task.fingerprint, Fit("timeout", f"Cut off after {timeout:g} s.", timeout)
 
 
-def _attempt(work: Work, watch: Watch, parent: int) -> tuple[str, Fit] | None:
-    """Run `work` to its end; or until a fit hangs or crashes, and return that fit and its key."""
+def _attempt(work: Work, watch: Watch, is_abandoned: Callable[[], bool]) -> tuple[str, Fit] | None:
+    """Run `work` to its end; or until a fit hangs or crashes, and give it with its fingerprint."""
     watch.clear()
     with _started(work, watch) as (child, connection):
         while True:
-            if os.getppid() != parent:
+            if is_abandoned():
                 sys.exit("The run that started this job has ended.")
             left = watch.timeout or _POLL_SECONDS
             now = time.monotonic()  # read first: the task was still running at this time
@@ -150,11 +151,11 @@ def _attempt(work: Work, watch: Watch, parent: int) -> tuple[str, Fit] | None:
                 return _crash(code, watch.current())
 
 
-def run_watched(work: Work, timeout: float | None, parent: int) -> None:
+def run_watched(work: Work, timeout: float | None, is_abandoned: Callable[[], bool]) -> None:
     """Run `work` to its end. After a fit hangs or crashes, a new process starts the work again.
 
-    The work also ends if `parent`, the process that started this one, does.
+    The work also ends once `is_abandoned` says that nothing waits for it any longer.
     """
     watch = Watch(timeout)
-    while broken := _attempt(work, watch, parent):
+    while broken := _attempt(work, watch, is_abandoned):
         watch.broken.update([broken])

@@ -19,7 +19,7 @@ _WARM_UPS = 2
 class Task(NamedTuple):
     label: str
     """Where in the study the job is, in words."""
-    key: str
+    fingerprint: str
     """The fingerprint of the fit, if the task is a fit."""
     limit: float | None
     start: float
@@ -47,9 +47,9 @@ class Watch:
         self._is_warm = False
 
     @contextmanager
-    def _doing(self, label: str, key: str, limit: float | None) -> Iterator[None]:
+    def _doing(self, label: str, fingerprint: str, limit: float | None) -> Iterator[None]:
         """After an exception the task stays in place, so that the error can name it."""
-        task = marshal.dumps((label[-1000:], key, limit))
+        task = marshal.dumps((label[-1000:], fingerprint, limit))
         self._shared.start = 0
         ctypes.memmove(self._shared.task, task, len(task))
         self._shared.start = time.monotonic()
@@ -70,26 +70,28 @@ class Watch:
         with self._doing(label, "", self._long_limit):
             yield
 
-    def fit[T](self, label: str, key: str, make: Callable[[], T], *, may_compile: bool) -> T | Fit:
+    def fit(
+        self, label: str, fingerprint: str, make: Callable[[], Fit], *, may_compile: bool
+    ) -> Fit:
         """Make a fit within the timeout, or give its record if it has hung or crashed before.
 
         The user's code may compile on its first call in a process. That call gets more time, and
         if it needs more than the timeout it was a warm-up, and the fit is made again.
         """
-        if key in self.broken:
-            return self.broken[key]
+        if fingerprint in self.broken:
+            return self.broken[fingerprint]
         shared = self._shared
         if self.timeout and may_compile and not self._is_warm and shared.warm_ups_left:
             self._is_warm, start = True, time.monotonic()
             shared.warm_ups_left -= 1
-            with self._doing(label, key, self._long_limit):
+            with self._doing(label, fingerprint, self._long_limit):
                 result = make()
             if time.monotonic() - start <= self.timeout:
                 shared.warm_ups_left = 0
                 return result
-            with self._doing(label, key, self.timeout):
+            with self._doing(label, fingerprint, self.timeout):
                 result = make()
             shared.warm_ups_left = _WARM_UPS
             return result
-        with self._doing(label, key, self.timeout):
+        with self._doing(label, fingerprint, self.timeout):
             return make()

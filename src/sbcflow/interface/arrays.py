@@ -9,27 +9,28 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sbcflow.algorithms.method import Posterior
+from sbcflow.algorithms import METHODS
 from sbcflow.calibration.tables import write_tables
 from sbcflow.config.grid import Cell
 from sbcflow.config.study import Study
-from sbcflow.errors import UserError
+from sbcflow.core.errors import UserError
+from sbcflow.core.seeds import Seeds
+from sbcflow.core.variables import Floats, Names, flatten, match, tidy_dict, variable_of
+from sbcflow.fit.health import Health
+from sbcflow.fit.rank_files import rank_table
 from sbcflow.fit.ranking import ranked_columns
-from sbcflow.fit.thinning import thin_chains
+from sbcflow.fit.thinning import evenly_spaced
 from sbcflow.interface.results import Results
-from sbcflow.seeds import Seeds
+from sbcflow.models.draws import Draws
 from sbcflow.stats.order import is_chain
-from sbcflow.store.rank_files import rank_table
-from sbcflow.variables import Floats, Names, flatten, match, tidy_dict, variable_of
 
 
 def _flat(values: Mapping[str, ArrayLike], what: str, axes: int) -> tuple[Names, Floats]:
     arrays = tidy_dict(dict(values), what)
     lead = np.shape(next(iter(arrays.values()), ()))[:axes]
     if len(lead) < axes or not all(lead):
-        raise UserError(
-            f"each array in {what} must start with simulations{' × draws' * (axes - 1)}."
-        )
+        opening = " × ".join(["simulations", "draws"][:axes])
+        raise UserError(f"each array in {what} must start with {opening}.")
     return flatten(arrays, lead)
 
 
@@ -86,14 +87,15 @@ def from_draws(
     if len(true) != len(drawn):
         raise UserError(f"truth has {len(true)} simulations, but draws has {len(drawn)}.")
     keep = min(rank_draws, drawn.shape[1])
-    spaced = ((np.arange(keep) + 0.5) * drawn.shape[1] / keep).astype(int)
+    spaced = evenly_spaced(drawn.shape[1], keep)
     columns = match(tuple(map(variable_of, truth)), names, drawn_names)
     rows = []
     for sim, (true_values, all_draws) in enumerate(zip(true, drawn, strict=True)):
         values, ties = all_draws[:, columns], partial(Seeds(seed, name, None, sim).rng, "ties")
         row = ranked_columns(list(names), np.vstack([true_values, values[spaced]]), ties)
         if is_chain(values):
-            chain = thin_chains(Posterior(names, values[None]), list(range(len(names))), keep)
-            row |= chain.diagnostics | {"converged": not chain.troubles}
+            health = Health(Draws(names, values[None]), METHODS["python"])
+            diagnostics, troubles = health.for_ranking(keep)
+            row |= diagnostics | {"converged": not troubles}
         rows.append(row | {"is_parameter": np.ones(len(names))})
     return _results(rows, keep, name, alpha=alpha, tolerance=tolerance)

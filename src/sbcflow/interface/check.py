@@ -12,7 +12,7 @@ import pandas as pd
 from sbcflow.config.grid import Cell
 from sbcflow.interface import launch
 from sbcflow.report.text import seconds
-from sbcflow.workflow.plan import Plan
+from sbcflow.study.plan import Plan
 from sbcflow.workflow.progress import duration
 
 # Roughly what diagnosing and ranking add to a fit, and what jobs and figures add to a cell.
@@ -25,10 +25,10 @@ def _one_fit_each(plan: Plan) -> pd.DataFrame:
     config["grid"] = [block | {"simulations": 1} for block in config["grid"]]
     # A fixed seed shows only beside a second dataset, which must be simulated.
     for block, given in zip(config["grid"], plan.resolved_config()["grid"], strict=True):
-        if any(plan.algorithms[name].method.source for name in block["algorithms"]):
+        if any(plan.algorithms[name].runs_user_code for name in block["algorithms"]):
             block["simulations"] = min(given["simulations"], 2)
-    for model in config["models"].values() if not plan.origins else []:
-        if model["observed"]:  # only posterior SBC cannot do without the long reference fit
+    for model in config["models"].values():
+        if model["observed"] and not plan.origins:  # only posterior SBC needs the long reference
             model.update(reference=False, reference_model=None)
     folder = Path("results", config["name"])
     try:
@@ -43,7 +43,7 @@ def _one_fit_each(plan: Plan) -> pd.DataFrame:
 
 def check(path: Path) -> int:
     """The exit status."""
-    plan = launch.planned(path)
+    plan = launch.laid_out(path).plan
     print(f"{path} is valid. Compiling, simulating and making one fit of each cell.", flush=True)
 
     fits, cores, work = _one_fit_each(plan), os.cpu_count() or 1, 0.0

@@ -2,12 +2,14 @@
 
 import argparse
 import os
+import pkgutil
 import signal
 import sys
 from pathlib import Path
+from typing import Any
 
-from sbcflow.errors import UserError
-from sbcflow.workflow import lifeline
+from sbcflow.core import lifeline
+from sbcflow.core.errors import UserError
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -18,7 +20,9 @@ def _parser() -> argparse.ArgumentParser:
     init = commands.add_parser("init", help="write a small study into a folder")
     init.add_argument("folder", type=Path)
     start = init.add_mutually_exclusive_group()
-    start.add_argument("--stan", type=Path, help="your Stan program, to get a simulator to fill in")
+    start.add_argument(
+        "--stan", dest="program", type=Path, help="your Stan program, to get a simulator to fill in"
+    )
     start.add_argument("--examples", action="store_true", help="write the bundled studies")
     check = commands.add_parser("check", help="try one fit of each cell, and estimate the time")
     check.add_argument("study", type=Path)
@@ -43,28 +47,23 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _command(name: str) -> Any:
+    """A command's function. Importing only the one that is wanted keeps `--help` quick."""
+    return pkgutil.resolve_name(f"sbcflow.interface.{name}")
+
+
 def _run(options: argparse.Namespace, for_snakemake: list[str]) -> int:
-    if options.command == "init":
-        from sbcflow.interface.init import init
-
-        print(init(options.folder, options.stan, examples=options.examples))
-        return 0
-    if options.command == "check":
-        from sbcflow.interface.check import check
-
-        return check(options.study)
-    if options.command == "inspect":
-        from sbcflow.interface.inspection import inspect
-
-        inspect(options.study, options.model, options.algorithm, options.N, options.sim)
-        return 0
-    if options.strict:
-        from sbcflow.interface.strict import strict
-
-        return strict(options.study, for_snakemake)
-    from sbcflow.interface import launch
-
-    return launch.snakemake(options.study, for_snakemake)
+    match options.command:
+        case "init":
+            print(_command("init:init")(options.folder, options.program, examples=options.examples))
+            return 0
+        case "check":
+            return _command("check:check")(options.study)
+        case "inspect":
+            cell = (options.model, options.algorithm, options.N)
+            return _command("inspection:inspect")(options.study, *cell, options.sim)
+    run = _command("strict:strict" if options.strict else "launch:snakemake")
+    return run(options.study, for_snakemake)
 
 
 def _tidy_up_on_signals() -> None:
@@ -85,9 +84,9 @@ def main() -> None:
     try:
         sys.exit(_run(options, others))
     except UserError as error:
-        sys.exit(f"Error: {error}")
+        lifeline.exit_with_error(str(error))
     except OSError as error:
-        named = f"{error.filename}: {error.strerror}." if error.filename else error
-        sys.exit(f"Error: {named}")
+        named = f"{error.filename}: {error.strerror}." if error.filename else str(error)
+        lifeline.exit_with_error(named)
     except KeyboardInterrupt:
         sys.exit(130)

@@ -6,12 +6,9 @@ import os
 import re
 from pathlib import Path
 
-from sbcflow.config.study import Model
-from sbcflow.errors import UserError
-from sbcflow.interface import cmdstan
-from sbcflow.interface.bundled import ROOT
-from sbcflow.stan import sources
-from sbcflow.stan.build import declarations
+from sbcflow.core.bundled import ROOT
+from sbcflow.core.errors import UserError
+from sbcflow.models.opening import open_program
 
 _STARTER = Path(__file__).parent / "starter"
 _EXAMPLES = (
@@ -45,10 +42,10 @@ def simulate(rng{size}):
 '''
 
 
-def _skeleton(stan: Path) -> tuple[str, bool]:
+def _skeleton(program: Path) -> tuple[str, bool]:
     """A simulator with a line for each declaration, and whether the program has a size N."""
-    model = Model(stan=str(stan), simulator=str(stan))
-    declared = declarations(model)
+    model = open_program(program)
+    model.install()
 
     def python(name: str) -> str:
         return f"{name}_" if keyword.iskeyword(name) or name in ("rng", "truth", "data") else name
@@ -56,7 +53,7 @@ def _skeleton(stan: Path) -> tuple[str, bool]:
     def lines(names: list[str]) -> str:
         written = []
         for name in names:
-            text = sources.declaration(model, name)
+            text = model.declaration(name)
             comment = f"  # {text}" if text else ""
             written.append(f"    {python(name)} = ...{comment}")
         return "\n".join(written)
@@ -64,10 +61,10 @@ def _skeleton(stan: Path) -> tuple[str, bool]:
     def as_dict(names: list[str]) -> str:
         return "{" + ", ".join(f'"{name}": {python(name)}' for name in names) + "}"
 
-    parameters, inputs = list(declared["parameters"]), list(declared["inputs"])
-    has_size = {("type", "int"), ("dimensions", 0)} <= declared["inputs"].get("N", {}).items()
+    parameters, inputs = list(model.parameters), list(model.data_names)
+    has_size = "N" in inputs and model.is_scalar("N") and model.declaration("N").startswith("int")
     text = _SKELETON.format(
-        size=", N" * has_size,
+        size=", N" if has_size else "",
         parameters=lines(parameters),
         inputs=lines([name for name in inputs if not (name == "N" and has_size)]),
         truth=as_dict(parameters),
@@ -81,7 +78,6 @@ def _files(folder: Path, stan: Path | None) -> dict[str, str]:
     if stan:
         if not stan.is_file():
             raise UserError(f"no file '{stan}'.")
-        cmdstan.activate()
         files["simulator.py"], has_size = _skeleton(stan)
         del files["model.stan"]
         place = json.dumps(os.path.relpath(stan, folder), ensure_ascii=False)

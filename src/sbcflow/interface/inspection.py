@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import tempfile
 from functools import partial
 from pathlib import Path
 
@@ -10,17 +11,25 @@ import pandas as pd
 
 from sbcflow.calibration.stored import read_table
 from sbcflow.config.grid import Cell, size_text
-from sbcflow.errors import MachineError, UserError, listed, unknown
+from sbcflow.core import lifeline
+from sbcflow.core.errors import MachineError, UserError, blaming, listed, unknown
+from sbcflow.fit.checks import checks_of
+from sbcflow.fit.derived import Derived
+from sbcflow.fit.findings import Check, gap_check
+from sbcflow.fit.health import Health
 from sbcflow.fit.record import Fit
 from sbcflow.fit.supervisor import run_watched
 from sbcflow.fit.watch import Watch
-from sbcflow.fit.whole import WholeFit, fit_whole
 from sbcflow.interface import launch
+from sbcflow.report.close_up import CloseUp
+from sbcflow.report.text import checks_text
 from sbcflow.simulate.simulation import Simulation
-from sbcflow.workflow import jobs
+from sbcflow.study.layout import Layout
+from sbcflow.study.names import PAGE
+from sbcflow.study.plan import Plan
 from sbcflow.workflow.batch import Batch
-from sbcflow.workflow.layout import Layout
-from sbcflow.workflow.plan import Plan
+from sbcflow.workflow.jobs import run_job
+from sbcflow.workflow.jobs.prepare import simulations
 
 
 def choose_cell(plan: Plan, model: str, algorithm: str, size: int | None) -> Cell:
@@ -35,7 +44,7 @@ def choose_cell(plan: Plan, model: str, algorithm: str, size: int | None) -> Cel
     return cells[0]
 
 
-def _own(table: pd.DataFrame, cell: Cell) -> pd.DataFrame:
+def _rows_of_cell(table: pd.DataFrame, cell: Cell) -> pd.DataFrame:
     is_size = table["N"].isna() if cell.N is None else table["N"].eq(cell.N).fillna(False)
     return table[(table["model"] == cell.model) & (table["algorithm"] == cell.algorithm) & is_size]
 
@@ -43,7 +52,7 @@ def _own(table: pd.DataFrame, cell: Cell) -> pd.DataFrame:
 def _worst(layout: Layout, cell: Cell) -> tuple[str | None, int | None, str]:
     """The cell's worst quantity, the simulation in which it is furthest off, and that in words."""
     for folder in (f for f in (layout.folder, layout.partial) if (f / "summary.csv").exists()):
-        if rows := _own(read_table(folder, "summary"), cell).to_dict("records"):
+        if rows := _rows_of_cell(read_table(folder, "summary"), cell).to_dict("records"):
             break
     else:
         return None, None, ""
@@ -54,9 +63,9 @@ def _worst(layout: Layout, cell: Cell) -> tuple[str | None, int | None, str]:
     ranks = pd.read_parquet(
         folder / "ranks.parquet", filters=[*wanted, ("quantity", "==", quantity)]
     )
-    ranks = _own(ranks, cell).assign(
-        edge=lambda own: (own["rank"] - own["max_rank"] / 2).abs(),
-        z=lambda own: (own["mean"] - own["truth"]).abs() / own["sd"],
+    ranks = _rows_of_cell(ranks, cell).assign(
+        edge=lambda rows: (rows["rank"] - rows["max_rank"] / 2).abs(),
+        z=lambda rows: (rows["mean"] - rows["truth"]).abs() / rows["sd"],
     )
     sim = int(ranks.sort_values(["edge", "z"], ascending=False, kind="stable")["sim"].iloc[0])
     return (
@@ -66,15 +75,15 @@ def _worst(layout: Layout, cell: Cell) -> tuple[str | None, int | None, str]:
     )
 
 
-def _agreement(batch: Batch, simulation: Simulation, fit: Fit, timeout: float | None) -> str:
-    stored = batch.store.find(batch.key(simulation), timeout)
+def _agreement(batch: Batch, simulation: Simulation, fit: Fit, stored: Fit | None) -> str:
+    """A sentence on whether a fit that was made again gave what the store holds."""
     if stored is None:
         return (
             "The store has no such fit to compare with: it is yet to run, or the study has changed."
         )
     if stored.status != "ok" and stored.status == fit.status:
         return "It ended as the stored fit did."
-    before, row = (batch.row(own, simulation) for own in (stored, fit))
+    before, row = (batch.row(either, simulation) for either in (stored, fit))
     if np.array_equal(stored.values, fit.values, equal_nan=True) and np.array_equal(
         before["rank"], row["rank"], equal_nan=True
     ):
@@ -85,57 +94,49 @@ def _agreement(batch: Batch, simulation: Simulation, fit: Fit, timeout: float | 
     )
 
 
+def _checks(close_up: CloseUp) -> list[Check]:
+    """All checks of a fit that has no reference and no predictions."""
+    draws, simulation = close_up.fit.draws, close_up.simulation
+    with tempfile.TemporaryDirectory() as scratch:
+        bound = close_up.model.bind(simulation.data, Path(scratch))
+        reason = Derived(
+            bound, draws.names, draws.rows, simulation.seeds.seed("reason")
+        ).reason_for_nan
+        checks = checks_of(close_up.health, reason_for_nan=reason)
+        gap = gap_check("log_lik", "log_lik", [draws.only(["log_lik"]).rows], reason)
+    return [*checks, gap] if gap else checks
+
+
 def _repeat(
-    layout: Layout,
-    cell: Cell,
-    sim: int,
-    first: str | None,
-    why: str,
-    watch: Watch,
+    layout: Layout, cell: Cell, sim: int, first: str | None, why: str, watch: Watch
 ) -> None:
-    from sbcflow.report.close_up import PAGE, CloseUp
-    from sbcflow.report.text import checks_text
+    folder, sims = layout.inspected(cell, sim), range(sim, sim + 1)
+    (simulation,) = simulations(layout, watch, cell.model, cell.N, sims)
+    batch = Batch(layout, cell, sims, watch)
+    fitter, fitting = batch.fitter, batch.fitter.fitting
+    with blaming(batch.functions.place_of(simulation.seeds)):
+        fingerprint = fitter.fingerprint(simulation)
+        fit = fitter.make(simulation, fingerprint, folder)
+        row = batch.row(fit, simulation)
+        agreement = _agreement(batch, simulation, fit, fitter.find(fingerprint))
 
-    plan, folder = layout.plan, layout.inspected(cell, sim)
-    (simulation,) = jobs.simulations(layout, cell.model, cell.N, range(sim, sim + 1), watch)
-    batch = Batch(layout, cell, range(sim, sim + 1))
-    fitter = batch.fitter
-    with batch.simulator.blamed_for(simulation.seeds):
-        fitter.prepare(has_timeout=bool(plan.study.timeout))
-        made = watch.fit(
-            f"{cell}, simulation {sim}",
-            batch.key(simulation),
-            lambda: fit_whole(fitter, simulation, folder, has_truth=True),
-            may_compile=fitter.runs_user_code,
-        )
-        whole = WholeFit(made) if isinstance(made, Fit) else made
-        row = batch.row(whole.fit, simulation)
-        notes = [why, _agreement(batch, simulation, whole.fit, plan.study.timeout)]
-
-    parameters = fitter.program.blocks["parameters"] if fitter.program else []
-    variables = [*(fitter.model.variables or []), *simulation.truth, *parameters]
-    close_up = CloseUp(
-        folder, f"{cell}, simulation {sim}", fitter.model, simulation, whole,
-        fitter.algorithm.method_name, variables, fitter.executable, first,
-        dict(zip(row["quantity"], row.get("rank", []), strict=False)),
-        [note for note in notes if note],
-    )  # fmt: skip
-    close_up.write_inputs()
-    lines = [f"{close_up.name}.", *close_up.notes]
-    checks = []
-    if whole.fit.status == "ok":
+    variables = [*(fitting.variables or []), *simulation.truth, *fitting.model.parameters]
+    health = Health(fit.draws.only(variables), fitting.algorithm.method)
+    name, notes = f"{cell}, simulation {sim}", [why, agreement] if why else [agreement]
+    ranks = dict(zip(row["quantity"], row.get("rank", []), strict=False))
+    close_up = CloseUp(folder, name, fitting.model, simulation, fit, health, notes, first, ranks)
+    checks, lines = [], [f"  {fit.status}: {fit.message}"]
+    if fit.status == "ok":
         close_up.write_tree([], {})
-        checks = close_up.checks_alone()
-        lines += checks_text(checks)
-    else:
-        lines.append(f"  {whole.fit.status}: {whole.fit.message}")
+        lines = checks_text(checks := _checks(close_up))
     close_up.write_page(checks)
-    print(*lines, f"Page: {folder / PAGE}", sep="\n")
+    print(f"{name}.", *notes, *lines, f"Page: {folder / PAGE}", sep="\n")
 
 
-def inspect(path: Path, model: str, algorithm: str, size: int | None, sim: int | None) -> None:
-    plan = launch.planned(path)
-    layout, cell = Layout(plan), choose_cell(plan, model, algorithm, size)
+def inspect(path: Path, model: str, algorithm: str, size: int | None, sim: int | None) -> int:
+    """Repeat one fit, by default the cell's worst, write its folder, and give the exit status."""
+    layout = launch.laid_out(path)
+    plan, cell = layout.plan, choose_cell(layout.plan, model, algorithm, size)
     first, worst, why = _worst(layout, cell)
     if sim is None and worst is None:
         raise UserError(f"{cell} has no results yet. Run the study first, or give --sim.")
@@ -144,16 +145,27 @@ def inspect(path: Path, model: str, algorithm: str, size: int | None, sim: int |
         raise UserError(f"{cell} has the simulations 0 to {plan.cells[cell] - 1}, not {chosen}.")
     shutil.rmtree(layout.inspected(cell, chosen), ignore_errors=True)
 
+    builds, parent = (
+        [*plan.fitting(cell).model.builds, *plan.builds_to_simulate(cell.model)],
+        os.getppid(),
+    )
+
+    def is_abandoned() -> bool:
+        return os.getppid() != parent
+
+    source = plan.reference_model(plan.origins[cell.model]) if cell.model in plan.origins else None
     try:
-        for program in layout.programs(cell.model):
-            if not program.exists():
-                jobs.run_job(layout, os.getppid(), "compile", program.parent.name)
-        if origin := plan.origins.get(cell.model):
-            source = str(plan.observed.reference_model(origin))
-            jobs.run_job(
-                layout, os.getppid(), "reference", source, plan.observed.reference_digest(source)
+        for build in [*builds, *plan.builds_to_observe(source)] if source else builds:
+            if not build.path.exists():
+                run_job(layout, is_abandoned, "build", build.path.parent.name)
+        if source:
+            run_job(
+                layout, is_abandoned, "reference", source, layout.fingerprints.reference(source)
             )
-        work = partial(_repeat, layout, cell, chosen, first, why)
-        run_watched(work, plan.study.timeout, os.getppid())
+        run_watched(
+            partial(_repeat, layout, cell, chosen, first, why), plan.study.timeout, is_abandoned
+        )
     except MachineError as error:
         raise UserError(str(error)) from None
+    lifeline.send("folder", str(layout.inspected(cell, chosen)))
+    return 0

@@ -10,11 +10,10 @@ from pathlib import Path
 
 from snakemake.cli import parse_args, parse_config
 
-from sbcflow.errors import UserError
+from sbcflow.core.errors import UserError
 from sbcflow.interface import launch
-from sbcflow.workflow.layout import Layout
-from sbcflow.workflow.outdated import outdated_outputs
-from sbcflow.workflow.plan import Plan
+from sbcflow.study.layout import Layout
+from sbcflow.study.outdated import outdated_outputs
 from sbcflow.workflow.rules import merged_config
 
 
@@ -34,7 +33,7 @@ class Invocation:
 
     def _planned(self, *, is_frozen: bool = False) -> Layout:
         with chdir(self._working_folder):
-            return Layout(Plan(self.config, is_frozen=is_frozen))
+            return Layout(self.config, is_frozen=is_frozen)
 
     def _start(self) -> int | None:
         """Each run that does any work begins by writing this file anew."""

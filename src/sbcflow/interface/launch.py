@@ -4,63 +4,53 @@ import itertools
 import re
 import subprocess
 import sys
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from sbcflow.config.fields import validate
 from sbcflow.config.read import read_config
 from sbcflow.config.study import Study
-from sbcflow.errors import UserError
-from sbcflow.interface import cmdstan
-from sbcflow.interface.bundled import ROOT
-from sbcflow.workflow.lifeline import tied_process
-from sbcflow.workflow.writable import require_writable
-
-if TYPE_CHECKING:
-    from sbcflow.workflow.plan import Plan
+from sbcflow.core.bundled import ROOT
+from sbcflow.core.errors import UserError, blaming
+from sbcflow.core.lifeline import Topic, run_tied
+from sbcflow.core.writable import require_writable
+from sbcflow.models.opening import open_model
+from sbcflow.study.checks import check_study
+from sbcflow.study.damaged import remove_damaged
+from sbcflow.study.layout import Layout
+from sbcflow.study.owner import Owner
 
 _CHOOSES_CORES = re.compile(r"-[cj]|--(cores|jobs|profile|executor)\b")
 _SNAKEMAKES_FOLDERS = (Path(".snakemake"), Path(".snakemake", "log"))
 
 
 def prepare(path: Path) -> Study:
-    """The study, with CmdStan at hand if it needs that."""
+    """The study, with all at hand that its models' libraries need, such as CmdStan."""
     config = read_config(path)
-    try:
+    with blaming(path):
         study = validate(Study, config)
-    except UserError as error:
-        raise UserError(f"{path}: {error}") from None
-    if any(model.stan for model in study.models.values()):
-        cmdstan.activate()
+    for entry in study.models.values():
+        open_model(entry, Path()).install()
     return study
 
 
-def planned(path: Path) -> "Plan":
-    """The study's checked plan, for work that is done without Snakemake.
+def laid_out(path: Path) -> Layout:
+    """The checked study, for work that is done without Snakemake.
 
     As before a run, the results folder must be the study's own, and damaged files there go.
     """
-    from sbcflow.workflow.damaged import remove_damaged
-    from sbcflow.workflow.layout import Layout
-    from sbcflow.workflow.owner import Owner
-    from sbcflow.workflow.plan import Plan
-
     config = prepare(path).model_dump()
-    try:
-        plan = Plan(config)
-        plan.check()
-        layout = Layout(plan)
+    with blaming(path):
+        check_study(layout := Layout(config))
         Owner(layout, [path]).require_free()
-    except UserError as error:
-        raise UserError(f"{path}: {error}") from None
     remove_damaged(layout)
-    return plan
+    return layout
 
 
 def _slurm_profile() -> str:
     """The user's or the site's own profile named `slurm`, or else the bundled one."""
-    from snakemake.cli import get_profile_dir
+    from snakemake.cli import get_profile_dir  # it takes most of a second
 
     return "slurm" if get_profile_dir("slurm") else str(ROOT / "workflow" / "profiles" / "slurm")
 
@@ -83,27 +73,32 @@ def snakemake(path: Path, arguments: Sequence[str], *, strict: bool = False) -> 
     """Run with Snakemake's output shown, and return its exit status."""
     prepare(path)
     require_writable(_SNAKEMAKES_FOLDERS)
-    with tied_process(command(path, arguments, strict=strict)) as process:
-        return process.wait()
+    return run_tied(command(path, arguments, strict=strict))
+
+
+def quietly(words: Sequence[str], *, show_progress: bool = False) -> dict[Topic, list[str]]:
+    """Run one of our commands with only its notes shown, and give all that it sent, by topic.
+
+    If it fails, this raises with its own messages, or else with all of its output.
+    """
+    sent: dict[Topic, list[str]] = {}
+
+    def hear(topic: Topic, text: str) -> None:
+        sent.setdefault(topic, []).append(text)
+        if topic == "note":
+            print(text, file=sys.stderr, flush=True)
+        elif topic == "progress" and show_progress:
+            print(text, flush=True)
+
+    with tempfile.TemporaryFile("w+", errors="replace") as output:
+        if run_tied(words, hear, stdout=output, stderr=subprocess.STDOUT):
+            output.seek(0)
+            raise UserError("\n".join(sent.get("error", [])) or output.read().strip())
+    return sent
 
 
 def captured(path: Path, arguments: Sequence[str], *, show_progress: bool = False) -> None:
-    """Run quietly, but for notes to the user. If that fails, raise with the jobs' own messages."""
+    """Run Snakemake on a study `quietly`."""
     prepare(path)
     require_writable(_SNAKEMAKES_FOLDERS)
-    lines = []
-    with tied_process(
-        command(path, arguments), stdout=subprocess.PIPE, stderr=subprocess.STDOUT
-    ) as process:
-        for line in process.stdout or []:
-            if line.startswith("Note: "):
-                print(line, end="", file=sys.stderr, flush=True)
-            elif not line.startswith("Fits: "):
-                lines.append(line)
-            elif show_progress:
-                print(line, end="", flush=True)
-        process.wait()
-    if process.returncode:
-        output = "".join(lines).partition("Complete log(s)")[0]
-        own = re.search(r"(?ms)^Error(?::| in) (.*)", output)
-        raise UserError((own[1] if own else output).strip())
+    quietly(command(path, arguments), show_progress=show_progress)

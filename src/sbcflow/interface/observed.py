@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sbcflow.calibration.stored import read_table
-from sbcflow.errors import UserError, listed, unknown
+from sbcflow.core.errors import UserError, listed, unknown
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,7 +35,7 @@ class FitFolder:
 
     @property
     def tree(self) -> "xr.DataTree":
-        import xarray as xr
+        import xarray as xr  # it would add half a second to `load`
 
         if not (path := self.folder / "fit.nc").exists():
             raise UserError(f"the fit has no draws; {self.folder / 'index.html'} says why.")

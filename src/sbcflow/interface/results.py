@@ -14,12 +14,13 @@ import pyarrow.parquet as pq
 from sbcflow.calibration.stored import by_model_and_size, read_table
 from sbcflow.config.grid import Cell
 from sbcflow.config.study import Block, Study
-from sbcflow.errors import UserError, listed, unknown
-from sbcflow.figures.colours import looks
+from sbcflow.core.errors import UserError, listed, unknown
+from sbcflow.core.records import FORMAT_VERSION
+from sbcflow.fit.rank_files import from_tables
 from sbcflow.interface.observed import Observed
 from sbcflow.report.text import summary_text
-from sbcflow.store import FORMAT_VERSION
-from sbcflow.store.rank_files import from_tables
+from sbcflow.study.colours import looks
+from sbcflow.study.names import STUDY_FIGURES
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -83,9 +84,9 @@ class Results:
         return cells
 
     def _calibration(self, cell: Cell, planned: int) -> "Calibration":
-        from sbcflow.calibration.verdict import Calibration
+        from sbcflow.calibration.verdict import Calibration  # SciPy would slow `load`
 
-        def own(table: pa.Table) -> pa.Table:
+        def of_cell(table: pa.Table) -> pa.Table:
             for key, value in cell._asdict().items():
                 if value is None:
                     table = table.filter(table[key].is_null())
@@ -93,7 +94,7 @@ class Results:
                     table = table.filter(pc.equal(table[key], value))
             return table
 
-        rows = from_tables(own(self._fits), own(self._ranks))
+        rows = from_tables(of_cell(self._fits), of_cell(self._ranks))
         # The study's own files need not exist any longer, so its config is not checked again.
         grid = [Block.model_construct(**block) for block in self.config.get("grid", [])]
         study = Study.model_construct(**self.config).model_copy(update={"grid": grid})
@@ -108,33 +109,20 @@ class Results:
         N: int | None = None,
     ) -> "Figure":
         """Any figure of the results folder, by its name there. Say only what is ambiguous."""
-        from sbcflow.figures.algorithms import comparison_figures
-        from sbcflow.figures.cell import cell_figures
-        from sbcflow.figures.sheet import styled
-        from sbcflow.figures.study import STUDY_FIGURES
+        from sbcflow.report.figures import catalogue  # Matplotlib would triple the time of `load`
 
         colours = looks(self.config["algorithms"])
         if name in STUDY_FIGURES:
-            with styled():
-                return STUDY_FIGURES[name](self.summary, colours, self.config["alpha"])
+            return catalogue.draw_study_figure(name, self.summary, colours, self.config["alpha"])
         cells = self._cells({"model": model, "algorithm": algorithm, "N": N})
         if len({(cell.model, cell.N) for cell in cells}) > 1:
             raise UserError(
                 f"give model and N, to choose among: {listed(f'({c})' for c in cells)}."
             )
-        own = {cell.algorithm: self._calibration(cell, planned) for cell, planned in cells.items()}
-        figures = comparison_figures(own, colours)
-        first = next(iter(own))
-        of_cell = cell_figures(own[first], colours[first].colour)
-        if name in of_cell and len(own) > 1:
-            raise UserError(f"{name} shows one algorithm: give one of {listed(own)}.")
-        if name not in figures | of_cell:
-            raise UserError(unknown("figure", name, [*of_cell, *figures, *STUDY_FIGURES]))
-        with styled():
-            figure = (figures | of_cell)[name]()
-        if figure is None:
-            raise UserError(f"{name} would show nothing: no fits, or all of them, are troubled.")
-        return figure
+        chosen = {
+            cell.algorithm: self._calibration(cell, planned) for cell, planned in cells.items()
+        }
+        return catalogue.draw_group_figure(name, chosen, colours)
 
 
 def load(folder: str | os.PathLike[str]) -> Results:

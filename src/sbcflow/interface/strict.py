@@ -13,8 +13,11 @@ from sbcflow.interface.invocation import Invocation
 from sbcflow.stats.uniformity import holm
 
 
-def objections(summary: pd.DataFrame, alpha: float) -> list[str]:
-    """Without the correction, a study of twenty correct cells would fail two times in three."""
+def reasons_to_fail(summary: pd.DataFrame, alpha: float) -> list[str]:
+    """A sentence for each cell that keeps the study from passing, after Holm's correction.
+
+    Without that, a study of twenty correct cells would fail two times in three.
+    """
     adjusted, found = holm(summary["p_value"].fillna(1).to_numpy(float)), []
     for row, p_value in zip(summary.to_dict("records"), adjusted, strict=True):
         cell = Cell(row["model"], row["algorithm"], parse_size(str(row["N"])))
@@ -32,7 +35,7 @@ def strict(path: Path, arguments: list[str]) -> int:
         return status
     folder = invocation.current_folder("summary.csv")
     alpha = json.loads((folder / "provenance.json").read_text())["config"]["alpha"]
-    found = objections(read_table(folder, "summary"), alpha)
+    found = reasons_to_fail(read_table(folder, "summary"), alpha)
     for line in found or ["every cell passes, with Holm's correction across the cells."]:
         print(f"Strict: {line}", file=sys.stderr)
     return 1 if found else 0

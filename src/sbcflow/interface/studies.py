@@ -2,7 +2,6 @@
 
 import json
 import os
-import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,13 +9,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from sbcflow.errors import UserError
+from sbcflow.core.errors import UserError
+from sbcflow.core.writable import require_writable
 from sbcflow.interface import launch
 from sbcflow.interface.observed import FitFolder, Observed
 from sbcflow.interface.results import Results, load
-from sbcflow.workflow.lifeline import tied_process
-from sbcflow.workflow.owner import DICT_PREFIX
-from sbcflow.workflow.writable import require_writable
+from sbcflow.study.owner import DICT_PREFIX
 
 type Given = str | os.PathLike[str] | Mapping[str, Any]
 
@@ -65,7 +63,7 @@ def run(study: Given, *arguments: str, report: bool = True, progress: bool = Tru
 def observe(study: Given, *arguments: str) -> Observed:
     """Make only a study's fits to observed data."""
     with _as_file(study) as path:
-        if not launch.planned(path).observed.pairs:
+        if not launch.laid_out(path).plan.observed_pairs:
             raise UserError("no model in the grid has `observed`.")
         return Observed(_made(path, ["observed"], arguments, "observed.csv"))
 
@@ -78,8 +76,4 @@ def inspect(
     options = [f"--{name}={value}" for name, value in given.items() if value is not None]
     with _as_file(study) as path:
         command = [sys.executable, "-P", "-m", "sbcflow", "inspect", str(path), *options]
-        with tied_process(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
-            output, errors = process.communicate()
-    if process.returncode:
-        raise UserError(errors.strip().removeprefix("Error: "))
-    return FitFolder(Path(output.rpartition("Page: ")[2].strip()).parent)
+        return FitFolder(Path(launch.quietly(command)["folder"][0]))

@@ -1,38 +1,31 @@
 """One fit's folder: its page and figures, its data, its commands and its draws."""
 
-import shutil
-import tempfile
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import stanio
 from matplotlib.figure import Figure
 
-from sbcflow.config.study import Model
-from sbcflow.diagnose.checks import Health
-from sbcflow.diagnose.derived import Derived
-from sbcflow.diagnose.findings import Check, overall
-from sbcflow.diagnose.gaps import draws_with_nan, gap_check
-from sbcflow.diagnose.tree import full_tree, most_telling, summary_table
-from sbcflow.figures.fit import FitFigures
-from sbcflow.figures.sheet import styled
-from sbcflow.fit.whole import SCRIPT, WholeFit
-from sbcflow.records import write_text
-from sbcflow.report.templates import pictures, records, write_page
+from sbcflow.calibration.stored import rows_of
+from sbcflow.core.records import write_text
+from sbcflow.core.values.files import values_as_json
+from sbcflow.core.variables import columns_by_variable, flatten
+from sbcflow.fit.findings import Check, overall
+from sbcflow.fit.health import Health
+from sbcflow.fit.record import Fit
+from sbcflow.models.model import Model
+from sbcflow.report.figures.fit import FitFigures
+from sbcflow.report.figures.sheet import styled
+from sbcflow.report.templates import pictures, write_page
+from sbcflow.report.tree import full_tree, most_telling, summary_table
 from sbcflow.simulate.simulation import Simulation
-from sbcflow.stan.dataset import Dataset
-from sbcflow.stan.program import Program
-from sbcflow.stan.sources import is_positive
-from sbcflow.variables import flatten
+from sbcflow.study.names import PAGE
 
-PAGE = "index.html"
 ROWS_SHOWN = 40
 _TITLES = {"pairs": "Draws", "traces": "Traces", "energy": "Energy"}
 
@@ -57,92 +50,54 @@ class CloseUp:
     name: str
     model: Model
     simulation: Simulation
-    whole: WholeFit
-    method: str
-    """The name of the method that made the fit."""
-    variables: list[str]
-    """Those that are checked and shown."""
-    executable: Path | None
+    fit: Fit
+    health: Health
+    """It has the draws of the variables that are shown."""
+    notes: list[str]
     first: str | None = None
     """The quantity to show before all others."""
     ranks: dict[str, float] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
 
-    @cached_property
-    def health(self) -> Health:
-        return Health(self.whole.only(self.variables), self.method)
-
-    @cached_property
-    def _reason_for_nan(self) -> str:
-        if not self.executable:
-            return ""
-        with tempfile.TemporaryDirectory() as scratch:
-            dataset = Dataset(Program(self.executable), self.simulation.data, Path(scratch))
-            seed = self.simulation.seeds.seed("reason")
-            return Derived(dataset, self.whole.names, self.whole.rows, seed, True).reason_for_nan()
-
-    def checks_of_draws(self, distance: Check | None = None) -> list[Check]:
-        """The checks of the draws, with Stan's reason for any NaN among them."""
-        checks = self.health.checks_with(distance)
-        for place, check in enumerate(checks):
-            if check.name == "Numbers" and self._reason_for_nan:
-                checks[place] = check._replace(finding=f"{check.finding}. {self._reason_for_nan}")
-        return checks
-
-    def checks_alone(self) -> list[Check]:
-        """All checks of a fit that has no reference and no predictions."""
-        checks, log_lik = self.checks_of_draws(), self.whole.only(["log_lik"])
-        if log_lik.names and (gaps := draws_with_nan([log_lik.rows])).any():
-            checks.append(gap_check("log_lik", "log_lik", gaps, self._reason_for_nan))
-        return checks
-
-    def write_inputs(self) -> None:
-        self.folder.mkdir(parents=True, exist_ok=True)
-        stanio.write_stan_json(str(self.folder / "data.json"), self.simulation.data)
-        for name, text in self.whole.files.items():
-            write_text(self.folder / name, text)
-        if self.executable and (self.folder / SCRIPT).exists():
-            shutil.copy(self.executable, self.folder / "model")
+    def __post_init__(self) -> None:
+        write_text(self.folder / "data.json", values_as_json(self.simulation.data))
 
     def write_tree(self, outcomes: list[str], drawn: dict[str, dict[str, Any]]) -> None:
+        """Write `fit.nc`. `drawn` holds further groups, whose arrays have a leading draws axis."""
+        simulation = self.simulation
         with _quietly():
-            tree = full_tree(
-                self.whole, self.simulation.data, self.simulation.truth, outcomes, drawn
-            )
+            tree = full_tree(self.fit.draws, simulation.data, simulation.truth, outcomes, drawn)
         tree.to_netcdf(self.folder / "fit.nc", engine="h5netcdf")
 
     def _of_draws(self, checks: list[Check]) -> dict[str, Any]:
-        shown, model = self.health.whole, self.model
+        health, draws = self.health, self.health.draws
         truth = dict(zip(*flatten(self.simulation.truth), strict=True))
-        telling = most_telling(self.health, truth, self.first)
-        # With no program to declare them, draws that are all positive must speak for themselves.
-        positive = [name for name in self.variables if not model.stan or is_positive(model, name)]
-        save_figures(self.folder, FitFigures(shown, self.name, telling, positive, truth).all())
+        telling = most_telling(health, truth, self.first)
+        positive = list(filter(self.model.may_be_positive, columns_by_variable(draws.names)))
+        save_figures(self.folder, FitFigures(draws, self.name, telling, positive, truth).all())
         with _quietly():
-            summary = summary_table(self.health, telling[:ROWS_SHOWN])
+            summary = summary_table(health, telling[:ROWS_SHOWN])
         summary = summary.assign(truth=pd.Series(truth), rank=pd.Series(self.ranks))
         return {
-            "draws": len(shown.rows),
-            "chains": len(shown.draws) if shown.has_chains else 0,
-            "is_a_sample": self.health.is_a_sample,
-            "effective_draws": self.health.effective_draws,
+            "draws": draws.count,
+            "chains": len(draws.values) if draws.has_chains else 0,
+            "is_a_sample": health.method.gives_a_sample,
+            "effective_draws": health.effective_draws,
             "checks": checks,
             "overall": overall(checks),
             "has_truth": bool(truth),
-            "summary": records(summary.reset_index(names="quantity")),
-            "quantity_count": len(shown.names),
+            "summary": rows_of(summary.reset_index(names="quantity")),
+            "quantity_count": len(draws.names),
             "figures": pictures(self.folder, _TITLES),
         }
 
     def write_page(self, checks: list[Check], template: str = "fit.html", **more: Any) -> None:
-        fit, script = self.whole.fit, self.folder / SCRIPT
         write_page(
             self.folder / PAGE,
             template,
             name=self.name,
             notes=self.notes,
-            fit=fit,
-            script=script.read_text() if script.exists() else "",
-            **(self._of_draws(checks) if fit.status == "ok" else {}),
+            fit=self.fit,
+            script=self.model.write_script(self.folder, self.fit.script_files),
+            **(self._of_draws(checks) if self.fit.status == "ok" else {}),
             **more,
         )

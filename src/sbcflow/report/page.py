@@ -7,13 +7,12 @@ from typing import Any
 
 import pandas as pd
 
-from sbcflow.algorithms import BUILT_IN
-from sbcflow.calibration.stored import by_model_and_size, read_table
+from sbcflow.algorithms import BUILT_IN, METHODS
+from sbcflow.calibration.stored import by_model_and_size, read_table, rows_of
 from sbcflow.config.grid import size_text, with_size
 from sbcflow.config.study import Study
-from sbcflow.diagnose.checks import STOPPING_RULES
-from sbcflow.figures.places import figures_folder
-from sbcflow.report.templates import pictures, records, write_page
+from sbcflow.report.templates import pictures, write_page
+from sbcflow.study.names import STUDY_FIGURES, figures_folder
 
 # Beyond so many cells, each has one figure in the page, or a browser would labour to open it.
 ALL_FIGURES_UP_TO = 40
@@ -36,7 +35,6 @@ _GROUP_FIGURES = {
     "k_hat": "k-hat over datasets",
     "coverage_by_k_hat": "Coverage against k-hat",
 }
-_STUDY_FIGURES = {"overview": "Calibration error against time", "calibration_by_N": "Against N"}
 
 
 def fastest_that_passed(summary: pd.DataFrame, fits: pd.DataFrame) -> list[tuple[str, float, int]]:
@@ -74,16 +72,16 @@ def _groups(folder: Path, summary: pd.DataFrame, limit: int | None) -> list[dict
         own_fits = fits_of.get((model, size), fits[:0])
         own_quantities = quantities_of.get((model, size), quantities[:0])
         cells = {}
-        for place, row in zip(rows.index, records(rows), strict=True):
+        for place, row in zip(rows.index, rows_of(rows), strict=True):
             name = row["algorithm"]
             own = own_quantities[own_quantities["algorithm"] == name]
             failed = own_fits[(own_fits["algorithm"] == name) & (own_fits["status"] != "ok")]
             # A summary from an earlier release lacks the newer columns.
             cells[name] = defaultdict(lambda: None, row) | {
                 "anchor": f"cell-{place}",
-                "quantities": records(own.head(_QUANTITIES_SHOWN)),
+                "quantities": rows_of(own.head(_QUANTITIES_SHOWN)),
                 "quantity_count": len(own),
-                "failures": records(failed.head(_FAILURES_SHOWN)),
+                "failures": rows_of(failed.head(_FAILURES_SHOWN)),
                 "figures": pictures(figures / name, _CELL_FIGURES, limit),
             }
         group: dict[str, Any] = {
@@ -100,7 +98,7 @@ def _groups(folder: Path, summary: pd.DataFrame, limit: int | None) -> list[dict
 
 def _has_stopping_rule(study: Study, algorithm: str) -> bool:
     entry = BUILT_IN.get(algorithm, {}) | study.algorithms.get(algorithm, {})
-    return entry.get("method") in STOPPING_RULES
+    return bool(METHODS[str(entry["method"])].stopping_rule)
 
 
 def write_report(folder: Path, study: Study) -> None:
@@ -113,7 +111,7 @@ def write_report(folder: Path, study: Study) -> None:
         algorithms=list(summary["algorithm"].unique()),
         with_stopping_rule={a for a in summary["algorithm"] if _has_stopping_rule(study, a)},
         groups=_groups(folder, summary, limit),
-        figures=pictures(folder / "figures", _STUDY_FIGURES, None),
+        figures=pictures(folder / "figures", STUDY_FIGURES, None),
         has_observed=any(model.observed for model in study.models.values())
         and not summary["partial"].any(),
         is_partial=summary["partial"].any(),

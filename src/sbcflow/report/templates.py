@@ -7,7 +7,8 @@ from typing import Any
 import jinja2
 import pandas as pd
 
-from sbcflow.records import write_text
+from sbcflow.core import limits
+from sbcflow.core.records import write_text
 from sbcflow.report import text
 
 
@@ -23,10 +24,6 @@ def pictures(
     ]
 
 
-def records(frame: pd.DataFrame) -> list[dict[Any, Any]]:
-    return frame.astype(object).where(frame.notna(), None).to_dict("records")
-
-
 def _number(value: float | None, form: str = ".3g") -> str:
     if value is None or pd.isna(value):
         return "–"
@@ -35,11 +32,12 @@ def _number(value: float | None, form: str = ".3g") -> str:
 
 def write_page(path: Path, template: str, /, **values: Any) -> None:
     pages = jinja2.Environment(
-        loader=jinja2.PackageLoader("sbcflow.report", "."),
+        loader=jinja2.PackageLoader("sbcflow.report", "pages"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
     pages.filters |= {"seconds": text.seconds, "p_value": text.p_value, "number": _number}
+    pages.globals |= {"limits": limits}
     write_text(path, pages.get_template(template).render(**values))

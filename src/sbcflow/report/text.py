@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from sbcflow.config.grid import size_text
-from sbcflow.diagnose.findings import Check
+from sbcflow.fit.findings import Check
 
 
 def seconds(value: float) -> str:

@@ -1,1 +1,1 @@
-"""Draw true values and their datasets with the user's simulator."""
+"""The sources of datasets: a function, a program, a folder, a posterior or observed data."""

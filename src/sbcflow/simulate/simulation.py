@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from sbcflow.errors import MachineError
-from sbcflow.records import decode, encode, replacing
-from sbcflow.seeds import Seeds
-from sbcflow.variables import flatten
+from sbcflow.core.errors import MachineError
+from sbcflow.core.records import decode, encode, replacing
+from sbcflow.core.seeds import Seeds
+from sbcflow.core.variables import flatten
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Simulation:
     truth: dict[str, Any]
     data: dict[str, Any]
     inits: dict[str, Any]
-    """Initial values for Stan's algorithms, from the data alone; or nothing."""
+    """Initial values for the library's own algorithms, from the data alone; or nothing."""
     redraws: int
     """How many datasets `accept` refused before this one."""
 

@@ -1,120 +1,100 @@
-"""Call the functions of a simulator file, and check what they return."""
+"""Make a model's simulations, from whichever source it has, and hold each to its declarations."""
 
 import copy
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from sbcflow import usercode
-from sbcflow.config.grid import with_size
-from sbcflow.config.study import Model
-from sbcflow.errors import UserError
-from sbcflow.records import digest
-from sbcflow.seeds import Seeds
+from sbcflow.config.study import MAX_FITS
+from sbcflow.core.errors import UserError, blaming
+from sbcflow.core.seeds import Seeds
+from sbcflow.core.values.files import dataset_files, read_values
+from sbcflow.core.variables import tidy_dict
+from sbcflow.models.model import Model, Values
+from sbcflow.simulate.functions import Functions
+from sbcflow.simulate.posterior import Posterior
 from sbcflow.simulate.simulation import Simulation
-from sbcflow.variables import Floats, Names, flatten, tidy_dict, unflatten
 
-RANKED_FUNCTIONS = ("log_likelihood", "quantities")
-FUNCTIONS = (
-    *("simulate", "accept", "inits", "exact_posterior", *RANKED_FUNCTIONS),
-    *("replicate", "join", "expected", "statistics"),
-)
+MAX_REDRAWS = 10_000
 
 
+@dataclass
 class Simulator:
-    def __init__(self, model: Model) -> None:
-        self.path, self.variables = Path(model.simulator), model.variables
-        self._file = usercode.UserFile(model.python_file) if model.python_file else None
-        self.ranked_functions = [name for name in RANKED_FUNCTIONS if self.has(name)]
-        self._seen_to_be_rowwise: set[str] = set()
+    model: Model
+    functions: Functions
+    calling: Callable[[str], AbstractContextManager[Any]] = nullcontext
+    """It is entered with the name of each simulation, so that one which hangs can be named."""
+    posterior: Posterior | None = None
+    """For posterior SBC, this takes the place of the model's own source."""
 
-    def has(self, function: str) -> bool:
-        return self._file is not None and hasattr(self._file.module, function)
+    def __post_init__(self) -> None:
+        entry = self.model.entry
+        self.fixed = read_values(Path(entry.data)) if entry.data else {}
+        self.is_folder = entry.simulator_kind == "folder" and not self.posterior
+        self._files = dataset_files(Path(entry.simulator)) if self.is_folder else []
+        self.available = len(self._files) or MAX_FITS
+        """How many simulations the source can give."""
 
-    def function(self, name: str) -> Callable[..., Any]:
-        function = self._file and getattr(self._file.module, name, None)
-        if not callable(function):
-            raise UserError(f"there is no function {name}().")
-        return function
+    def _from_function(self, rng: np.random.Generator, seeds: Seeds) -> Any:
+        options: Values = copy.deepcopy(self.model.entry.options)
+        if self.fixed and self.functions.takes("simulate", "data"):
+            options["data"] = copy.deepcopy(self.fixed)
+        has_size = seeds.N is not None or self.functions.takes("simulate", "N")
+        return self.functions.call("simulate", rng, *([seeds.N] if has_size else []), **options)
 
-    def call(self, name: str, /, *arguments: Any, **options: Any) -> Any:
-        function = self.function(name)
-        assert self._file is not None
-        with self._file.raising(UserError, f"{name}()"):
-            return function(*arguments, **options)
+    def _from_program(self, rng: np.random.Generator, seeds: Seeds) -> tuple[Values, Values]:
+        size = {} if seeds.N is None else {"N": seeds.N}
+        options = tidy_dict(self.model.entry.options, "options")
+        return self.model.draw(rng, self.fixed | options | size)
 
-    def place_of(self, seeds: Seeds) -> str:
-        """How messages name a simulation."""
-        return f"{with_size(self.path, seeds.N)}, simulation {seeds.sim}"
+    def _from_folder(self, _: np.random.Generator, seeds: Seeds) -> tuple[Values, Values]:
+        model, (truth_file, data_file) = self.model, self._files[seeds.sim]
+        truth, data = read_values(truth_file), read_values(data_file)
+        with blaming(truth_file):
+            if not truth:
+                raise UserError("it names no variable, so there is nothing to rank.")
+            truth = model.typed(truth, [*model.parameters, *model.derived])
+        with blaming(data_file):
+            return truth, model.typed(data, model.data_names)
 
-    @contextmanager
-    def blamed_for(self, seeds: Seeds) -> Iterator[None]:
-        try:
-            yield
-        except UserError as error:
-            raise UserError(f"{self.place_of(seeds)}: {error}") from None
+    def _draw(self, rng: np.random.Generator, seeds: Seeds, redraws: int) -> tuple[Values, Values]:
+        sources = {
+            "python": self._from_function,
+            "program": self._from_program,
+            "folder": self._from_folder,
+        }
+        if self.posterior:
+            pair: Any = self.posterior.draw(self.functions, rng, seeds, redraws)
+        else:
+            pair = sources[self.model.entry.simulator_kind](rng, seeds)
+        if not isinstance(pair, tuple | list) or len(pair) != 2:
+            raise UserError(f"simulate() must return (truth, data), but gave {pair!r:.60}.")
+        return tidy_dict(pair[0], "truth"), tidy_dict(pair[1], "data")
 
-    def inits(self, seeds: Seeds, data: dict[str, Any]) -> dict[str, Any]:
-        if not self.has("inits"):
-            return {}
-        values = self.call("inits", seeds.rng("inits"), copy.deepcopy(data))
-        return tidy_dict(values, "what inits() returns")
+    def _simulate(self, seeds: Seeds, rng: np.random.Generator) -> Simulation:
+        functions = self.functions
+        for redraws in range(MAX_REDRAWS):
+            truth, drawn = self._draw(rng, seeds, redraws)
+            data = self.fixed | drawn
+            if not functions.has("accept") or functions.call("accept", copy.deepcopy(data)):
+                with blaming(self.model.entry.data):
+                    fixed = {k: v for k, v in self.fixed.items() if k not in drawn}
+                    self.model.typed(fixed, self.model.data_names)
+                data = self.model.complete_data(data)
+                self.model.check_truth(truth, data, list(functions.stored(truth)))
+                return Simulation(seeds, truth, data, functions.inits(seeds, data), redraws)
+            if self.is_folder:
+                raise UserError("accept() refused a dataset that was made elsewhere. Remove it.")
+        raise UserError(
+            f"accept() refused {MAX_REDRAWS:,} datasets in a row. Loosen it, or change the prior."
+        )
 
-    def stored(self, truth: dict[str, Any]) -> dict[str, Any]:
-        """The part of truth whose draws are kept."""
-        return {k: v for k, v in truth.items() if self.variables is None or k in self.variables}
-
-    def needing_more_than_stored(self, simulation: Simulation) -> list[str]:
-        """The ranked functions that must be evaluated before other variables are dropped."""
-        truth, data = simulation.truth, simulation.data
-        stored = self.stored(truth)
-
-        def needs_more(function: str) -> bool:
-            whole = self.at_truth(function, truth, data)
-            try:
-                return digest(self.at_truth(function, stored, data)) != digest(whole)
-            except UserError:
-                return True
-
-        return list(filter(needs_more, self.ranked_functions)) if len(stored) < len(truth) else []
-
-    def at_truth(
-        self, function: str, truth: dict[str, Any], data: dict[str, Any]
-    ) -> tuple[Names, Floats]:
-        return self._evaluate(function, truth, flatten(truth)[1][None], data)
-
-    def _evaluate(
-        self, function: str, truth: dict[str, Any], rows: Floats, data: dict[str, Any]
-    ) -> tuple[Names, Floats]:
-        with np.errstate(all="ignore"):
-            result = self.call(function, unflatten(truth, rows), copy.deepcopy(data))
-        if function == "quantities":
-            return flatten(tidy_dict(result, "what quantities() returns"), (len(rows),))
-        values = tidy_dict({function: result}, function)
-        if np.shape(values[function]) != (len(rows),):
-            raise UserError(
-                f"log_likelihood() must return one value per draw, shape {(len(rows),)}, but gave "
-                f"shape {np.shape(result)}. Each array in `params` has a leading draws axis."
-            )
-        return flatten(values, (len(rows),))
-
-    def evaluate(
-        self, function: str, truth: dict[str, Any], rows: Floats, data: dict[str, Any]
-    ) -> tuple[Names, Floats]:
-        """`log_likelihood` or `quantities` at each row of values for the variables of `truth`."""
-        names, values = self._evaluate(function, truth, rows, data)
-        if function not in self._seen_to_be_rowwise:
-            # A slip in broadcasting can keep the right shape, and would fail a correct model.
-            backwards = self._evaluate(function, truth, rows[:0:-1], data)[1]
-            if backwards.shape != values[1:].shape or not np.allclose(
-                backwards, values[:0:-1], rtol=1e-4, equal_nan=True
-            ):
-                raise UserError(
-                    f"{function}() gives a draw a value that depends on the other draws, or on "
-                    "chance. Each array in `params` has a leading draws axis: check the axes."
-                )
-            self._seen_to_be_rowwise.add(function)
-        return names, values
+    def simulate(self, seeds: Seeds, stream: Seeds | None = None) -> Simulation:
+        """One simulation. To compare two sizes, it can take the random numbers of another."""
+        place = self.functions.place_of(seeds)
+        with blaming(place), self.calling(place):
+            return self._simulate(seeds, (stream or seeds).rng("simulate"))

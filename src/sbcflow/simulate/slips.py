@@ -1,140 +1,175 @@
-"""Find the slips in a simulator that only several simulations show, and that no fit could pass."""
+"""Find the slips in a simulator that only several simulations show, and that no fit could pass.
 
-from collections.abc import Callable, Iterable, Iterator
+Each function here gives a sentence on the slip that it looks for, or nothing if there is none.
+"""
+
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Any
+from operator import attrgetter
 
 from sbcflow.config.grid import Size
-from sbcflow.errors import UserError, listed
-from sbcflow.records import digest
-from sbcflow.simulate.drawing import Drawer
+from sbcflow.core.errors import UserError, blaming, listed
+from sbcflow.core.records import fingerprint
+from sbcflow.core.variables import flatten
+from sbcflow.models.model import Values
+from sbcflow.simulate.functions import Functions
 from sbcflow.simulate.simulation import Simulation
 from sbcflow.simulate.simulator import Simulator
-from sbcflow.variables import flatten
 
 # Rare events may well give the same data a few times, but not so often.
 _TIMES_THE_SAME = 100
+_TRUTH, _DATA = attrgetter("truth"), attrgetter("data")
 
 
-def _others(drawer: Drawer, first: Simulation) -> Iterator[Simulation]:
-    for sim in range(1, min(_TIMES_THE_SAME, drawer.available)):
-        yield drawer.simulate(first.seeds._replace(sim=sim))
+def _is_constant(
+    simulator: Simulator, first: Simulation, part: Callable[[Simulation], object]
+) -> bool:
+    """Whether some part of a simulation is the same in each of many."""
+    sims = range(1, min(_TIMES_THE_SAME, simulator.available))
+    others = (simulator.simulate(first.seeds._replace(sim=sim)) for sim in sims)
+    return bool(sims) and all(
+        fingerprint(part(other)) == fingerprint(part(first)) for other in others
+    )
 
 
-def _never_varying(
-    drawer: Drawer,
+def _constant_among(
+    simulator: Simulator,
     first: Simulation,
     names: Iterable[str],
-    part: Callable[[Simulation], dict[str, Any]],
-    *,
-    stop_at_any: bool = False,
+    part: Callable[[Simulation], Values],
 ) -> list[str]:
-    """Which of the named values, of the truth or the data, are the same in every simulation."""
-    same = {name: digest(part(first).get(name)) for name in names}
-    others = _others(drawer, first)
-    while same and (other := next(others, None)):
-        kept = {
-            name: value for name, value in same.items() if digest(part(other).get(name)) == value
-        }
-        same = {} if stop_at_any and kept != same else kept
-    return list(same) if drawer.available > 1 else []
+    """Those of the named values, of the truth or of the data, that never vary."""
+
+    def is_constant(name: str) -> bool:
+        return _is_constant(simulator, first, lambda simulation: part(simulation).get(name))
+
+    return list(filter(is_constant, names))
 
 
-def _have_elements(values: dict[str, Any], names: Iterable[str]) -> list[str]:
-    return [name for name in names if name in values and flatten({name: values[name]})[0]]
+def _elements(values: Values, name: str) -> int:
+    return len(flatten({name: values[name]})[0]) if name in values else 0
 
 
-def _require_varying_data(drawer: Drawer, first: Simulation, outcomes: list[str]) -> None:
-    """An outcome under another name than Stan's leaves the fixed data to be fitted every time."""
-    inputs = drawer.declarations["inputs"] if drawer.declarations else {}
-    strays = [name for name in first.data if name not in inputs and name not in drawer.fixed]
-    outcomes = _have_elements(first.data, outcomes)
-    from_file = [name for name in outcomes if name in drawer.fixed]
-    if not inputs or not (strays or from_file):
-        return
+def _misuse_of_rng(simulator: Simulator, first: Simulation) -> str | None:
+    whole = attrgetter("truth", "data")
+    if fingerprint(whole(simulator.simulate(first.seeds))) != fingerprint(whole(first)):
+        function = "replicate" if simulator.posterior else "simulate"
+        return (
+            f"{function}() gave two different results for one seed, so the study could not be "
+            "repeated. Draw every random number from its argument `rng`."
+        )
+    if not simulator.is_folder and _is_constant(simulator, first, whole):
+        return (
+            f"simulate() returned the same truth and data {_TIMES_THE_SAME} times. "
+            "Draw them from its argument `rng`, and set no seed."
+        )
+    return None
 
-    def data(simulation: Simulation) -> dict[str, Any]:
-        return simulation.data
 
-    if _never_varying(drawer, first, inputs, data, stop_at_any=True):
-        unvaried = outcomes or list(inputs)
+def _reserved_name(_: Simulator, first: Simulation) -> str | None:
+    for name in first.truth:
+        if not name.isidentifier() or name in ("log_likelihood", "log_density"):
+            return f"truth cannot have a variable named '{name}'."
+    return None
+
+
+def _unvarying_data(simulator: Simulator, first: Simulation) -> str | None:
+    """An outcome under another name than the program's leaves the fixed data to be fitted."""
+    declared, fixed = simulator.model.data_names, simulator.fixed
+    strays = [name for name in first.data if name not in declared and name not in fixed]
+    outcomes = [name for name in simulator.model.outcomes if _elements(first.data, name)]
+    from_file = [name for name in outcomes if name in fixed]
+    if not declared or not (strays or from_file):
+        return None
+    if _is_constant(simulator, first, lambda other: [other.data[name] for name in declared]):
+        unvaried = outcomes or list(declared)
     else:
-        unvaried = _never_varying(drawer, first, from_file if strays else [], data)
+        unvaried = _constant_among(simulator, first, from_file if strays else [], _DATA)
     if not unvaried:
-        return
-    constant = _never_varying(drawer, first, strays, data)
-    if misnamed := [name for name in strays if name not in constant]:
-        raise UserError(
+        return None
+    if misnamed := sorted({*strays} - {*_constant_among(simulator, first, strays, _DATA)}):
+        return (
             f"the fitted data do not vary: {listed(unvaried, 5)} would be the same in every "
             f"dataset, and the Stan program has no data named {listed(misnamed, 5)}. Return each "
             "outcome under Stan's name."
         )
     if set(from_file) >= set(unvaried):
-        raise UserError(
+        return (
             f"the fitted data do not vary: {listed(unvaried, 5)} would be taken from `data` for "
             "every dataset. Draw each outcome given the truth, and return it under Stan's name."
         )
+    return None
 
 
-def _require_varying_truth(drawer: Drawer, first: Simulation) -> None:
-    parameters = drawer.declarations["parameters"] if drawer.declarations else {}
+def _unvarying_truth(simulator: Simulator, first: Simulation) -> str | None:
+    model, stored = simulator.model, simulator.functions.stored(first.truth)
     # A simplex or a correlation matrix of size 1 has only one value to take.
     free = [
         name
-        for name in _have_elements(drawer.simulator.stored(first.truth), parameters)
-        if not parameters[name]["dimensions"] or len(flatten({name: first.truth[name]})[0]) > 1
+        for name in model.parameters
+        if _elements(stored, name) > (0 if model.is_scalar(name) else 1)
     ]
-    if fixed := _never_varying(drawer, first, free, lambda simulation: simulation.truth):
-        raise UserError(
+    if fixed := _constant_among(simulator, first, free, _TRUTH):
+        return (
             f"true {fixed[0]} is the same in every simulation, but the Stan program has it as a "
             "parameter. Draw it from its prior, or leave it out of truth."
         )
+    return None
 
 
-def _without_size(simulation: Simulation) -> str:
-    """A digest of a simulation, apart from any N that is only handed back."""
-    size = simulation.seeds.N
-    data = {k: v for k, v in simulation.data.items() if not (isinstance(v, int) and v == size)}
-    return digest(simulation.truth, data)
+def _unused_size(simulator: Simulator, first: Simulation, other_size: Size) -> str | None:
+    def without_size(simulation: Simulation) -> str:
+        size = simulation.seeds.N
+        data = {k: v for k, v in simulation.data.items() if not (isinstance(v, int) and v == size)}
+        return fingerprint(simulation.truth, data)
 
-
-def _require_size_to_matter(drawer: Drawer, first: Simulation, other: Size) -> None:
     def is_alike(sim: int) -> bool:
         seeds = first.seeds._replace(sim=sim)
-        one, two = drawer.simulate(seeds), drawer.simulate(seeds._replace(N=other), stream=seeds)
-        return digest(one.data) == digest(two.data) or _without_size(one) == _without_size(two)
-
-    if all(map(is_alike, range(_TIMES_THE_SAME))):
-        raise UserError(
-            f"N = {first.seeds.N} and N = {other} give the same datasets, so their cells would "
-            "differ only in name. Have the simulator use N, or give the grid one N for this model."
+        one = simulator.simulate(seeds)
+        two = simulator.simulate(seeds._replace(N=other_size), stream=seeds)
+        return fingerprint(one.data) == fingerprint(two.data) or without_size(one) == without_size(
+            two
         )
 
+    if other_size is not None and all(map(is_alike, range(_TIMES_THE_SAME))):
+        return (
+            f"N = {first.seeds.N} and N = {other_size} give the same datasets, so their cells "
+            "would differ only in name. Have the simulator use N, or give the grid one N for this "
+            "model."
+        )
+    return None
 
-def _require_repeatable_loading(drawer: Drawer, first: Simulation) -> None:
+
+def _randomness_at_loading(simulator: Simulator, first: Simulation) -> str | None:
     """Each job loads the file for itself, and they must all get the same one."""
-    reloaded = replace(drawer, simulator=Simulator(drawer.model))
 
-    def results(own: Drawer) -> str:
-        simulation, simulator = own.simulate(first.seeds), own.simulator
-        functions = simulator.ranked_functions
-        values = [simulator.at_truth(name, first.truth, first.data) for name in functions]
-        return digest(simulation.truth, simulation.data, values)
+    def results(functions: Functions) -> str:
+        again = replace(simulator, functions=functions).simulate(first.seeds)
+        place = functions.place_of(first.seeds)
+        with blaming(place), simulator.calling(place):
+            ranked = [
+                functions.at_truth(f, first.truth, first.data) for f in functions.ranked_functions
+            ]
+        return fingerprint(again.truth, again.data, ranked)
 
-    if results(drawer) != results(reloaded):
-        raise UserError(
+    if results(simulator.functions) != results(Functions(simulator.model.entry)):
+        return (
             "the file gives other results each time it is loaded, so it draws random numbers as it "
             "loads. Draw them inside simulate() from `rng`, or for a fixed design from "
             "np.random.default_rng(1)."
         )
+    return None
 
 
-def find_slips(drawer: Drawer, first: Simulation, outcomes: list[str], smaller: Size) -> None:
-    """`outcomes` are the data that the Stan program models, and `smaller` is another of its N."""
-    with drawer.simulator.blamed_for(first.seeds):
-        _require_varying_data(drawer, first, outcomes)
-        _require_varying_truth(drawer, first)
-        if smaller is not None:
-            _require_size_to_matter(drawer, first, smaller)
-        if drawer.model.python_file:
-            _require_repeatable_loading(drawer, first)
+def refuse_slips(simulator: Simulator, first: Simulation, other_size: Size) -> None:
+    """Raise for the first slip that is found. `other_size` is another N of the same model."""
+    slip = (
+        _misuse_of_rng(simulator, first)
+        or _reserved_name(simulator, first)
+        or _unvarying_data(simulator, first)
+        or _unvarying_truth(simulator, first)
+        or _unused_size(simulator, first, other_size)
+        or _randomness_at_loading(simulator, first)
+    )
+    if slip:
+        raise UserError(f"{simulator.functions.place_of(first.seeds)}: {slip}")

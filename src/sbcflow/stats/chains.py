@@ -8,10 +8,11 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import special
 
+from sbcflow.core.variables import Floats, row_bytes
 from sbcflow.stats.ranks import RELATIVE_MARGIN
-from sbcflow.variables import Floats, row_bytes
 
 _VALUES_AT_ONCE = 1 << 15  # which stay in the processor's cache
 
@@ -28,12 +29,12 @@ class Mixing(NamedTuple):
     """The mean squared step between iterations, in posterior variances: 2 if independent."""
 
 
-def varies(draws: Floats) -> Floats:
-    """Of chains × draws × quantities, the quantities that are free of NaN and not constant."""
+def varies(draws: Floats) -> NDArray[np.bool_]:
+    """Which quantities of chains × draws × quantities are free of NaN and not constant."""
     low, high = draws.min(axis=(0, 1)), draws.max(axis=(0, 1))
     with np.errstate(invalid="ignore", over="ignore"):
         margin = RELATIVE_MARGIN * np.minimum(np.abs(low), np.abs(high))
-        return draws[..., (high - low > margin) | (np.isinf(margin) & (low < high))]
+        return (high - low > margin) | (np.isinf(margin) & (low < high))
 
 
 def _split(draws: Floats) -> Floats:

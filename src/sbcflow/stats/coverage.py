@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from sbcflow.core.variables import Floats
 from sbcflow.stats.uniformity import Counts
-from sbcflow.variables import Floats
 
 WIDTHS = (0.5, 0.8, 0.9, 0.95)
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from sbcflow.variables import Floats
+from sbcflow.core.variables import Floats
 
 _LEVELS = (np.arange(1000) + 0.5) / 1000
 _REPEATS = 200

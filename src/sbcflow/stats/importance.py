@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sbcflow.variables import Floats
+from sbcflow.core.variables import Floats
 
 _SHORTEST_TAIL = 5
 

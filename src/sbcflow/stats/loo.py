@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from sbcflow.core.limits import MOST_K_HAT
+from sbcflow.core.variables import Floats
 from sbcflow.stats.importance import smooth
-from sbcflow.variables import Floats
 
 _AT_ONCE = 32  # observations, whose draws then stay in the processor's cache
 
@@ -47,7 +48,7 @@ def loo(log_lik: Floats, log_ratios: Floats | None = None) -> Loo:
 
 def pareto_k_limit(draws: int) -> float:
     """Fewer than 2,200 draws bear less than the usual 0.7 (Vehtari et al. 2024)."""
-    return min(1 - 1 / np.log10(draws), 0.7)
+    return min(1 - 1 / np.log10(draws), MOST_K_HAT)
 
 
 def total(pointwise: Floats) -> tuple[float, float]:

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from sbcflow.variables import Floats
+from sbcflow.core.variables import Floats
 
 _LEVEL = 0.001
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sbcflow.variables import Floats
+from sbcflow.core.variables import Floats
 
 _COLUMNS_LOOKED_AT = 200
 _LAG = 10

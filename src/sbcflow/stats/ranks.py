@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sbcflow.variables import Floats, row_bytes
+from sbcflow.core.variables import Floats, row_bytes
 
 # 64 units in the last place: rounding error, and still far below an sd of 1 at a value of 1e9.
 RELATIVE_MARGIN = 2.0**-46

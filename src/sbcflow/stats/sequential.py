@@ -9,7 +9,7 @@ from functools import lru_cache
 import numpy as np
 from scipy import special
 
-from sbcflow.variables import Floats
+from sbcflow.core.variables import Floats
 
 # With fewer simulations, the reading and the figures would say little about what is wrong.
 FIRST_LOOK = 20

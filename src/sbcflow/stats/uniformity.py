@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from sbcflow.variables import Floats
+from sbcflow.core.variables import Floats
 
 type Counts = NDArray[np.int64]
 

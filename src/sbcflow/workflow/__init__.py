@@ -1,1 +1,1 @@
-"""What the Snakemake rules call: a study's plan, and the jobs that carry it out."""
+"""What Snakemake needs: the inputs of its rules, the jobs, their batches and their progress."""

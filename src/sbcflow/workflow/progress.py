@@ -14,10 +14,11 @@ from typing import NamedTuple
 import numpy as np
 
 from sbcflow.config.grid import Cell
-from sbcflow.records import digest, write_text
-from sbcflow.store.fits import parse_span, span_name
-from sbcflow.variables import Floats
-from sbcflow.workflow.layout import Layout
+from sbcflow.core import lifeline
+from sbcflow.core.records import fingerprint, write_text
+from sbcflow.core.variables import Floats
+from sbcflow.study.batches import batch_name, parse_batch
+from sbcflow.study.layout import Layout
 
 
 class Count(NamedTuple):
@@ -35,7 +36,7 @@ class Count(NamedTuple):
 
 class Reporter:
     def __init__(self, layout: Layout, cell: Cell, sims: range) -> None:
-        self._path = layout.progress / f"{span_name(sims)}.{digest(*cell)}"
+        self._path = layout.progress / f"{batch_name(sims)}.{fingerprint(*cell)}"
         self._count, self._written = Count(), 0.0
 
     def add(self, count: Count, *, now: bool = False) -> None:
@@ -51,15 +52,20 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
 
 
+def _say(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)
+    lifeline.send("progress", line)
+
+
 class Progress(threading.Thread):
     def __init__(self, layout: Layout) -> None:
         super().__init__(daemon=True)
         self._layout, self._plan = layout, layout.plan
-        self._cells = {digest(*cell): cell for cell in self._plan.cells}
+        self._cells = {fingerprint(*cell): cell for cell in self._plan.cells}
         self._counts = {
             (cell, sims): Count(len(sims))
             for cell in self._plan.cells
-            for sims, finished in layout.tiles(cell)
+            for sims, finished in layout.batches(cell)
             if finished
         }
         self._complete: set[Path] = set()
@@ -69,7 +75,7 @@ class Progress(threading.Thread):
     def _read(self) -> None:
         for path in set(self._layout.progress.glob("[0-9]*")) - self._complete:
             with suppress(OSError, ValueError, KeyError):
-                sims, count = parse_span(path.name), Count(*json.loads(path.read_text()))
+                sims, count = parse_batch(path.name), Count(*json.loads(path.read_text()))
                 self._counts[self._cells[path.suffix[1:]], sims] = count
                 if count.done + count.spared == len(sims):
                     self._complete.add(path)
@@ -92,7 +98,7 @@ class Progress(threading.Thread):
             )
         return work
 
-    def line(self) -> str:
+    def line(self, *, with_outlook: bool = True) -> str:
         self._read()
         counts = dict.fromkeys(self._plan.cells, Count())
         for (cell, _), count in self._counts.items():
@@ -101,6 +107,8 @@ class Progress(threading.Thread):
         planned = sum(self._plan.cells.values()) - total.spared
         finished = min(total.done, planned)
         text = f"Fits: {finished:,} of {planned:,} ({100 * finished // planned}%)"
+        if not with_outlook:
+            return text
         if finished == planned:
             return f"{text}; writing tables and figures"
         if not total.made:
@@ -118,11 +126,12 @@ class Progress(threading.Thread):
             if on_terminal:
                 print(f"\r\x1b[K{line}\r", end="", file=sys.stderr, flush=True)
             elif line != shown and time.monotonic() > shown_at + 10:
-                print(line, file=sys.stderr, flush=True)
+                _say(line)
                 shown, shown_at = line, time.monotonic()
 
     def stop(self) -> None:
         self._ending.set()
         self.join()
-        clear_line = "\x1b[K" if sys.stderr.isatty() else ""
-        print(clear_line + self.line().partition(";")[0], file=sys.stderr)
+        if sys.stderr.isatty():
+            print("\x1b[K", end="", file=sys.stderr)
+        _say(self.line(with_outlook=False))

@@ -3,7 +3,7 @@
 import logging
 import re
 
-from sbcflow.workflow.lifeline import interrupted
+from sbcflow.core.lifeline import interrupted
 
 # Exit status 3 means that the job has left its own message, which ends the run's output.
 _CHATTER = re.compile(

@@ -15,11 +15,15 @@ from snakemake.utils import update_config
 
 from sbcflow.config.grid import Cell, parse_size
 from sbcflow.config.read import read_config, read_overrides
-from sbcflow.errors import UserError
-from sbcflow.store.fits import parse_span
-from sbcflow.workflow import lifeline, start, tiling
-from sbcflow.workflow.layout import OBSERVED_FILES, STUDY_FIGURES, TABLES, Layout
-from sbcflow.workflow.plan import Plan
+from sbcflow.core import lifeline
+from sbcflow.core.errors import UserError, blaming
+from sbcflow.models.model import Build
+from sbcflow.study import batches
+from sbcflow.study.batches import parse_batch
+from sbcflow.study.checks import check_study
+from sbcflow.study.layout import Layout
+from sbcflow.study.names import OBSERVED_FILES, STUDY_FIGURE_FILES, TABLES
+from sbcflow.workflow import start
 from sbcflow.workflow.quiet import worth_saying
 from sbcflow.workflow.resources import requests
 from sbcflow.workflow.run import Run, end_local_jobs
@@ -41,23 +45,17 @@ def load(workflow: Any, default: Path) -> "Rules":
     gc.freeze()  # looking for garbage among Snakemake's imports takes a quarter of an idle run
     lifeline.stop_with_parent(hurry=lambda: end_local_jobs(workflow))
     files = [Path(file) for file in workflow.overwrite_configfiles or [default]]
-    where = ""
     try:
         config = merged_config(files, workflow.config_settings.config or {})
-        where = ", ".join(file.name for file in files) + ": "
-        plan = Plan(config, is_frozen=not workflow.is_main_process)
-        plan.check()
-        size = plan.study.batch_size
-        if size != "auto" and sum(plan.cells.values()) > size * tiling.MAX_JOBS:
-            raise UserError(
-                f"batch_size: {size} gives over {tiling.MAX_JOBS:,} jobs, which is the limit."
-            )
-        layout = Layout(plan)
-        run = Run(layout, workflow, files)
-        if workflow.is_main_process:  # a job on a cluster reads the Snakefile too
-            run.prepare()
+        with blaming(", ".join(file.name for file in files)):
+            layout = Layout(config, is_frozen=not workflow.is_main_process)
+            check_study(layout)
+            run = Run(layout, workflow, files)
+            if workflow.is_main_process:  # a job on a cluster reads the Snakefile too
+                run.prepare()
     except UserError as error:
-        sys.exit(f"Error in {where}{error}")
+        lifeline.send("error", str(error))
+        sys.exit(f"Error in {error}")
     if Quietness.RULES in (workflow.output_settings.quiet or ()):
         logger.addFilter(worth_saying)
     return Rules(layout, workflow, run)
@@ -67,7 +65,13 @@ def _cell(wildcards: Any) -> Cell:
     return Cell(wildcards.model, wildcards.algorithm, parse_size(wildcards.N))
 
 
+def _paths(builds: Iterable[Build]) -> list[str]:
+    return [str(build.path) for build in builds]
+
+
 class Rules:
+    """The Snakefile knows this as `study`. Each method serves the rule that it is named after."""
+
     def __init__(self, layout: Layout, workflow: Any, run: Run) -> None:
         self.layout, self.plan = layout, layout.plan
         settings = workflow.resource_settings
@@ -76,16 +80,16 @@ class Rules:
         self.folder, self.work = str(layout.folder), str(layout.work)
         self.run = run
         self.tables = [f"{self.folder}/{name}" for name in TABLES]
-        self.study_figures = [f"{self.folder}/{name}" for name in STUDY_FIGURES]
-        self.group_figures = [str(layout.figures(group)) for group in self.plan.groups]
-        self.tables_stamp = str(layout.stamp(self.plan.tables_digest))
-        self.report_stamp = str(layout.stamp(self.plan.report_digest))
-        drawn = [*map(self.plan.figures_digest, self.plan.groups), self.plan.report_digest]
-        self.stamps = [self.tables_stamp, *(str(layout.stamp(own)) for own in drawn)]
+        self.study_figures = [f"{self.folder}/{name}" for name in STUDY_FIGURE_FILES]
         self.observed_files = [f"{self.folder}/{name}" for name in OBSERVED_FILES]
+        self.group_figures = [str(layout.figures(group)) for group in self.plan.groups]
+        self._fingerprints = fingerprints = layout.fingerprints
+        self.tables_stamp = str(layout.stamp(fingerprints.tables))
+        self.report_stamp = str(layout.stamp(fingerprints.report))
+        drawn = (layout.stamp(fingerprints.figures(group)) for group in self.plan.groups)
+        self.stamps = [self.tables_stamp, self.report_stamp, *map(str, drawn)]
         self._batches = cache(self._plan_batches)
         self._places = {cell: place for place, cell in enumerate(self.plan.cells)}
-        self._programs = layout.programs()
         # What follows this in a rule's command is only ever names, numbers and fingerprints.
         command = shlex.join([sys.executable, "-I", "-S", start.__file__])
         self.job, self.partial_job = (
@@ -99,9 +103,9 @@ class Rules:
         size, method = self.plan.study.batch_size, self.plan.algorithms[cell.algorithm].method
         slots = max(self._slots // self.plan.algorithms[cell.algorithm].settings.cores(), 1)
         planned = []
-        for sims, finished in self.layout.tiles(cell):
-            each = tiling.auto_size(len(sims), slots, method.cost) if size == "auto" else size
-            planned += [sims] if finished else tiling.split(sims, each)
+        for sims, finished in self.layout.batches(cell):
+            each = batches.auto_size(len(sims), slots, method.cost) if size == "auto" else size
+            planned += [sims] if finished else batches.split(sims, each)
         return planned
 
     def _rank_files(self, cell: Cell, stop: float = float("inf")) -> list[str]:
@@ -112,55 +116,50 @@ class Rules:
         return [path for cell in self.plan.cells for path in self._rank_files(cell)]
 
     def all_datasets(self, _: Any) -> list[str]:
-        spans = {group: range(self.plan.simulations(*group)) for group in self.plan.groups}
-        return [str(p) for group, sims in spans.items() for p in self.layout.datasets(*group, sims)]
+        return [str(path) for group in self.plan.groups for path in self.layout.datasets(*group)]
 
-    def all_programs(self, _: Any) -> list[str]:
-        return list(map(str, self._programs))
+    def all_builds(self, _: Any) -> list[str]:
+        return list(map(str, self.plan.builds))
 
     def simulate_inputs(self, wildcards: Any) -> list[str]:
         if origin := self.plan.origins.get(wildcards.model):
             return self._observed_inputs(origin)
-        executable = self.layout.stan_simulator(wildcards.model)
-        return [str(executable)] if executable else []
-
-    def _programs_of(self, name: str) -> list[str]:
-        own = [self.layout.program(name)] if self.plan.study.models[name].stan else []
-        return [str(path) for path in (*own, self.layout.stan_simulator(name)) if path]
+        return _paths(self.plan.builds_to_simulate(wildcards.model))
 
     def _observed_inputs(self, name: str) -> list[str]:
-        source = self.plan.observed.reference_model(name)
-        return self._programs_of(name) + ([str(self.layout.reference(source))] if source else [])
+        paths = _paths(self.plan.builds_to_observe(name))
+        if source := self.plan.reference_model(name):
+            paths.append(str(self.layout.reference(source)))
+        return paths
 
     def reference_inputs(self, wildcards: Any) -> list[str]:
-        return self._programs_of(wildcards.model)
+        return _paths(self.plan.builds_to_observe(wildcards.model))
 
     def reference_threads(self, wildcards: Any) -> int:
-        algorithms = self.plan.observed.references(wildcards.model, has_exact=False)
+        algorithms = self.plan.reference_algorithms(wildcards.model)
         return max((algorithm.settings.cores() for algorithm in algorithms), default=1)
 
     def observe_inputs(self, wildcards: Any) -> list[str]:
         return self._observed_inputs(wildcards.model)
 
     def observe_stamp(self, wildcards: Any) -> str:
-        fingerprint = self.plan.observed.fit_digests[wildcards.model, wildcards.algorithm]
-        return str(self.layout.stamp(fingerprint))
+        pair = (wildcards.model, wildcards.algorithm)
+        return str(self.layout.stamp(self._fingerprints.observed_pages[pair]))
 
     def compare_inputs(self, _: Any) -> list[str]:
-        observed = self.plan.observed
-        stamps = map(self.layout.stamp, [observed.tables_digest, *observed.fit_digests.values()])
-        return list(map(str, [*stamps, *(self.layout.observed_fit(*p) for p in observed.pairs)]))
+        pages = self._fingerprints.observed_pages
+        stamps = map(self.layout.stamp, [self._fingerprints.observed_tables, *pages.values()])
+        return list(map(str, [*stamps, *(self.layout.observed_fit(*pair) for pair in pages)]))
 
     def observed_target(self, _: Any) -> list[str]:
         return (
-            [*self.observed_files, *self.compare_inputs(None)] if self.plan.observed.pairs else []
+            [*self.observed_files, *self.compare_inputs(None)] if self.plan.observed_pairs else []
         )
 
     def fit_inputs(self, wildcards: Any) -> list[str]:
-        cell, sims = _cell(wildcards), parse_span(wildcards.sims)
+        cell, sims = _cell(wildcards), parse_batch(wildcards.sims)
         paths = list(self.layout.datasets(cell.model, cell.N, sims))
-        if self.plan.uses_stan(cell):
-            paths.append(self.layout.program(cell.model))
+        paths += [build.path for build in self.plan.fitting(cell).model.builds]
         if start := next(wave.start for wave in self.layout.waves(cell) if sims.start in wave):
             paths.append(self.layout.ranks_folder(cell) / f"before-{start}")
         # It holds back every fit, but outdates none that were made before an algorithm needed it.
@@ -169,7 +168,7 @@ class Rules:
 
     def density_inputs(self, wildcards: Any) -> list[str]:
         first = self.layout.datasets(wildcards.model, parse_size(wildcards.N), range(1))
-        return list(map(str, [*first, self.layout.program(wildcards.model)]))
+        return [*map(str, first), *_paths(self.plan.models[wildcards.model].builds)]
 
     def wave_inputs(self, wildcards: Any) -> list[str]:
         return self._rank_files(_cell(wildcards), int(wildcards.stop))
@@ -179,7 +178,7 @@ class Rules:
 
     def fit_priority(self, wildcards: Any) -> float:
         """Costly methods first, so that short jobs fill the end; then everything in order."""
-        cell, sims = _cell(wildcards), parse_span(wildcards.sims)
+        cell, sims = _cell(wildcards), parse_batch(wildcards.sims)
         cost = self.plan.algorithms[cell.algorithm].method.cost
         place = self._places[cell] + sims.start / self.plan.cells[cell]
         return 1 + round(10 * cost) - place / len(self._places)
@@ -187,4 +186,4 @@ class Rules:
     def plot_inputs(self, wildcards: Any) -> list[str]:
         group = (wildcards.model, parse_size(wildcards.N))
         ranks = [path for cell in self.plan.groups[group] for path in self._rank_files(cell)]
-        return [*ranks, str(self.layout.stamp(self.plan.figures_digest(group)))]
+        return [*ranks, str(self.layout.stamp(self._fingerprints.figures(group)))]

@@ -10,24 +10,26 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import psutil
 from snakemake.common import NOTHING_TO_BE_DONE_MSG
 from snakemake.logging import logger
 
-from sbcflow.errors import RESUME, UserError
-from sbcflow.locks import locked
-from sbcflow.records import write_text
-from sbcflow.workflow import lifeline
+from sbcflow.core import lifeline
+from sbcflow.core.errors import RESUME, UserError
+from sbcflow.core.locks import locked
+from sbcflow.core.records import remove, write_text
+from sbcflow.core.writable import require_writable
+from sbcflow.study.damaged import remove_damaged
+from sbcflow.study.layout import Layout
+from sbcflow.study.outdated import outdated_outputs, remove_outdated
+from sbcflow.study.owner import Owner
+from sbcflow.study.plan import Plan
+from sbcflow.workflow import jobs
 from sbcflow.workflow.closing import cell_without_fits, show_results
-from sbcflow.workflow.damaged import remove_damaged
-from sbcflow.workflow.layout import Layout
-from sbcflow.workflow.outdated import outdated_outputs, remove, remove_outdated
-from sbcflow.workflow.owner import Owner
-from sbcflow.workflow.plan import Plan
 from sbcflow.workflow.progress import Progress
 from sbcflow.workflow.slurm import choose_status_command
 from sbcflow.workflow.start import socket_beside
 from sbcflow.workflow.warm import warm_process
-from sbcflow.workflow.writable import require_writable
 
 _WITHOUT_FITS = {"programs", "datasets", "observed"}  # these targets have no fits to count
 _WITH_VERDICTS = {"all", "tables", "figures", "report"}  # these fail if a cell has no usable fit
@@ -35,25 +37,20 @@ _WITH_VERDICTS = {"all", "tables", "figures", "report"}  # these fail if a cell 
 
 def _modules(plan: Plan) -> list[str]:
     """What the study's jobs will import, in the order in which they need it."""
-    own = [
-        "workflow.drawers",
-        "workflow.fit_job",
-        "stan.dataset",
-        "stats.chains",
-        "workflow.results",
+    kinds = [
+        kind
+        for kind in dict.fromkeys(jobs.MODULES.values())
+        if kind != "observed" or plan.observed_pairs
     ]
-    if plan.observed.pairs:
-        own.append("workflow.observed_job")
-    own += ["stats.sequential", "figures.algorithms", "figures.study", "report.page"]
-    methods = [module for a in plan.algorithms.values() for module in a.method.imports]
+    packages = [
+        name for algorithm in plan.algorithms.values() for name in algorithm.method.packages
+    ]
     backends = [f"matplotlib.backends.backend_{name}" for name in ("agg", "pdf")]
-    return [*(f"sbcflow.{name}" for name in own), *methods, *backends]
+    return [*(f"{jobs.__name__}.{kind}" for kind in kinds), *packages, *backends]
 
 
 def end_local_jobs(workflow: Any) -> None:
     """When interrupted, Snakemake cancels its jobs on a cluster, but only waits for local ones."""
-    import psutil
-
     if workflow.local_exec:
         for child in psutil.Process().children():
             with suppress(psutil.Error):
@@ -95,7 +92,8 @@ class Run:
     def _require_fits(self) -> None:
         targets = self._workflow.dag_settings.targets or ["all"]
         if _WITH_VERDICTS.intersection(targets) and (cell := cell_without_fits(self._folder)):
-            sys.exit(f"\nError: {cell}")
+            print(file=sys.stderr)
+            lifeline.exit_with_error(cell)
 
     def _take_lock(self) -> None:
         """Unlike Snakemake's own lock, this one ends with the process, however that ends."""
@@ -111,7 +109,7 @@ class Run:
         try:
             self._start()
         except (UserError, OSError) as error:
-            sys.exit(f"Error: {error}")
+            lifeline.exit_with_error(str(error))
 
     def _start(self) -> None:
         layout, targets = self._layout, self._workflow.dag_settings.targets
@@ -119,7 +117,9 @@ class Run:
             if len(targets) > 1:
                 raise UserError("ask for the target `partial` on its own.")
             self._config, self._folder = layout.partial_config, layout.partial
-        require_writable([layout.folder, layout.work, layout.plan.store, layout.folder / "logs"])
+        require_writable(
+            [layout.folder, layout.work, layout.folder / "store", layout.folder / "logs"]
+        )
         self._take_lock()
         choose_status_command(self._workflow.executor_settings)
         for path in (layout.errors(self._config), layout.partial):
@@ -128,7 +128,7 @@ class Run:
         if "partial" not in targets:
             self._owner.claim()
             remove_outdated(layout)
-            layout.plan.inputs.begin_generations()
+            layout.inputs.begin_generations()
             remove(Path(socket_beside(str(self._config))))
             if self._workflow.local_exec:
                 self._stack.enter_context(warm_process(self._config, _modules(layout.plan)))
@@ -161,3 +161,4 @@ class Run:
             messages.append(f"the disk that holds {self._layout.folder} is full. {RESUME}")
         for message in messages or [f"a job ended with no message; see above. {RESUME}"]:
             print(f"\nError: {message}", file=sys.stderr)
+            lifeline.send("error", message)

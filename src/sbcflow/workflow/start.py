@@ -7,25 +7,21 @@ import marshal
 import os
 import socket
 import sys
+from contextlib import suppress
 
 
 def socket_beside(config: str) -> str:
     return os.path.join(os.path.dirname(config), "warm.socket")
 
 
-def _connects(warm: socket.socket, config: str) -> bool:
-    try:
-        warm.connect(socket_beside(config))
-    except OSError:  # there is no warm process, or the path is too long for a socket's address
-        return False
-    return True
-
-
 def main(parent: str, config: str, *job: str) -> None:
     with socket.socket(socket.AF_UNIX) as warm:
+        is_connected = False
         # The warm process has loaded its numerical libraries for one thread.
-        if os.environ.get("OMP_NUM_THREADS") == "1" and _connects(warm, config):
-            socket.send_fds(warm, [b"."], [sys.stdout.fileno(), sys.stderr.fileno()])
+        if os.environ.get("OMP_NUM_THREADS") == "1":
+            with suppress(OSError):  # there is none, or the path is too long for a socket's address
+                is_connected = not warm.connect_ex(socket_beside(config))
+        if is_connected:
             warm.sendall(marshal.dumps((job, dict(os.environ))))
             status = warm.recv(1)
             sys.exit(status[0] if status else "The job was ended from outside.")

@@ -1,17 +1,15 @@
 """A process that imports the libraries once, and forks for each job that Snakemake starts locally.
 
 Imports take over a second, which is as long as most jobs of a small study. This schedules nothing:
-a job lives exactly as long as the command in `start.py` that Snakemake waits for.
+a job lives only as long as the command in `start.py` that Snakemake waits for.
 """
 
-import fcntl
 import gc
 import importlib
 import json
 import marshal
 import os
 import select
-import signal
 import socket
 import subprocess
 import sys
@@ -22,6 +20,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NoReturn
 
+import numpy as np
+
+from sbcflow.study.plan import Plan
+from sbcflow.workflow import jobs
 from sbcflow.workflow.start import socket_beside
 
 # What Snakemake sets to a job's threads.
@@ -59,27 +61,19 @@ def warm_process(config: Path, modules: Iterable[str]) -> Iterator[None]:
 
 
 def _become_job(command: socket.socket, config: str, parent: int) -> NoReturn:
-    import numpy as np
-
-    from sbcflow.workflow import jobs
+    def is_abandoned() -> bool:
+        """The command sends nothing after its job, so there is more to read only once it ends."""
+        return os.getppid() != parent or bool(select.select([command], [], [], 0)[0])
 
     status = 1
     try:
-        _, (out, error), _, _ = socket.recv_fds(command, 1, 2)
-        for stream, own in enumerate((os.open(os.devnull, os.O_RDONLY), out, error)):
-            os.dup2(own, stream)
-            os.close(own)
+        os.dup2(os.open(os.devnull, os.O_RDONLY), sys.stdin.fileno())
         with command.makefile("rb") as message:
             job, environment = marshal.load(message)
-        # The command sends nothing more, so the next event is its end. SIGIO then ends this too.
-        signal.signal(signal.SIGIO, signal.SIG_DFL)  # whatever started the run may have ignored it
-        fcntl.fcntl(command, fcntl.F_SETOWN, os.getpid())
-        fcntl.fcntl(command, fcntl.F_SETFL, os.O_ASYNC)
-        if not select.select([command], [], [], 0)[0]:
-            os.environ.update(environment)
-            tempfile.tempdir = None
-            np.random.seed()  # noqa: NPY002  (users' code may draw from it, and forks would share it)
-            status = jobs.main(str(parent), config, *job)
+        os.environ.update(environment)
+        tempfile.tempdir = None
+        np.random.seed()  # noqa: NPY002  (users' code may draw from it, and forks would share it)
+        status = jobs.main(is_abandoned, config, *job)
     except (Exception, SystemExit) as failure:
         print(failure, file=sys.stderr)
     finally:
@@ -91,10 +85,8 @@ def _become_job(command: socket.socket, config: str, parent: int) -> NoReturn:
 
 
 def serve(descriptor: str, config: str, *modules: str) -> NoReturn:
+    """Fork a job for each command that connects, and import `modules` while none is waiting."""
     gc.disable()
-    from sbcflow.workflow import jobs
-    from sbcflow.workflow.plan import Plan
-
     jobs.tune()
     with suppress(Exception):  # this only builds the config's validators; jobs report any fault
         Plan(json.loads(Path(config).read_text()))

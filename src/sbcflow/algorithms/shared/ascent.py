@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sbcflow.variables import Floats
+from sbcflow.core.variables import Floats
 
 _MOMENTUM, _MEMORY = 0.9, 0.99
 _OUTLIER = 10.0  # times the typical length of a gradient

@@ -1,14 +1,12 @@
 """One chain of Hamiltonian Monte Carlo with a diagonal metric, and the tuning of its step size."""
 
 import math
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from sbcflow.variables import Floats
-
-if TYPE_CHECKING:
-    from sbcflow.stan.density import Density
+from sbcflow.core.variables import Floats
+from sbcflow.models.model import Density
 
 DIVERGENCE = 1000.0  # Stan's limit on the error in energy
 
@@ -21,7 +19,7 @@ class Transition(NamedTuple):
 
 
 class Chain:
-    def __init__(self, density: "Density", start: Floats, rng: np.random.Generator) -> None:
+    def __init__(self, density: Density, start: Floats, rng: np.random.Generator) -> None:
         self._gradient, self._rng = density.gradient, rng
         self.scales = np.ones(len(start))
         """The square root of the inverse metric. Momenta are standard normal."""

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sbcflow.variables import Floats
+from sbcflow.core.variables import Floats
 
 type Back = Callable[[Floats], tuple[Floats, list[Floats]]]
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from sbcflow.variables import Floats
+from sbcflow.core.variables import Floats
 
 type Objective = Callable[[Floats], tuple[Floats, Floats]]
 type Pair = tuple[Floats, Floats, Floats]  # a step, the fall in the gradient, 1 / their product

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sbcflow.algorithms.shared.unconstrained import Target
-from sbcflow.errors import FitFailed
-from sbcflow.variables import Floats
+from sbcflow.core.errors import FitFailed
+from sbcflow.core.variables import Floats
 
 _ITERATIONS, _HALVINGS = 300, 30
 _FIRST_SCALE = 0.1  # small, so that a search stays with the mode that it starts near

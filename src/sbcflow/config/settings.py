@@ -1,0 +1,52 @@
+"""The settings that several methods share."""
+
+from typing import Annotated
+
+from pydantic import Field, JsonValue, NonNegativeFloat
+
+from sbcflow.config.fields import File, Section
+
+DEFAULT_DRAWS = 1000  # Stan's
+Tries = Annotated[int, Field(ge=1, le=100)]
+
+
+class Settings(Section):
+    """The settings of every method."""
+
+    threads: int = Field(default=1, ge=1, le=1024)
+    """Cores for one fit."""
+    tries: Tries = 1
+    """How often a fit is started, each time with a new seed, before it counts as failed."""
+
+    def cores(self) -> int:
+        """How many cores a job must ask for."""
+        return self.threads
+
+    def default_draws(self) -> int:
+        """How many draws a fit has, over all chains, unless the user sets that."""
+        return DEFAULT_DRAWS
+
+    def fixed_draws(self) -> int | None:
+        """How many draws the user has asked for, if they have."""
+        return getattr(self, "draws", None)
+
+
+class SettingsWithInits(Settings):
+    """The settings of the methods that start from initial values."""
+
+    inits: NonNegativeFloat | dict[str, JsonValue] | File | None = None
+    """Initial values: the half-width of their random range, values by name, or a JSON file."""
+
+
+class ApproximationSettings(SettingsWithInits):
+    """The settings of the approximations whose draws come with their density."""
+
+    tries: Tries = 3
+    """How often a fit is started, each time with a new seed, before it counts as failed."""
+    draws: int | None = Field(default=None, ge=25)
+    """Draws from the approximation: by default 1,000, and with `psis` 4,000."""
+    psis: bool = False
+    """Correct the approximation by Pareto-smoothed importance resampling."""
+
+    def default_draws(self) -> int:
+        return DEFAULT_DRAWS * (4 if self.psis else 1)

@@ -1,0 +1,1 @@
+"""What every other package builds on: errors, seeds, variables, records and the user's files."""

@@ -1,0 +1,61 @@
+"""The ways in which things go wrong. The type of an error decides what happens next."""
+
+import difflib
+import signal
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+# The signals that a program brings on itself. On macOS a crash is often one of the last two.
+CRASH_SIGNALS = (signal.SIGSEGV, signal.SIGABRT, signal.SIGFPE, signal.SIGBUS, signal.SIGTRAP)
+RESUME = "No finished fit is lost, and the same command goes on from here."
+
+
+class UserError(Exception):
+    """The study's files need mending. The run stops, and the message is shown with no traceback."""
+
+
+class MachineError(Exception):
+    """The machine failed (disk, memory, a signal). Nothing is stored, and the next run retries."""
+
+    def __init__(self, cause: str, may_be_the_dataset: bool = False) -> None:
+        """A lack of memory may come of one dataset, which the message must then name."""
+        super().__init__(cause)
+        self.may_be_the_dataset = may_be_the_dataset
+
+
+class FitFailed(Exception):
+    """The algorithm failed on one dataset. This is stored as a result, and the run goes on."""
+
+    def __init__(self, reason: str, *, worth_retrying: bool = True) -> None:
+        super().__init__(reason)
+        self.worth_retrying = worth_retrying
+
+
+class DataRefused(FitFailed):
+    """The model refuses a dataset, such as one with a value out of bounds. No retry can help."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason, worth_retrying=False)
+
+
+@contextmanager
+def blaming(place: object) -> Iterator[None]:
+    """Start the message of any user's error with the file or simulation that is at fault."""
+    try:
+        yield
+    except UserError as error:
+        raise UserError(f"{place}: {error}") from None
+
+
+def listed(names: Iterable[str], limit: int = 30) -> str:
+    names = list(names)
+    more = f" and {len(names) - limit} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + more
+
+
+def unknown(kind: str, name: object, choices: Iterable[str]) -> str:
+    """A message for a name that is not among `choices`, with the nearest one that is."""
+    by_lower = {choice.lower(): choice for choice in choices}
+    nearest = difflib.get_close_matches(str(name).lower(), by_lower, n=1, cutoff=0.5)
+    hint = f" Did you mean '{by_lower[nearest[0]]}'?" if nearest else ""
+    return f"unknown {kind} '{name}'.{hint} Available: {listed(by_lower.values()) or 'none'}."

@@ -1,0 +1,62 @@
+"""Give a fit's named scalars their shapes back, where there is no truth to copy the shapes from."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sbcflow.core.variables import Floats, Names, columns_by_variable, flatten, match, unflatten
+
+
+def _nested(shape: list[int], item: Any) -> Any:
+    return [_nested(shape[1:], item)] * shape[0] if shape else item
+
+
+def _template(endings: list[str]) -> Any:
+    """A value whose elements' names end so. It is whole, so that whole draws become integers."""
+    if endings[0] in ("", ".real", ".imag"):
+        return 0j if endings[0] else 0
+    rests = defaultdict(list)
+    for ending in endings:
+        _, first, rest = re.split(r"(\.\d+|\[.*?\])", ending, maxsplit=1)
+        rests[tuple(map(int, re.findall(r"\d+", first)))].append(rest)
+    if endings[0].startswith("."):
+        slots = (rests.get((slot + 1,)) for slot in range(max(rests)[0]))
+        return tuple(_template(slot) if slot else np.empty(0) for slot in slots)
+    shape, item = list(max(rests)), _template(rests[max(rests)])
+    return _nested(shape, item) if isinstance(item, tuple) else np.full(shape, item)
+
+
+def shaped(names: Names, rows: Floats, variables: Iterable[str] | None = None) -> dict[str, Any]:
+    """Those of `variables` that are among `names`, each array with a leading draws axis."""
+    columns = columns_by_variable(names)
+    template = {
+        variable: _template([names[i].removeprefix(variable) for i in columns[variable]])
+        for variable in (columns if variables is None else variables)
+        if variable in columns
+    }
+    return unflatten(template, rows[:, match(tuple(template), flatten(template)[0], names)])
+
+
+def one_draw(values: Any, draw: int) -> Any:
+    """Of what `shaped` gives, the values of one draw, in the form of a truth."""
+    if isinstance(values, dict):
+        return {name: one_draw(value, draw) for name, value in values.items()}
+    if isinstance(values, tuple | list):
+        return type(values)(one_draw(value, draw) for value in values)
+    return values[draw].copy() if values.ndim > 1 else values[draw].item()
+
+
+def real_arrays(name: str, value: Any) -> Iterator[tuple[str, NDArray[Any]]]:
+    """The parts of a value, for formats that have neither tuples nor complex numbers."""
+    if isinstance(value, tuple | list):
+        for place, item in enumerate(value, 1):
+            part = f".{place}" if isinstance(value, tuple) else f"[{place}]"
+            yield from real_arrays(name + part, item)
+    elif np.iscomplexobj(value):
+        yield from ((f"{name}.real", np.real(value)), (f"{name}.imag", np.imag(value)))
+    else:
+        yield name, np.asarray(value)

@@ -1,0 +1,112 @@
+"""A model's derived variables, such as Stan's generated quantities, at a truth or at draws."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from sbcflow.core.errors import FitFailed, UserError
+from sbcflow.core.shapes import one_draw, shaped
+from sbcflow.core.variables import Floats, Names, columns_by_variable, flatten
+from sbcflow.fit.findings import draws_with_nan
+from sbcflow.models.model import BoundModel, Columns, Values
+
+_TRIES_FOR_A_REASON = 500  # a random number generator may throw only now and then
+
+
+def agree(one: Any, other: Any) -> bool:
+    """Whether two values are equal but for rounding, in whatever units they are."""
+    (names, ours), (same, theirs) = flatten({"x": one}), flatten({"x": other})
+    rounding = 1e-12 * np.abs(ours[np.isfinite(ours)]).max(initial=0)
+    return names == same and np.allclose(ours, theirs, rtol=1e-6, atol=rounding, equal_nan=True)
+
+
+@dataclass
+class Derived:
+    bound: BoundModel
+    names: Names
+    rows: Floats
+    """The points, which have a column for each name and may hold any of the model's variables."""
+    seed: int
+    is_fitted: bool = False
+    """Whether the points were drawn given this very dataset, so that all their variables hold."""
+    _computed: list[Columns] = field(default_factory=list, init=False)
+
+    def with_data(self, data: Values) -> Self:
+        """The same points, on another dataset."""
+        return replace(self, bound=self.bound.model.bind(data, self.bound.scratch), is_fitted=False)
+
+    @cached_property
+    def _parameters(self) -> Values:
+        return shaped(self.names, self.rows, self.bound.model.parameters)
+
+    @cached_property
+    def has_parameters(self) -> bool:
+        """Whether the points have every parameter, apart from any that have no elements."""
+        model = self.bound.model
+        if lacking := set(model.parameters) - self._parameters.keys():
+            # On a binding of its own, a complaint about this point is not taken for the draws'.
+            with suppress(FitFailed):
+                names, _ = model.bind(self.bound.data, self.bound.scratch).variables_at(
+                    {}, self.seed
+                )
+                lacking &= columns_by_variable(names).keys()
+        return not lacking
+
+    def can_compute(self, variable: str) -> bool:
+        return variable in self.bound.model.derived and self.has_parameters
+
+    @cached_property
+    def at_first(self) -> Columns | None:
+        """Every variable at the first point, unless the model refuses that point."""
+        with suppress(FitFailed):
+            return self.bound.variables_at(one_draw(self._parameters, 0), self.seed)
+        return None
+
+    def holds(self, variable: str) -> bool:
+        """Whether the points' own values of a variable are right for this dataset too."""
+        if variable not in columns_by_variable(self.names):
+            return False
+        if self.is_fitted or not self.can_compute(variable):
+            return True
+        if not self.at_first:
+            return False
+        both = ((self.names, self.rows[:1]), (self.at_first[0], self.at_first[1][None]))
+        return agree(*(shaped(*columns, [variable]).get(variable, 0) for columns in both))
+
+    def variable(self, variable: str) -> Any:
+        """A variable with a leading draws axis, or None if neither points nor model can give it."""
+        if self.is_fitted and self.holds(variable):
+            return shaped(self.names, self.rows, [variable])[variable]
+        if not self.can_compute(variable):
+            return None
+        known = [
+            columns for columns in self._computed if variable in columns_by_variable(columns[0])
+        ]
+        if not known:
+            try:
+                known.append(self.bound.derive(variable, self.names, self.rows, self.seed))
+            except FitFailed as failure:
+                raise UserError(
+                    f"the program could not predict from the draws: {failure}"
+                ) from None
+            self._computed += known
+        return shaped(*known[0], [variable]).get(variable)
+
+    def complaint(self) -> str:
+        """The library's own words for why it gave NaN, or nothing if it has none.
+
+        A fit keeps no console, so the points that hold NaN are computed again.
+        """
+        rows = self.rows[draws_with_nan([self.rows])]
+        if not self.bound.complaint and len(rows) and self.has_parameters:
+            tries = rows[np.arange(_TRIES_FOR_A_REASON) % len(rows)]
+            self.bound.explain_nan(self.names, tries, self.seed)
+        return self.bound.complaint
+
+    def reason_for_nan(self) -> str:
+        """The `complaint` as a sentence for a check's finding."""
+        complaint = self.complaint().rstrip(".")
+        return f"{self.bound.model.library} says: {complaint}." if complaint else ""

@@ -1,0 +1,203 @@
+"""The seam between sbcflow and the library that a model is written in.
+
+A `Model` gives its fingerprint and its declarations, and binds to a dataset. A `BoundModel` runs
+the library's own algorithms, and gives the log density and the derived variables at given points.
+
+As they stand, these classes describe a model that has no program: only the user's Python knows it,
+and it declares and computes nothing. Each library extends them.
+"""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from sbcflow.config.settings import Settings
+from sbcflow.config.study import ModelEntry
+from sbcflow.core.variables import Floats, Names
+from sbcflow.models.draws import Draws
+
+type Values = dict[str, Any]
+type Columns = tuple[Names, Floats]
+
+
+class Build(Protocol):
+    """A file that a job of its own must make before a model can run, such as an executable."""
+
+    path: Path
+
+    def make(self) -> None: ...
+    def is_whole(self) -> bool: ...
+
+
+class Density(Protocol):
+    """A bound model's log density on the unconstrained scale, with the Jacobian."""
+
+    size: int
+    densities: int
+    """How often the density has been evaluated so far."""
+    gradients: int
+    """How many of those evaluations took the gradient too."""
+    keeps_constants: bool
+    """Whether the density has all its constants, so that its integral is the evidence."""
+
+    def value(self, point: Floats) -> float:
+        """The log density, which is −infinity wherever the model refuses the point."""
+
+    def gradient(self, point: Floats) -> tuple[float, Floats]:
+        """`value` and its gradient, which the next evaluation may overwrite."""
+
+    def gradients_at(self, points: Floats) -> tuple[Floats, Floats]:
+        """`gradient` at each row, with −infinity and zeros unless both are finite."""
+
+    def start(self, rng: np.random.Generator, inits: Any = None) -> Floats:
+        """A point with a finite density and gradient, from the setting `inits`."""
+
+    def names(self, *, everything: bool = False) -> Names:
+        """The names of the parameters' elements, or of those of every variable."""
+
+    def constrain(self, points: Floats, rng: np.random.Generator) -> Floats:
+        """Every variable at each row, with NaN for those that cannot be computed."""
+
+
+class Model:
+    library = ""
+    """The name by which messages call the library."""
+    has_program = False
+    """Whether a library knows the model, and so can fit it and give its density."""
+    density_packages: Sequence[str] = ()
+    """The installed packages that `BoundModel.density` relies on."""
+    simulator: "Model | None" = None
+    """The program that draws the model's simulations, if the config names one."""
+
+    def __init__(self, entry: ModelEntry) -> None:
+        self.entry = entry
+
+    @property
+    def fingerprint(self) -> str | None:
+        """It covers everything that the program's fits depend on."""
+        return None
+
+    @property
+    def files(self) -> Sequence[Path]:
+        """The program's source files."""
+        return ()
+
+    @property
+    def builds(self) -> Sequence[Build]:
+        return ()
+
+    @property
+    def data_names(self) -> list[str]:
+        """The data that the program declares."""
+        return []
+
+    @property
+    def outcomes(self) -> list[str]:
+        """Those of the data that the program gives a distribution."""
+        return []
+
+    @property
+    def parameters(self) -> list[str]:
+        return []
+
+    @property
+    def derived(self) -> list[str]:
+        """The variables that it computes from the parameters, such as generated quantities."""
+        return []
+
+    @property
+    def may_never_end(self) -> bool:
+        """Whether the program has a loop that data far from the usual could keep going."""
+        return False
+
+    def install(self) -> None:
+        """Find or install what the library needs beyond Python's packages."""
+
+    def versions(self) -> dict[str, str]:
+        """The versions of what `install` provides, for the study's provenance."""
+        return {}
+
+    def declaration(self, name: str) -> str:
+        """How the program declares a variable, such as `real<lower=0> tau`."""
+        return ""
+
+    def is_scalar(self, name: str) -> bool:
+        return False
+
+    def may_be_positive(self, name: str) -> bool:
+        """Whether a variable belongs on the log scale, if all its draws are positive."""
+        return True
+
+    def typed(self, values: Values, names: Sequence[str]) -> Values:
+        """The values, with those among the declared `names` in their declared types."""
+        return values
+
+    def complete_data(self, data: Values) -> Values:
+        """The data as the program needs them. It raises `UserError` if any are missing or wrong."""
+        return data
+
+    def check_truth(self, truth: Values, data: Values, stored: Sequence[str]) -> None:
+        """Refuse a truth that breaks the declarations, or whose `stored` variables have none."""
+
+    def draw(self, rng: np.random.Generator, given: Values) -> tuple[Values, Values]:
+        """A truth and its data, from the program that is the model's `simulator`."""
+        raise NotImplementedError
+
+    def prepare(self, cores: int, *, needs_density: bool) -> None:
+        """Do the work that all of a job's fits share, before any clock starts."""
+
+    def bind(self, data: Values, scratch: Path) -> "BoundModel":
+        """The model with one dataset. It may write temporary files under `scratch`."""
+        return BoundModel(self, data, scratch)
+
+    def write_script(self, folder: Path, files: Mapping[str, str]) -> str:
+        """Write the files that repeat a fit without sbcflow, and give the text of their script."""
+        return ""
+
+
+class BoundModel:
+    def __init__(self, model: Model, data: Values, scratch: Path) -> None:
+        self.model, self.data, self.scratch = model, data, scratch
+        self.complaint = ""
+        """The library's latest reason for refusing a point, or for giving NaN."""
+        self.is_outside_bounds = False
+        """Whether that reason was a parameter outside the bounds that the program declares."""
+        self.script_files: dict[str, str] = {}
+        """By name, the text of the files that repeat what `run` did since `keep_script`."""
+
+    def keep_script(self, folder: Path | None) -> None:
+        """Keep `script_files` from now on, and also write them to `folder` as they grow."""
+
+    def run(self, method: str, settings: Settings, draws: int, seed: int) -> Draws:
+        """Run one of the library's own methods. It raises `FitFailed` if that fails."""
+        raise NotImplementedError
+
+    def density(self, seed: int) -> Density:
+        raise NotImplementedError
+
+    def check_density(self, seed: int) -> bool:
+        """Refuse a `density` that cannot be trusted. False means that this dataset cannot tell."""
+        return True
+
+    def log_density(self, names: Names, rows: Floats, seed: int) -> Floats:
+        """The log density with its Jacobian at each row of constrained values.
+
+        It is NaN at the first row that the model refuses, and may be at those after it.
+        """
+        raise NotImplementedError
+
+    def will_need_density(self, names: Names, row: Floats) -> None:
+        """Announce a point, in case it is cheaper to evaluate it along with others."""
+
+    def variables_at(self, parameters: Values, seed: int) -> Columns:
+        """Every variable at one point. Parameters that are not given get random values."""
+        raise NotImplementedError
+
+    def derive(self, variable: str, names: Names, rows: Floats, seed: int) -> Columns:
+        """Columns that include a derived variable's, at each row of values for the parameters."""
+        raise NotImplementedError
+
+    def explain_nan(self, names: Names, rows: Floats, seed: int) -> None:
+        """Set `complaint` to the reason why draws at these rows hold NaN, if there is one."""

@@ -1,0 +1,25 @@
+"""Choose the library that a model's entry in the config is written for."""
+
+from pathlib import Path
+
+from sbcflow.config.study import ModelEntry
+from sbcflow.models.model import Model
+from sbcflow.models.stan.model import StanModel
+
+# By the key of the entry that names the program. A new library adds its line here.
+LIBRARIES = {"stan": StanModel}
+PACKAGES = ("cmdstanpy", "stanli", "bridgestan")
+"""Every study's provenance names the versions of these."""
+
+
+def open_model(entry: ModelEntry, builds: Path) -> Model:
+    """The model that an entry describes. Whatever it must build goes into the folder `builds`."""
+    for key, library in LIBRARIES.items():
+        if getattr(entry, key):
+            return library(entry, builds)
+    return Model(entry)
+
+
+def open_program(path: Path) -> Model:
+    """A program that is in no study yet, of which only the declarations are wanted."""
+    return open_model(ModelEntry(stan=str(path), simulator=str(path)), Path())

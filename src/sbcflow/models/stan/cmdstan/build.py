@@ -1,0 +1,144 @@
+"""Compile a Stan program, away from the user's files, into a cache that studies share."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from sbcflow.config.study import ModelEntry
+from sbcflow.core.errors import UserError
+from sbcflow.core.locks import locked
+from sbcflow.core.records import replacing
+from sbcflow.models.stan import sources, statements
+from sbcflow.models.stan.cmdstan.install import cache_folder, cmdstan_folder
+from sbcflow.models.stan.declared import OUTPUT_BLOCKS, Declarations
+from sbcflow.models.stan.includes import readable_includes
+
+# What CmdStan builds in its own folder for the first program with some options, such as threads.
+_SHARED_PARTS = """
+sbcflow-shared-parts: $(CMDSTAN_MAIN_O) $(PRECOMPILED_MODEL_HEADER)
+sbcflow-shared-parts: $(SUNDIALS_TARGETS) $(MPI_TARGETS) $(TBB_TARGETS)
+-include $(CMDSTAN_MAIN_O:.o=.d) $(PRECOMPILED_MODEL_HEADER:.hpp.gch=.d)
+"""
+
+
+def _starts(executable: Path) -> bool:
+    """Whether a cached program can be used. One that was cut short crashes as it is loaded."""
+    try:
+        return subprocess.run([executable, "info"], capture_output=True).returncode == 0
+    except OSError:
+        return False
+
+
+def cached_executable(entry: ModelEntry, name: str, is_unchanged: Callable[[], bool]) -> Path:
+    """The executable that the cache holds under this name, which is compiled if it is missing."""
+    cached = cache_folder() / "programs" / name / "model"
+    with locked(cached.with_name("lock")):
+        if _starts(cached):
+            print(f"{entry.stan} is compiled already.")
+            return cached
+        print(f"Compiling {entry.stan}.")
+        with replacing(cached) as draft:
+            _compile(entry, draft)
+            if not is_unchanged():
+                raise UserError(f"{entry.stan} changed as it was compiled. Run the command again.")
+    return cached
+
+
+def _switched_on(options: dict[str, Any]) -> dict[str, Any]:
+    """CmdStan's makefile treats any value, even `false`, as on, so false options are left out."""
+    return {name: value for name, value in options.items() if value is not False}
+
+
+@contextmanager
+def _staged(entry: ModelEntry) -> Iterator[tuple[Path, list[str], dict[Path, Path]]]:
+    """A copy of the program, and links to its include folders; errors name the user's own paths.
+
+    Paths pass through make and a shell, so the user's are kept out of the command. The third
+    value gives the original of each included file that had to be copied too.
+    """
+    assert entry.stan is not None
+    with (
+        tempfile.TemporaryDirectory(prefix="sbcflow-") as name,
+        readable_includes(entry) as (include_folders, originals),
+    ):
+        folder, stem = Path(name), re.sub(r"\W", "_", Path(entry.stan).stem, flags=re.ASCII)
+        stan_file = folder / f"{stem}.stan"
+        stan_file.write_text(sources.read_code(Path(entry.stan)), encoding="utf-8")
+        links = {folder / f"include-{i}": to for i, to in enumerate(include_folders)}
+        for link, target in links.items():
+            link.symlink_to(target)
+        try:
+            yield stan_file, list(map(str, links)), originals
+        except ValueError as error:
+            console = str(error).partition("Console:\n")[2] or str(error)
+            for ours, theirs in {stan_file: Path(entry.stan), **links}.items():
+                console = console.replace(str(ours), str(theirs))
+            for name, original in sources.included_files(entry).items() if originals else []:
+                console = console.replace(f"{include_folders[0]}/{name}", str(original))
+            if "--- Compiling C++" in console:
+                console = "\n".join(re.findall(r".*(?:error|undefined reference).*", console)[:5])
+            raise UserError(f"{entry.stan} does not compile:\n{console.strip()[:2000]}") from None
+
+
+def declarations(entry: ModelEntry) -> Declarations:
+    """The variables of each block, which stanc gives in a moment, with no C++ compiled."""
+    with _staged(entry) as (stan_file, folders, originals):
+        options = ["--info", "--allow-undefined", f"--include-paths={','.join(folders)}"]
+        stanc = cmdstan_folder() / "bin" / "stanc"
+        run = subprocess.run([stanc, *options, stan_file], capture_output=True, errors="replace")
+        if run.returncode:
+            raise ValueError(run.stderr)
+        info = json.loads(run.stdout)
+        # Had the fingerprint missed an include, an edit to that file would leave stale fits.
+        tracked = {path.resolve() for path in sources.source_files(entry)} | originals.keys()
+        if missed := {Path(name).resolve() for name in info["included_files"]} - tracked:
+            raise UserError(f'{entry.stan}: write the include of {min(missed)} as #include "name".')
+    blocks = {block: info[block] for block in ("inputs", *OUTPUT_BLOCKS)}
+    code = statements.code_of(entry)
+    for variables in blocks.values():
+        for name, declared in variables.items():
+            declared["text"] = statements.declaration(code, name)
+    return blocks
+
+
+def _build_shared_parts(cpp_options: dict[str, Any]) -> None:
+    """Build, one process at a time, the files that two compilations would otherwise both write.
+
+    A failure here is met again when the program is compiled, and is reported then.
+    """
+    makefile = cmdstan_folder() / "makefile"
+    if not os.access(makefile, os.W_OK):  # nothing can be built in a site's read-only CmdStan
+        return
+    options = [f"{name}={value}" for name, value in cpp_options.items()]
+    make = [os.environ.get("MAKE", "make"), "-f", "makefile", "-f", "-", *options]
+    with locked(makefile):
+        subprocess.run(
+            [*make, "sbcflow-shared-parts"],
+            input=_SHARED_PARTS.encode(),
+            cwd=makefile.parent,
+            capture_output=True,
+        )
+
+
+def _compile(entry: ModelEntry, executable: Path) -> None:
+    import cmdstanpy  # it takes half a second, which only this job need pay
+
+    cmdstanpy.disable_logging()
+    cpp = {k: "true" if v is True else v for k, v in _switched_on(entry.cpp_options).items()}
+    _build_shared_parts(cpp)
+    with _staged(entry) as (stan_file, folders, _):
+        header = stan_file.with_name("user-header.hpp") if entry.user_header else None
+        if header and entry.user_header:
+            header.write_text(f'#include "{Path(entry.user_header).resolve()}"\n', encoding="utf-8")
+        stanc = _switched_on(entry.stanc_options) | {"include-paths": folders}
+        built = cmdstanpy.compile_stan_file(
+            stan_file, stanc_options=stanc, cpp_options=cpp, user_header=header
+        )
+        shutil.copy(built, executable)

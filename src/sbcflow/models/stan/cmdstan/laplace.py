@@ -1,0 +1,91 @@
+"""A normal approximation at the mode, from Stan's optimiser and its Hessian."""
+
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+
+from sbcflow.config.stan_settings import Bfgs, LaplaceSettings
+from sbcflow.core.errors import FitFailed
+from sbcflow.core.variables import Floats
+from sbcflow.models.draws import Draws
+from sbcflow.models.stan.cmdstan.arguments import options
+from sbcflow.models.stan.cmdstan.console import LineSearchFailed
+from sbcflow.models.stan.cmdstan.session import Session
+
+_NEWTON_TOLERANCE = 1e-8  # Stan's
+
+
+def _hessian_trouble(path: Path) -> str:
+    """Stan does not check the Hessian that it wrote, and would go on to draw finite nonsense."""
+    try:
+        hessian = np.array(json.loads(path.read_bytes())["Hessian"], dtype=float)
+    except ValueError:  # Stan writes an infinity as `Inf`, which is not JSON
+        hessian = np.array(np.nan)
+    if np.isfinite(hessian).all() and (not hessian.size or np.linalg.eigvalsh(hessian).max() < 0):
+        return ""
+    return "The Hessian at the optimiser's result is not negative definite."
+
+
+def _has_converged(console: str) -> bool:
+    """CmdStan before 2.39 says this only on its console."""
+    if improvements := re.findall(r"(?m)^Iteration .* Improved by (\S+)\.$", console):
+        return abs(float(improvements[-1])) <= _NEWTON_TOLERANCE
+    return "Maximum number of iterations hit" not in console
+
+
+def search_arguments(settings: LaplaceSettings) -> list[str]:
+    search = settings.opt_args
+    method = options(method="optimize", jacobian=settings.jacobian, iter=search.iter)
+    tuning = search.model_dump(include=set(Bfgs.model_fields))
+    return method + options(algorithm=search.algorithm or "lbfgs", **tuning)
+
+
+def draw_arguments(settings: LaplaceSettings, mode: Path, draws: int) -> list[str]:
+    # Without the Jacobian, Stan's density at the draws would be of no use.
+    flags = {"jacobian": settings.jacobian, "calculate_lp": settings.jacobian}
+    return options(method="laplace", mode=mode, draws=draws, **flags)
+
+
+def _search(stan: Session, settings: LaplaceSettings, mode: Path, seed: int) -> str:
+    """Write the mode, and say why the search did not converge if it did not."""
+    is_required = settings.opt_args.require_converged
+    try:
+        output = stan.run(search_arguments(settings), mode, seed, settings.inits, refresh=1)
+        if _has_converged(output.console()):
+            return ""
+    except LineSearchFailed:
+        if is_required:
+            raise
+    trouble = "The optimiser did not converge."
+    if is_required:
+        raise FitFailed(trouble)
+    return trouble
+
+
+def fit(stan: Session, settings: LaplaceSettings, draws: int, seed: int) -> Draws:
+    mode, output, hessian = map(stan.new_path, ("mode.csv", "laplace.csv", "hessian.json"))
+    trouble = _search(stan, settings, mode, seed)
+    try:
+        method = draw_arguments(settings, mode, draws)
+        table = stan.run(method, output, seed, diagnostic_file=hessian).table()
+    except FitFailed as failure:
+        if not hessian.exists() or not hessian.stat().st_size:
+            raise FitFailed(f"Stan could not find the Hessian at the mode. {failure}") from None
+        cause = _hessian_trouble(hessian) or f"Stan stopped at one of the draws. {failure}"
+        raise FitFailed(cause) from None
+    if flaw := _hessian_trouble(hessian):
+        raise FitFailed(flaw)
+
+    names, values = table.variables()
+    log_p, log_q = table.column("log_p__"), table.column("log_q__")
+
+    def log_ratios() -> Floats:
+        if settings.jacobian:
+            return log_p - log_q
+        # The draws are on the unconstrained scale, so their weights need the Jacobian.
+        densities = stan.log_density(names, values, seed, past_refusals=True)
+        return np.where(np.isnan(densities), -np.inf, densities) - log_q
+
+    return Draws(names, values, trouble, find_log_ratios=log_ratios)

@@ -1,0 +1,123 @@
+"""Stan's No-U-Turn sampler."""
+
+import math
+import re
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sbcflow.config.stan_settings import NutsSettings
+from sbcflow.core.errors import FitFailed, MachineError, UserError, unknown
+from sbcflow.core.values.files import read_values
+from sbcflow.models.draws import Draws
+from sbcflow.models.stan.cmdstan.arguments import options
+from sbcflow.models.stan.cmdstan.csv_files import Output, Table
+from sbcflow.models.stan.cmdstan.session import Session
+
+
+def _inverse_metric(settings: NutsSettings) -> Any:
+    if not isinstance(settings.inv_metric, str):
+        return settings.inv_metric
+    values = read_values(Path(settings.inv_metric))
+    if "inv_metric" not in values:
+        raise UserError(f"{settings.inv_metric}: {unknown('variable', 'inv_metric', values)}")
+    return np.atleast_1d(values["inv_metric"])
+
+
+def _metric(settings: NutsSettings) -> str | None:
+    if settings.metric:
+        return settings.metric.removesuffix("_e") + "_e"
+    if (values := _inverse_metric(settings)) is None:
+        return None
+    return "dense_e" if np.ndim(np.array(values, dtype=object)) > 1 else "diag_e"
+
+
+def arguments(settings: NutsSettings, draws: int, metric_file: object = None) -> list[str]:
+    """The method's part of the command line, apart from the number of chains."""
+    iterations = settings.iter_sampling or math.ceil(draws / settings.chains) * settings.thin
+    sampler = options(
+        method="sample",
+        num_samples=iterations,
+        num_warmup=settings.iter_warmup,
+        thin=settings.thin,
+        algorithm="hmc",
+        engine="nuts",
+        max_depth=settings.max_treedepth,
+        stepsize=settings.step_size,
+        metric=_metric(settings),
+        metric_file=metric_file,
+    )
+    adaptation = options(
+        engaged=settings.adapt_engaged,
+        delta=settings.adapt_delta,
+        init_buffer=settings.adapt_init_phase,
+        window=settings.adapt_metric_window,
+        term_buffer=settings.adapt_step_size,
+    )
+    return [*sampler, "adapt", *adaptation]
+
+
+def _sample(stan: Session, settings: NutsSettings, draws: int, seed: int) -> list[Output]:
+    """Run the chains, and give each one's file. Those that run in turn share a process."""
+    given = _inverse_metric(settings)
+    file = None if given is None else stan.write_json("metric", {"inv_metric": given})
+    # The warm-up is saved to count its gradients, as the clock counts its time.
+    method = [*arguments(settings, draws, file), "save_warmup=1"]
+    chains, threads = range(1, settings.chains + 1), settings.threads_per_chain
+
+    def run(path: Path, which: str) -> Output:
+        return stan.run([*method, which], path, seed, settings.inits, threads=threads)
+
+    if settings.chains_at_once() == 1:
+        output = run(stan.new_path("nuts.csv"), f"num_chains={len(chains)}")
+        return list(map(output.of_chain, chains)) if len(chains) > 1 else [output]
+    with ThreadPoolExecutor(settings.chains_at_once()) as pool:
+        runs = [pool.submit(run, stan.new_path("nuts.csv"), f"id={chain}") for chain in chains]
+    if failures := [failure for run in runs if (failure := run.exception())]:
+        raise min(failures, key=lambda failure: isinstance(failure, FitFailed))
+    return [run.result() for run in runs]
+
+
+def _read_chain(output: Output) -> tuple[Table, float, float]:
+    """A chain's draws, its leapfrog steps with those of its warm-up, and its seconds."""
+    steps: list[int] = []
+
+    def after_warm_up() -> Iterator[bytes]:
+        for piece in output.pieces():
+            if output.comments:  # the first is Stan's report on the adaptation
+                yield piece
+            else:
+                before = output.header.split(",", 10).index("n_leapfrog__")
+                steps.extend(
+                    map(int, re.findall(rb"\n(?:[^,]*,){%d}(\d+)" % before, b"\n" + piece))
+                )
+
+    table = output.table(after_warm_up())
+    if not (total := re.search(rb"(\S+) seconds \(Total\)", output.comments)):
+        raise MachineError("A chain's output was cut short. Is the disk full?")
+    return table, sum(steps) + table.column("n_leapfrog__").sum(), float(total[1])
+
+
+def fit(stan: Session, settings: NutsSettings, draws: int, seed: int) -> Draws:
+    if settings.threads_per_chain > 1 and not stan.program.has_threads:
+        raise UserError("threads_per_chain needs a model with `cpp_options: {STAN_THREADS: true}`.")
+    outputs = _sample(stan, settings, draws, seed)
+    chains, steps, seconds = zip(*map(_read_chain, outputs), strict=True)
+    table: Table = chains[0]._replace(rows=np.stack([chain.rows for chain in chains]))
+    depth_limit = settings.max_treedepth or 10
+    return Draws(
+        *table.variables(),
+        sampler={
+            "lp": table.column("lp__"),
+            "diverging": table.column("divergent__"),
+            "energy": table.column("energy__"),
+            "reached_max_treedepth": (table.column("treedepth__") >= depth_limit) * 1.0,
+        },
+        diagnostics={
+            "longest_chain_seconds": max(seconds),
+            "gradients": sum(steps) * settings.thin,
+        },
+    )

@@ -1,0 +1,56 @@
+"""The files that a Stan program is made from. Planning uses this, so it runs no compiler."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import cast
+
+from sbcflow.config.study import ModelEntry
+
+INCLUDE = re.compile(r'#\s*include\s*(?:"([^"]+)"|<([^>]+)>|(\S+))')
+
+
+def read_code(path: Path) -> str:
+    # Only comments can hold bytes that are not UTF-8, so replacing them changes nothing.
+    return path.read_text(encoding="utf-8-sig", errors="replace")
+
+
+def include_folders(entry: ModelEntry) -> list[Path]:
+    """Where stanc looks for an `#include`, in order."""
+    assert entry.stan is not None
+    given = cast(list[str], entry.stanc_options.get("include-paths", []))
+    return [*(Path(folder).resolve() for folder in given), Path(entry.stan).resolve().parent]
+
+
+def _includes(path: Path, folders: list[Path] | None) -> Iterator[tuple[str, Path]]:
+    """The names and files that `path` includes from `folders` or, as in C++, from beside itself."""
+    for groups in INCLUDE.findall(read_code(path)):
+        name = "".join(groups)
+        # stanc joins even a name that starts with a slash to its folders.
+        places = [Path(f"{folder}/{name}") for folder in folders or []] or [path.parent / name]
+        if found := next((place.resolve() for place in places if place.is_file()), None):
+            yield name, found
+
+
+def _with_includes(path: Path, folders: list[Path] | None) -> list[Path]:
+    """A file and all that it includes, at any depth."""
+    files = [path]
+    for file in files:
+        for _, found in _includes(file, folders):
+            if found not in files:
+                files.append(found)
+    return files
+
+
+def included_files(entry: ModelEntry) -> dict[str, Path]:
+    """The Stan files that a program includes at any depth, by their names in `#include`."""
+    assert entry.stan is not None
+    folders = include_folders(entry)
+    files = _with_includes(Path(entry.stan), folders)
+    return {name: found for file in files for name, found in _includes(file, folders)}
+
+
+def source_files(entry: ModelEntry) -> list[Path]:
+    assert entry.stan is not None
+    header = _with_includes(Path(entry.user_header), None) if entry.user_header else []
+    return _with_includes(Path(entry.stan), include_folders(entry)) + header

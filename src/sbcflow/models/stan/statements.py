@@ -1,0 +1,42 @@
+"""What a Stan program's text says of its variables, beyond what stanc reports."""
+
+import re
+from pathlib import Path
+
+from sbcflow.config.study import ModelEntry
+from sbcflow.models.stan import sources
+
+_NOT_CODE = re.compile(r'(#\s*include\s*"[^"\n]*")|"[^"\n]*"|//[^\n]*|/\*.*?\*/', re.DOTALL)
+
+
+def without_comments(text: str) -> str:
+    """The text with blanks in place of its comments and strings, so that nothing else moves."""
+    return _NOT_CODE.sub(lambda found: found[1] or " " * len(found[0]), text)
+
+
+def code_of(entry: ModelEntry) -> str:
+    """The whole program with no comments or strings, and with each included file in its place."""
+
+    def expanded(path: Path, included: dict[str, Path]) -> str:
+        def insert(found: re.Match[str]) -> str:
+            others = dict(included)
+            file = others.pop("".join(found.groups("")), None)
+            return expanded(file, others) if file else ""
+
+        return sources.INCLUDE.sub(insert, without_comments(sources.read_code(path)))
+
+    return expanded(Path(str(entry.stan)), sources.included_files(entry))
+
+
+def declaration(code: str, name: str) -> str:
+    """The text that declares a variable, such as `real<lower=0> tau`; stanc gives no bounds."""
+    code = re.sub(r"(?s)^.*?\bdata\s*\{", "", code, count=1)  # functions may use the same names
+    found = re.search(rf"[^;{{}}]*[\s,\]>)]{name}\s*(?=[;=]|,\s*\w+\s*[;,])", code)
+    return " ".join(found[0].split()) if found else ""
+
+
+def variates(code: str) -> set[str]:
+    """The variables that stand left of a `~`, or before the bar in the call of a density."""
+    indices = r"(?:\[[^;~|]*?\])?"
+    found = re.findall(rf"(\w+){indices}\)?\s*~|_lu?p[dm]f\s*\(\s*(\w+){indices}\s*\|", code)
+    return {"".join(groups) for groups in found}

@@ -1,0 +1,1 @@
+"""What is learned from a fit to observed data: predictions, scores and distances."""

@@ -1,0 +1,181 @@
+"""What is measured of one fit to observed data: its checks, predictions, scores and distance."""
+
+from pathlib import Path
+
+import numpy as np
+
+from sbcflow.algorithms import Algorithm
+from sbcflow.calibration.stored import rows_of
+from sbcflow.core.records import fingerprint
+from sbcflow.core.variables import Floats, Names, columns_by_variable, columns_of, flatten
+from sbcflow.fit.checks import can_check_itself, checks_of
+from sbcflow.fit.derived import Derived
+from sbcflow.fit.findings import Check, names_with, overall
+from sbcflow.fit.health import Health
+from sbcflow.fit.record import Fit
+from sbcflow.models.model import Values
+from sbcflow.observed import scores
+from sbcflow.observed.distances import measure_distance
+from sbcflow.observed.normalisation import normalised_over
+from sbcflow.observed.predictions import Outcomes, Predictions, complete
+from sbcflow.observed.predictive import Statistics, statistics
+from sbcflow.observed.reference import Reference
+from sbcflow.observed.summary import OBSERVED_COLUMNS, Summary
+from sbcflow.simulate.observed import ObservedDataset
+from sbcflow.stats.loo import loo
+
+_REPLICATES = 1000
+_PRIOR_REPLICATES = 500
+
+
+class Measurements:
+    """A fit that failed has only its `summary`. For any other, `measure` fills in the rest."""
+
+    def __init__(
+        self, dataset: ObservedDataset, algorithm: Algorithm, fit: Fit, scratch: Path
+    ) -> None:
+        self.dataset, self._algorithm, self._draws, self._scratch = (
+            dataset,
+            algorithm,
+            fit.draws,
+            scratch,
+        )
+        known = {"model": dataset.name, "algorithm": algorithm.name, "checks": "fail"}
+        known |= {"status": fit.status, "message": fit.message}
+        row = known | {"seconds": fit.seconds} | fit.diagnostics
+        self.summary = Summary({name: row.get(name) for name in OBSERVED_COLUMNS})
+        self.health = Health(fit.draws.only(dataset.variables), algorithm.method)
+        self.checks: list[Check] = []
+        self.replicates: dict[str, Outcomes] = {}
+        """The replicated outcomes, from the `posterior` and from the `prior`."""
+        self.statistics: dict[str, Statistics] = {}
+        """The statistics of those replicates, unless too many draws gave none."""
+        self.distance_notes: list[str] = []
+
+    def _predictions(self, purpose: str, data: Values, names: Names, rows: Floats) -> Predictions:
+        bound, seed = self.dataset.model.bind(data, self._scratch), self.dataset.seeds.seed(purpose)
+        derived = Derived(bound, names, rows, seed, is_fitted=purpose == "posterior")
+        return Predictions(self.dataset, derived, purpose)
+
+    def _from_prior(self, outcomes: list[str]) -> Outcomes:
+        """Replicates at the observed covariates if possible, or else the simulator's data."""
+        dataset, fitted = self.dataset, self._draws.names
+        simulations = dataset.from_prior(_PRIOR_REPLICATES)
+        truths = [flatten(simulation.truth) for simulation in simulations]
+        names = truths[0][0]
+        shared = columns_by_variable(names).keys() & columns_by_variable(fitted)
+        ours, theirs = ({side[i] for i in columns_of(side, shared)} for side in (names, fitted))
+        if outcomes and ours == theirs and all(other == names for other, _ in truths):
+            rows = np.array([values for _, values in truths])
+            with dataset.blamed():
+                replicates = self._predictions("prior", dataset.data, names, rows).replicates
+            if any(map(len, complete(replicates).values())):
+                return replicates
+        drawn = {
+            name: np.array([simulation.data[name] for simulation in simulations])
+            for name, value in dataset.data.items()
+            if isinstance(value, np.ndarray | int | float)
+            and all(np.shape(s.data.get(name, [[]])) == np.shape(value) for s in simulations)
+        }
+        varying = {k: v for k, v in drawn.items() if v.dtype.kind != "c" and (v != v[0]).any()}
+        return {k: varying[k] for k in outcomes or ["y"] if k in varying} or varying
+
+    def _check_predictions(self, source: str, replicates: Outcomes) -> None:
+        self.replicates[source] = replicates
+        with self.dataset.blamed():
+            result = statistics(self.dataset.functions, self.dataset.data, replicates)
+        # A prior is often so wide that some draws overflow, and the page says how many did.
+        if result.is_truncated and (source == "posterior" or not len(result.replicated)):
+            result = result.withheld()
+        else:
+            self.statistics[source] = result
+        self.summary.predictive += rows_of(result.table(source))
+
+    def _add_to_message(self, check: Check) -> None:
+        row = self.summary.row
+        label = "" if check.finding.startswith(check.name) else f"{check.name}: "
+        row["message"] = f"{row['message']} {label}{check.finding.rstrip('.')}.".strip()
+
+    def _add_gap(self, check: Check | None) -> None:
+        """Record that some draws gave no prediction, in the checks and in the row's message."""
+        if check:
+            self.checks.append(check)
+            self._add_to_message(check)
+
+    def _check_draws(self, reference: Reference | None, derived: Derived) -> None:
+        dataset, health, entry = self.dataset, self.health, self.dataset.model.entry
+        columns, table, self.distance_notes, check = measure_distance(
+            health, reference, dataset.ranked, dataset.seeds.rng("noise")
+        )
+        is_own_reference = entry.reference == self._algorithm.name and not entry.reference_model
+        is_vouched_for = can_check_itself(health) or health.method.is_exact
+        if check and check.passed and is_own_reference and not is_vouched_for:
+            finding = "the reference is this same algorithm, which agrees with itself in any case"
+            check = Check.inconclusive("Distance", finding, "Name another as `reference`.")
+        self.checks += checks_of(health, check, derived.reason_for_nan)
+        self.summary.row |= columns
+        self.summary.distances = rows_of(
+            table.dropna(subset=["wasserstein", "mean_bound"], how="all")
+        )
+
+    def _score_by_loo(self, every: Predictions, outcomes: list[str]) -> None:
+        """This must follow the checks of the draws, since the score is no better than they are."""
+        draws, summary = self._draws, self.summary
+        self._add_gap(gap := every.gap_in_log_lik("log_lik"))
+        if gap or (log_lik := every.log_lik) is None:
+            return
+        result, is_corrected = loo(log_lik, draws.log_ratios), draws.log_ratios is not None
+        if not is_corrected and (k_hat := draws.diagnostics.get("k_hat")) is not None:
+            # Resampling has done the correcting, and is no more reliable than its weights.
+            result = result._replace(pareto_k=np.maximum(result.pareto_k, k_hat))
+        self.checks.append(
+            scores.loo_check(result, len(log_lik), self.checks, is_corrected=is_corrected)
+        )
+        summary.loo, summary.outcomes = result._asdict(), outcomes
+        summary.row |= scores.loo_columns(result, len(log_lik))
+        summary.data = {k: fingerprint(flatten({k: v})[1]) for k, v in self.dataset.data.items()}
+        summary.normalised_over = normalised_over(every.derived, log_lik.shape[1], outcomes)
+        if summary.normalised_over is not None:
+            summary.row["normalised"] = "yes" if summary.normalised_over else "no"
+
+    def _score_held_out(self, rows: Floats) -> Predictions:
+        data = self.dataset.read("held_out")
+        predictions = self._predictions("posterior, held out", data, self._draws.names, rows)
+        with self.dataset.blamed("held_out"):
+            columns, gap = scores.held_out_columns(predictions)
+        self.summary.row |= columns
+        self._add_gap(gap)
+        return predictions
+
+    def measure(self, reference: Reference | None) -> tuple[Predictions, Floats | None]:
+        """Measure everything, and give the predictions to draw as bands and the `log_lik`."""
+        dataset, draws, row = self.dataset, self._draws, self.summary.row
+        row["draws"] = draws.count
+        if self.health.method.gives_a_sample:
+            row["effective_draws"] = self.health.effective_draws
+        chosen = np.sort(dataset.seeds.rng("replicated").permutation(draws.count)[:_REPLICATES])
+        every, some = (
+            self._predictions("posterior", dataset.data, draws.names, rows)
+            for rows in (draws.rows, draws.rows[chosen])
+        )
+        with dataset.blamed():
+            posterior, log_lik = some.replicates, every.log_lik
+        for source, outcomes in {
+            "posterior": posterior,
+            "prior": self._from_prior([*posterior]),
+        }.items():
+            if outcomes:
+                self._check_predictions(source, outcomes)
+        self._check_draws(reference, every.derived)
+        if numbers := next((check for check in self.checks if check.name == "Numbers"), None):
+            self._add_to_message(numbers)
+        self._score_by_loo(every, list(posterior))
+        if not numbers:  # which has said why, if the draws themselves are NaN
+            self._add_gap(some.gap_in(posterior, "Replicates"))
+        if dataset.model.entry.held_out:
+            some = self._score_held_out(some.derived.rows)
+        self.summary.verdicts = {check.name: check.verdict for check in self.checks}
+        row["checks"] = overall(self.checks)
+        row["failed_checks"] = names_with("fail", self.checks)
+        row["inconclusive_checks"] = names_with("inconclusive", self.checks)
+        return some, log_lik

@@ -1,0 +1,77 @@
+"""Predictive checks (Gelman, Meng and Stern 1996): the data's statistics, and replicates."""
+
+import copy
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from sbcflow.core.variables import Floats, flatten, tidy_dict
+from sbcflow.observed.predictions import Outcomes, complete
+from sbcflow.simulate.functions import Functions
+from sbcflow.stats.loo import tail_probability
+
+PREDICTIVE_COLUMNS = (
+    "check",
+    "statistic",
+    "observed",
+    "low",
+    "median",
+    "high",
+    "tail_probability",
+    "missing",
+)
+EXTREME = 0.025  # a tail probability within this of 0 or 1 is pointed out
+# A tail probability moves by at most the share of the draws that are left out.
+MOST_MISSING = 0.01
+
+_STATISTICS: dict[str, Any] = {"mean": np.mean, "sd": np.std, "min": np.min, "max": np.max}
+
+
+class Statistics(NamedTuple):
+    names: list[str]
+    observed: Floats
+    replicated: Floats
+    """Replicates × names."""
+    missing: int
+    """Draws from which nothing could be replicated, as when a rate overflows."""
+
+    @property
+    def is_truncated(self) -> bool:
+        """Whether so many draws gave no replicate that the rest stand for another distribution."""
+        return self.missing > MOST_MISSING * (self.missing + len(self.replicated))
+
+    def withheld(self) -> "Statistics":
+        """With the observed statistics and the count of the missing draws alone."""
+        return self._replace(replicated=np.full((1, len(self.names)), np.nan))
+
+    def table(self, check: str) -> pd.DataFrame:
+        columns = self.replicated.T
+        with np.errstate(invalid="ignore"):
+            spread = np.quantile(columns, [EXTREME, 0.5, 1 - EXTREME], axis=1, method="nearest")
+        tails = list(map(tail_probability, columns, self.observed))
+        values = [check, self.names, self.observed, *spread, tails, self.missing]
+        return pd.DataFrame(dict(zip(PREDICTIVE_COLUMNS, values, strict=True)))
+
+
+def statistics(functions: Functions, data: dict[str, Any], replicates: Outcomes) -> Statistics:
+    """The user's `statistics`, and then each outcome's mean, sd, minimum and maximum."""
+    drawn, replicates = len(next(iter(replicates.values()))), complete(replicates)
+    count = len(next(iter(replicates.values())))
+    stacked = {k: np.concatenate([[data[k]], v]).astype(float) for k, v in replicates.items()}
+    columns: dict[str, Floats] = {}
+    if functions.has("statistics"):
+        datasets = [data, *(data | {k: v[i] for k, v in replicates.items()} for i in range(count))]
+        results = (functions.call("statistics", copy.deepcopy(dataset)) for dataset in datasets)
+        flat = [flatten(tidy_dict(result, "what statistics() returns")) for result in results]
+        table = pd.DataFrame([dict(zip(*pair, strict=True)) for pair in flat], columns=flat[0][0])
+        columns = {str(name): column.to_numpy() for name, column in table.items()}
+    with np.errstate(all="ignore"):
+        for name, shaped in stacked.items():
+            values = shaped.reshape(len(shaped), -1)
+            if values.shape[1] == 1:
+                columns[name] = values[:, 0]
+            else:
+                columns |= {f"{k}({name})": f(values, axis=1) for k, f in _STATISTICS.items()}
+    both = np.column_stack(list(columns.values()))
+    return Statistics(list(columns), both[0], both[1:], drawn - count)

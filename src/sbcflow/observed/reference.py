@@ -1,0 +1,100 @@
+"""The reference stands for the true posterior, given a model's observed data.
+
+Other fits are measured against it, and posterior SBC draws its truths from it.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+from sbcflow.algorithms.method import Method
+from sbcflow.core.errors import UserError
+from sbcflow.core.records import decode, encode, write_text
+from sbcflow.core.shapes import shaped
+from sbcflow.core.variables import Names, columns_by_variable
+from sbcflow.fit.checks import checks_of
+from sbcflow.fit.findings import troubles
+from sbcflow.fit.health import Health
+from sbcflow.fit.record import Fit
+from sbcflow.fit.watch import Watch
+from sbcflow.observed.fits import fit_observed, observed_dataset
+from sbcflow.simulate.posterior import Posterior
+from sbcflow.study.layout import Layout
+
+# Truths this far apart, in effective draws, are as good as independent.
+_EFFECTIVE_DRAWS_PER_TRUTH = 2
+
+
+@dataclass(frozen=True)
+class Reference:
+    label: str
+    trouble: str
+    """Why it cannot serve, if it cannot."""
+    names: Names = ()
+    rows: Any = None
+    effective_draws: float = 0
+
+    @classmethod
+    def of(cls, label: str, fit: Fit, method: Method[Any]) -> Self:
+        """A fit by this method as a reference. None of its checks may fail or be inconclusive."""
+        if fit.status != "ok":
+            return cls(label, f"its fit failed ({fit.message.rstrip('.')})")
+        health = Health(fit.draws, method)
+        found = troubles(checks_of(health))
+        if method.source:  # naming their own code as the reference, the user vouches for it
+            found = [check for check in found if check.name != "Accuracy"]
+        if found:
+            findings = ". ".join(f"{check.name}: {check.finding.rstrip('.')}" for check in found)
+            has_failed = any(check.verdict == "fail" for check in found)
+            how = "it failed its checks" if has_failed else "its checks could not tell"
+            return cls(label, f"{how} ({findings})")
+        return cls(label, "", fit.draws.names, fit.draws.rows, health.effective_draws)
+
+
+def _make_reference(layout: Layout, name: str, watch: Watch) -> Reference:
+    dataset = observed_dataset(layout.plan, name, watch)
+    has_exact = dataset.functions.has("exact_posterior")
+    is_long = dataset.model.entry.reference is True and not has_exact
+    reference = Reference("exact or NUTS", "the model has no exact_posterior or Stan program")
+    for algorithm in layout.plan.reference_algorithms(name, has_exact=has_exact):
+        fit = fit_observed(layout, dataset, algorithm, "reference", watch)
+        label = f"{'long NUTS' if is_long else algorithm.name} on {name}"
+        reference = Reference.of(label, fit, algorithm.method)
+        if not fit.diagnostics.get("divergences"):
+            break
+    return reference
+
+
+def reference_for(layout: Layout, name: str, watch: Watch) -> Reference | None:
+    """The reference that a model uses, if any, from its file. That is written if it is missing."""
+    if not (source := layout.plan.reference_model(name)):
+        return None
+    if not (path := layout.reference(source)).exists():
+        write_text(path, encode(vars(_make_reference(layout, source, watch))).decode())
+    return Reference(**decode(path.read_bytes()))
+
+
+def posterior_for(layout: Layout, name: str, simulations: int, watch: Watch) -> Posterior:
+    """The source of posterior SBC's simulations.
+
+    Truths from a reference that has troubles would fail correct algorithms, so they are refused.
+    """
+    dataset, where = observed_dataset(layout.plan, name, watch), f"models.{name}: posterior SBC"
+    reference = reference_for(layout, name, watch)
+    assert reference is not None
+    if reference.trouble:
+        raise UserError(
+            f"{where} draws its truths from {reference.label}, but {reference.trouble}. Name "
+            "a better algorithm as `reference`, or another form as `reference_model`."
+        )
+    is_independent = reference.effective_draws == len(reference.rows)
+    most = int(reference.effective_draws / (1 if is_independent else _EFFECTIVE_DRAWS_PER_TRUTH))
+    if simulations > most:
+        raise UserError(
+            f"{where} needs {simulations:,} independent truths, but {reference.label} holds "
+            f"{most:,}. Lower `simulations`, or name a longer algorithm as `reference`."
+        )
+    wanted = [variable for variable in dataset.truth_names if variable not in dataset.empty]
+    if lacking := {*wanted} & {*dataset.ranked} - columns_by_variable(reference.names).keys():
+        raise UserError(f"{where} needs '{min(lacking)}', which {reference.label} does not give.")
+    truths = shaped(reference.names, reference.rows, wanted)
+    return Posterior(dataset.data, truths, len(reference.rows), dataset.empty)

@@ -1,0 +1,67 @@
+"""The summary of one fit to observed data, which its job leaves for the tables of them all."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from sbcflow.core.records import decode, encode, write_text
+
+OBSERVED_COLUMNS = (
+    *("model", "algorithm", "status", "message", "failed_checks", "seconds", "gradients", "draws"),
+    *("divergences", "at_max_treedepth", "min_ebfmi", "max_rhat", "min_ess_bulk", "min_ess_tail"),
+    *("k_hat", "elpd_loo", "elpd_loo_se", "p_loo", "max_pareto_k", "high_pareto_k"),
+    *("test_log_likelihood", "test_log_likelihood_se", "test_squared_error"),
+    *("reference", "wasserstein", "wasserstein_noise", "max_mean_error", "max_sd_error"),
+    *("divergence_bound", "densities", "log_evidence", "log_evidence_sd"),
+    *("checks", "inconclusive_checks", "effective_draws", "normalised"),
+)
+_FILE = "measured.json"
+
+
+@dataclass
+class Summary:
+    """What the tables and the comparison of models need to know of one fit."""
+
+    row: dict[str, Any]
+    predictive: list[dict[str, Any]] = field(default_factory=list)
+    distances: list[dict[str, Any]] = field(default_factory=list)
+    verdicts: dict[str, str] = field(default_factory=dict)
+    """How each of its checks ended, by the check's name."""
+    loo: dict[str, Any] | None = None
+    data: dict[str, str] = field(default_factory=dict)
+    """A fingerprint of each observed variable's values."""
+    outcomes: list[str] = field(default_factory=list)
+    """The variables that the model predicts, if it says so by replicating them."""
+    normalised_over: list[str] | None = None
+    """The variables of which `log_lik` is a whole density, or None if that could not be told."""
+
+    def _is_on_another_scale_than(self, other: Self) -> bool:
+        """Whether one's `log_lik` was seen to be a density of values that the other's is not."""
+        if self.normalised_over is None or other.normalised_over is None:
+            return False
+        ours, theirs = (
+            {fit.data[name] for name in fit.normalised_over or []} for fit in (self, other)
+        )
+        return bool(ours or theirs) and ours.isdisjoint(theirs)
+
+    def scores_the_same_as(self, other: Self) -> bool:
+        if not self.loo or not other.loo or len(self.loo["elpd"]) != len(other.loo["elpd"]):
+            return False
+        if self._is_on_another_scale_than(other):
+            return False
+        ours, theirs = (
+            {fit.data[name] for name in fit.outcomes or fit.data} for fit in (self, other)
+        )
+        if self.outcomes and other.outcomes:
+            return ours == theirs
+        return ours <= theirs or theirs <= ours
+
+    def write(self, folder: Path) -> None:
+        row = {k: v.item() if isinstance(v, np.generic) else v for k, v in self.row.items()}
+        write_text(folder / _FILE, encode(vars(self) | {"row": row}).decode())
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        return cls(**decode((folder / _FILE).read_bytes()))

@@ -1,0 +1,94 @@
+"""The figures of a whole study, from its summary."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from sbcflow.calibration.stored import by_model_and_size
+from sbcflow.config.grid import with_size
+from sbcflow.report.figures.sheet import Sheet, log_scale, shortened
+from sbcflow.study.colours import Look
+
+MAX_PANELS = 24
+_ERROR = "Calibration error (percentage points)"
+_NOTE = (
+    "Calibration error is the widest gap between any quantity's rank ECDF and uniform. Each stem "
+    "ends in a grey bar at the gap that chance alone can give with that many fits. Filled: failed. "
+    "Hollow: passed, or inconclusive (?). The keys count usable fits."
+)
+
+
+def chance_error(cells: pd.DataFrame, alpha: float) -> "pd.Series[float]":
+    """A gap that uniform ranks exceed with a chance under `alpha` (Massart 1990)."""
+    bound = np.sqrt(
+        np.log(2 * cells["quantities_tested"].clip(1) / alpha) / (2 * cells["fits_ok"].clip(1))
+    )
+    return pd.Series(np.minimum(bound, 1), index=cells.index)
+
+
+def _draw(axes: Axes, cells: pd.DataFrame, x: str, looks: dict[str, Look], alpha: float) -> None:
+    keys = []
+    for name, own in cells.groupby("algorithm", sort=False):
+        look, own = looks[str(name)], own.sort_values(x)
+        error, chance = 100 * own["calibration_error"], 100 * chance_error(own, alpha)
+        axes.vlines(own[x], error, chance, color="#BBBBBB", lw=0.6)
+        axes.plot(own[x], chance.where(error.notna()), "_", color="#999999", ms=6, mew=1.2)
+        axes.plot(own[x], error, color=look.colour, ls=look.dashes, lw=1)
+        style: dict[str, Any] = {"marker": look.marker, "color": look.colour, "ms": 5, "ls": ""}
+        for place, height, verdict in zip(own[x], error, own["verdict"], strict=True):
+            axes.plot(place, height, mfc=look.colour if verdict == "fail" else "white", **style)
+            if verdict == "inconclusive" and np.isfinite(height):
+                axes.annotate("?", (place, height), (4, 1), textcoords="offset points", size=8.5)
+        usable, failed = own["fits_ok"].sum(), own["fits_failed"].sum()
+        label = f"{shortened(str(name), 18)}\n{usable:,} of {usable + failed:,}"
+        keys.append(Line2D([], [], label=label + ", partial" * bool(own["partial"].any()), **style))
+    axes.set_ylim(0, 1.05 * axes.get_ylim()[1])
+    axes.legend(
+        handles=keys, loc="upper left", bbox_to_anchor=(1, 1.05), fontsize=8, labelspacing=0.3,
+        handletextpad=0.2, borderaxespad=0.2, frameon=True, edgecolor="#DDDDDD", borderpad=0.25,
+    )  # fmt: skip
+
+
+def _sheet(title: str, label: str, groups: list[Any]) -> Sheet:
+    shown = groups[:MAX_PANELS]
+    note = _NOTE + f" The first {len(shown)} of {len(groups)} panels." * (len(shown) < len(groups))
+    height = max(1.9, 0.36 * max(cells["algorithm"].nunique() for _, cells in shown))
+    return Sheet(title, note, len(shown), (label, _ERROR), columns=2, height=height, right=1.0)
+
+
+def overview(summary: pd.DataFrame, looks: dict[str, Look], alpha: float) -> Figure:
+    models = list(summary["model"].unique())
+    groups = sorted(
+        by_model_and_size(summary).items(), key=lambda g: (models.index(g[0][0]), g[0][1] or 0)
+    )
+    label = "Median seconds per fit (logarithmic scale)"
+    sheet = _sheet("Calibration error against time", label, groups)
+    for axes, ((model, size), cells) in zip(sheet.axes, groups, strict=False):
+        axes.set_title(with_size(shortened(model), size))
+        _draw(axes, cells, "median_seconds", looks, alpha)
+        if len(seconds := cells["median_seconds"].dropna()):
+            log_scale(axes, "x", seconds)
+    return sheet.figure
+
+
+def calibration_by_size(summary: pd.DataFrame, looks: dict[str, Look], alpha: float) -> Figure:
+    groups = list(summary.fillna({"N": -1}).groupby("model", sort=False))
+    label = "N, the size of each dataset"
+    sheet = _sheet("Calibration error against N", label, groups)
+    for axes, (model, cells) in zip(sheet.axes, groups, strict=False):
+        sizes = sorted(cells["N"].unique())
+        # Algorithms stand side by side at each N, so that their marks do not hide each other.
+        order = pd.factorize(cells["algorithm"])[0]
+        place = np.searchsorted(sizes, cells["N"]) + 0.5 * ((order + 0.5) / (order.max() + 1) - 0.5)
+        axes.set_title(shortened(str(model)))
+        _draw(axes, cells.assign(place=place), "place", looks, alpha)
+        step = len(sizes) // 8 + 1
+        axes.set_xticks(
+            range(0, len(sizes), step), [str(n) if n >= 0 else "none" for n in sizes[::step]]
+        )
+        axes.set_xlim(-0.5, len(sizes) - 0.5)
+    return sheet.figure

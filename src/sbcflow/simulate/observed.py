@@ -1,0 +1,97 @@
+"""A model's observed data as a source of one dataset, which has no truth."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from sbcflow.config.grid import Size
+from sbcflow.config.study import ModelEntry
+from sbcflow.core.errors import UserError, blaming
+from sbcflow.core.seeds import Seeds
+from sbcflow.core.values.file_rules import NO_GAPS
+from sbcflow.core.values.files import read_values
+from sbcflow.core.variables import flatten
+from sbcflow.models.model import Model, Values
+from sbcflow.simulate.simulation import Simulation
+from sbcflow.simulate.simulator import Simulator
+
+OBSERVED_SIM = -1  # no simulation has this number
+
+
+def read_observed(entry: ModelEntry, key: str = "observed") -> Values:
+    """The model's `observed` or `held_out` data, together with its fixed data."""
+    fixed = read_values(Path(entry.data)) if entry.data else {}
+    return fixed | read_values(Path(getattr(entry, key)))
+
+
+class ObservedDataset:
+    def __init__(
+        self, name: str, model: Model, simulator: Simulator, seeds: Seeds, sizes: Sequence[Size]
+    ) -> None:
+        """`sizes` are those at which the grid simulates the model from its prior."""
+        self.name, self.model, self.functions = name, model, simulator.functions
+        self._simulator, self._sizes, self.seeds = simulator, sizes, seeds
+        self.data = self.read("observed")
+        with self.blamed():
+            self.simulation = Simulation(
+                seeds, {}, self.data, self.functions.inits(seeds, self.data), 0
+            )
+
+    def blamed(self, key: str = "observed") -> AbstractContextManager[None]:
+        """Within this, the user's errors name the file of the `observed` or `held_out` data."""
+        return blaming(f"{self.name}, on {getattr(self.model.entry, key)}")
+
+    def read(self, key: str) -> Values:
+        """The `observed` or `held_out` data, as the model needs them."""
+        with self.blamed(key):
+            data = read_observed(self.model.entry, key)
+            for name, value in data.items():
+                if np.isnan(flatten({name: value})[1]).any():
+                    raise UserError(f"'{name}' holds NaN. {NO_GAPS}")
+            return self.model.complete_data(data)
+
+    @cached_property
+    def _example(self) -> Simulation:
+        """A simulation from the prior, with the observed data's shapes if some N gives them."""
+        sizes, kind = list(self._sizes), self.model.entry.simulator_kind
+        is_sized = any(size is not None for size in sizes) or kind == "program"
+        if kind == "python":
+            is_sized |= self.functions.takes("simulate", "N")
+        if is_sized and isinstance(self.data.get("N"), int):
+            sizes.insert(0, self.data["N"])
+        if is_sized and not sizes:  # the size goes by another name
+            arrays = (v for v in self.data.values() if isinstance(v, np.ndarray) and len(v))
+            sizes += sorted(set(map(len, arrays)), reverse=True)
+        for size in sizes or [None]:
+            example = self._simulator.simulate(self.seeds._replace(N=size, sim=0))
+            shared = [name for name in self.data if name in example.data]
+            if len({flatten({k: d[k] for k in shared})[0] for d in (self.data, example.data)}) == 1:
+                break
+        return example
+
+    def from_prior(self, count: int) -> list[Simulation]:
+        """Up to `count` simulations that are as like the observed data in size as they can be."""
+        sims = range(min(count, self._simulator.available))
+        return [self._simulator.simulate(self._example.seeds._replace(sim=sim)) for sim in sims]
+
+    @property
+    def truth_names(self) -> list[str]:
+        """The variables that a simulation has true values of."""
+        return list(self._example.truth)
+
+    @property
+    def ranked(self) -> list[str]:
+        return self.model.entry.variables or self.truth_names
+
+    @property
+    def empty(self) -> Values:
+        """The variables of truth that have no elements, and so no draws."""
+        return {k: v for k, v in self._example.truth.items() if not flatten({k: v})[0]}
+
+    @property
+    def variables(self) -> list[str]:
+        """The variables whose mixing counts, and that a reference keeps."""
+        return list(dict.fromkeys([*self.ranked, *self.truth_names, *self.model.parameters]))

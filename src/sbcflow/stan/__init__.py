@@ -1,1 +1,0 @@
-"""Compile Stan programs with CmdStan, and run them."""

@@ -1,0 +1,1 @@
+"""A study's plan, the fingerprints of its work, and the layout of its results."""

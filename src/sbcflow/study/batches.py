@@ -1,0 +1,58 @@
+"""Share a cell's simulations among jobs, in batches. No result depends on how."""
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator
+
+MAX_JOBS = 100_000
+# With `stop_early`, a batch waits for all before the last of these edges that it lies beyond. That
+# bounds the fits wasted in whichever order jobs run. An error unseen by the last is not clear.
+WAVE_EDGES = (50, 200, 800, 3_200, 12_800)
+
+# What one job carries at most, and at least where there are many cores, in ADVI fits.
+_MOST, _LEAST = 2000, 20
+_FEW_CORES = 8
+_JOBS_IN_A_CELL = 500  # jobs grow longer beyond this, since Snakemake takes 2 ms to plan each
+
+
+def batch_name(sims: range) -> str:
+    """A batch of simulations as it stands in the names of files: `<first>-<last>`."""
+    return f"{sims[0]}-{sims[-1]}"
+
+
+def parse_batch(name: str) -> range:
+    """The simulations in a file's name, which starts `<first>-<last>`."""
+    first, last = name.partition(".")[0].split("-")
+    return range(int(first), int(last) + 1)
+
+
+def auto_size(simulations: int, slots: int, cost: float) -> int:
+    """A size that gives every slot equal work, in jobs that are worth their start-up."""
+    rounds = math.ceil(min(simulations * cost / _MOST, _JOBS_IN_A_CELL) / slots)
+    least = min(_LEAST / cost, simulations / _FEW_CORES) if slots > _FEW_CORES else 1
+    return math.ceil(max(simulations / (slots * rounds), least))
+
+
+def split(sims: range, size: int) -> list[range]:
+    return [sims[start : start + size] for start in range(0, len(sims), size)]
+
+
+def waves(simulations: int) -> list[range]:
+    stops = [0, *(edge for edge in WAVE_EDGES if edge < simulations), simulations]
+    return list(itertools.starmap(range, itertools.pairwise(stops)))
+
+
+def cover(sims: range, finished: Iterable[range]) -> Iterator[tuple[range, bool]]:
+    """Cover `sims` with finished batches (true) where they fit, and the gaps between (false).
+
+    So a study keeps its finished batches when the cores, `batch_size` or `simulations` change.
+    """
+    position = sims.start
+    for batch in sorted(finished, key=lambda batch: (batch.start, -batch.stop)):
+        if batch.start >= position and batch.stop <= sims.stop:
+            if batch.start > position:
+                yield range(position, batch.start), False
+            yield batch, True
+            position = batch.stop
+    if position < sims.stop:
+        yield range(position, sims.stop), False

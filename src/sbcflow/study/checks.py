@@ -1,0 +1,76 @@
+"""Refuse whatever can be seen to be wrong with a study without running the user's code."""
+
+from pathlib import Path
+
+from sbcflow.core import usersource
+from sbcflow.core.errors import UserError, unknown
+from sbcflow.core.records import fingerprint
+from sbcflow.core.values.files import dataset_files
+from sbcflow.simulate.observed import read_observed
+from sbcflow.study.batches import MAX_JOBS
+from sbcflow.study.layout import Layout
+from sbcflow.study.plan import Plan
+
+
+def _check_observed(plan: Plan, name: str) -> None:
+    entry, where = plan.study.models[name], f"models.{name}"
+    observed = read_observed(entry)
+    for data in [observed, read_observed(entry, "held_out")] if entry.held_out else [observed]:
+        if entry.predictor and entry.predictor not in data:
+            raise UserError(f"{where}.predictor: {unknown('variable', entry.predictor, data)}")
+        if lacking := observed.keys() - data.keys():
+            raise UserError(
+                f"{where}.held_out: it lacks '{min(lacking)}', which the observed data have."
+            )
+    if other := entry.reference_model:
+        source = plan.study.models[other]
+        if not source.observed or source.reference_model or not source.reference:
+            raise UserError(f"{where}.reference_model: {other} has no reference of its own.")
+        if fingerprint(read_observed(source)) != fingerprint(observed):
+            raise UserError(f"{where}.reference_model: {other} has other observed data.")
+    for algorithm in plan.reference_algorithms(name):
+        if algorithm.needs_program and not plan.models[name].has_program:
+            raise UserError(f"{where}.reference: {algorithm.name} needs a Stan program.")
+
+
+def _check_posterior_sbc(plan: Plan, name: str) -> None:
+    if not plan.reference_model(name):
+        raise UserError(f"models.{name}: posterior SBC draws its truths from a `reference`.")
+    if not (path := plan.study.models[name].python_file):
+        raise UserError(f"models.{name}: posterior SBC needs `functions`.")
+    usersource.require(path, "replicate(rng, truth, data)")
+    usersource.require(path, "join(observed, new)")
+
+
+def _check_simulator(plan: Plan, name: str) -> None:
+    entry = plan.study.models[name]
+    if entry.simulator_kind == "python":
+        usersource.require(Path(entry.simulator), "simulate(rng, N)")
+    elif entry.simulator_kind == "folder" and name not in plan.origins:
+        if any(size is not None for size in plan.sizes(name)):
+            raise UserError(f"grid: {name}'s datasets were made elsewhere, so leave out N.")
+        wanted = plan.simulations(name, None) if plan.sizes(name) else 1
+        if (held := len(dataset_files(Path(entry.simulator)))) < wanted:
+            raise UserError(
+                f"models.{name}: {entry.simulator} holds {held} datasets, as truth/NAME.json and "
+                f"data/NAME.json, but the grid asks for {wanted}."
+            )
+
+
+def check_study(layout: Layout) -> None:
+    plan, size = layout.plan, layout.plan.study.batch_size
+    for name in plan.observed_models:
+        _check_observed(plan, name)
+    for name in plan.origins.values():
+        _check_posterior_sbc(plan, name)
+    for name in dict.fromkeys([*(cell.model for cell in plan.cells), *plan.observed_models]):
+        _check_simulator(plan, name)
+    for cell in plan.cells:
+        if (
+            plan.algorithms[cell.algorithm].needs_program
+            and not plan.models[cell.model].has_program
+        ):
+            raise UserError(f"models.{cell.model}.stan: {cell.algorithm} needs a Stan program.")
+        layout.fingerprints.ranks(cell)  # it reads each method's code, and names what that lacks
+    if size != "auto" and sum(plan.cells.values()) > size * MAX_JOBS:
+        raise UserError(f"batch_size: {size} gives over {MAX_JOBS:,} jobs, which is the limit.")

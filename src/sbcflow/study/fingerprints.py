@@ -1,0 +1,229 @@
+"""Every fingerprint of a study's work. If two things have the same one, either serves for both.
+
+A fit's fingerprint finds it in the store, so a change to `algorithm`, `cell` or `fit` would lose
+the users' stored fits. The others name Snakemake's files, which are cheap to make again. Those also
+cover sbcflow's own code, and the generation of what the user's code has read.
+"""
+
+import os
+from collections.abc import Collection
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import sbcflow
+from sbcflow.algorithms import Algorithm
+from sbcflow.config.grid import Cell, Size
+from sbcflow.core import usersource
+from sbcflow.core.errors import UserError
+from sbcflow.core.inputs import Inputs, file_fingerprint, package_version
+from sbcflow.core.records import fingerprint
+from sbcflow.core.values.files import dataset_files
+from sbcflow.simulate.functions import FUNCTIONS, Functions
+from sbcflow.simulate.observed import OBSERVED_SIM
+from sbcflow.simulate.simulation import Simulation
+from sbcflow.study.plan import Fitting, Group, Pair, Plan
+
+# Raise this when a seed would give other kept draws or diagnostics: it outdates all stored fits.
+FITTING_VERSION = 1
+
+
+def require_unchanged(is_same: bool) -> None:
+    """Stop a job whose study no longer gives the fingerprint that the job was asked for."""
+    if not is_same:
+        raise UserError(
+            "The study's files changed during the run. Run the command again. If your code writes "
+            "to a file that the config names, or that `depends` covers, have it write elsewhere."
+        )
+
+
+@cache
+def _own_code(*without: str) -> str:
+    """The fingerprint of sbcflow's own code, apart from some packages that come later."""
+    root = Path(sbcflow.__file__).parent
+    files = (path for path in sorted(root.rglob("*")) if path.suffix in (".py", ".html"))
+    kept = (path for path in files if path.relative_to(root).parts[0] not in without)
+    return fingerprint(list(map(file_fingerprint, kept)))
+
+
+def _with_files(values: Any) -> list[Any]:
+    """Options or settings, with the content of each file that they name."""
+    files = usersource.named_files(values)
+    return [values, sorted((str(path), file_fingerprint(path)) for path in files)]
+
+
+def _declared_files(depends: list[str]) -> list[Path]:
+    """The files that a `depends` names, and all those in its folders."""
+    files = [Path(name) for name in depends]
+    for name in depends:
+        for folder, _, names in Path(name).walk(follow_symlinks=True):
+            files += [folder / name for name in names if folder.name != "__pycache__"]
+    return sorted(path for path in files if path.is_file())
+
+
+def _depends(depends: list[str]) -> list[list[str]]:
+    return [[str(path), file_fingerprint(path)] for path in _declared_files(depends)]
+
+
+class Fingerprints:
+    def __init__(self, plan: Plan, inputs: Inputs) -> None:
+        self._plan, self._inputs = plan, inputs
+        self._algorithms: dict[tuple[str, str], str] = {}
+        # Reading and hashing files is the cost of planning, so each of these is found once.
+        for name in ("_code", "_simulator", "datasets", "ranks", "reference"):
+            setattr(self, name, cache(getattr(self, name)))
+
+    def _code(self, path: Path, without: Collection[str] = ()) -> str:
+        return fingerprint(*usersource.code_of(path, without))
+
+    def _simulator(self, name: str) -> str:
+        model, entry = self._plan.simulated_model(name), self._plan.study.models[name]
+        is_folder = entry.simulator_kind == "folder"
+        files = dataset_files(Path(entry.simulator)) if is_folder else []
+        return fingerprint(
+            [_with_files([entry.options, entry.data]), entry.variables, _depends(entry.depends)],
+            entry.python_file and self._code(entry.python_file),
+            [model.fingerprint, model.simulator and model.simulator.fingerprint],
+            [file_fingerprint(path) for pair in files for path in pair],
+            self._inputs.generation(name),
+        )
+
+    def datasets(self, name: str, size: Size) -> str:
+        plan, origin = self._plan, self._plan.origins.get(name)
+        return fingerprint(
+            [self._simulator(name), plan.seeds(name, size, 0), plan.size_before(name, size)],
+            [_own_code("calibration", "report"), np.__version__],
+            origin and self._observed_with_reference(origin),
+        )
+
+    def algorithm(self, name: str, algorithm: Algorithm) -> str:
+        """It covers the method, its settings, and the code and files that it runs on this model."""
+        if (key := (name, repr(algorithm))) not in self._algorithms:
+            model, method, entry = self._plan.models[name], algorithm.method, algorithm.as_entry()
+            source = None
+            if method.source:
+                path, unused = method.source(model.entry, algorithm.settings)
+                source = self._code(path, frozenset(unused))
+            entry.pop("file", None)  # its code counts, and its comments do not
+            parts = [_with_files(entry), source, method.version, FITTING_VERSION]
+            parts += _depends([*model.entry.depends, *entry.get("depends", [])])
+            of_density = model.density_packages if algorithm.needs_density else ()
+            versions = map(package_version, [*method.packages, *of_density])
+            self._algorithms[key] = fingerprint(*parts, *versions)
+        return self._algorithms[key]
+
+    def cell(self, fitting: Fitting) -> str:
+        """It covers all that determines a cell's fits, apart from their datasets."""
+        model = fitting.model
+        return fingerprint(
+            self.algorithm(fitting.name, fitting.algorithm),
+            model.has_program and [model.fingerprint, model.entry.log_density],
+            self._plan.seeds(fitting.name, fitting.N, 0),
+            fitting.rank_draws,
+            fitting.variables and sorted(set(fitting.variables)),
+        )
+
+    def fit(self, fitting: Fitting, simulation: Simulation, functions: Functions) -> str:
+        """The fingerprint under which one fit is stored, in either form of the stored format."""
+        model, algorithm = fitting.model, fitting.algorithm
+        if fitting.purpose != "simulated":
+            seeds = simulation.seeds._replace(sim=OBSERVED_SIM)
+            return fingerprint(
+                self.algorithm(fitting.name, algorithm),
+                model.fingerprint,
+                [seeds, simulation.data, simulation.inits, fitting.rank_draws, fitting.variables],
+                fitting.purpose == "reference",
+            )
+        has_log_lik = "log_lik" in model.derived or "log_lik" in model.parameters
+        code = {
+            function: self._code(functions.file, frozenset(FUNCTIONS) - {function})
+            for function in functions.needing_more_than_stored(simulation)
+        }
+        evaluated = [has_log_lik and not functions.has("log_likelihood"), code]
+        if simulation.inits and algorithm.method.needs_program:
+            evaluated.append(simulation.inits)
+        cell = self.cell(fitting)
+        return fingerprint(cell, simulation.seeds, simulation.truth, simulation.data, evaluated)
+
+    def ranks(self, cell: Cell) -> str:
+        study = self._plan.study
+        return fingerprint(
+            [self.cell(self._plan.fitting(cell)), self.datasets(cell.model, cell.N)],
+            [self._inputs.generation(cell.model, cell.algorithm), study.timeout],
+            study.stop_early and [study.stopping_level, _own_code("report")],
+        )
+
+    def _verdicts(self, cells: Collection[Cell]) -> list[Any]:
+        work = [[cell, self._plan.cells[cell], self.ranks(cell)] for cell in cells]
+        return [work, self._plan.study.alpha, self._plan.study.tolerance]
+
+    @cached_property
+    def files(self) -> dict[str, str]:
+        """The SHA-256 of each file that the config names, and of what those import or include."""
+        config = self._plan.resolved_config()
+        entries = [*config["models"].values(), *config["algorithms"].values()]
+        files = {*usersource.named_files(entries)}
+        for path in [path for path in files if path.suffix == ".py"]:
+            files.update(usersource.imported_files(path))
+        for entry in entries:
+            files.update(_declared_files(entry.get("depends", [])))
+        for model in self._plan.models.values():
+            files.update(model.files, model.simulator.files if model.simulator else [])
+        return dict(sorted((os.path.relpath(p.resolve()), file_fingerprint(p)) for p in files))
+
+    @cached_property
+    def tables(self) -> str:
+        config = self._plan.resolved_config() | {"resources": None, "batch_size": None}
+        return fingerprint(
+            self._verdicts(self._plan.cells), config, self.files, _own_code("report")
+        )
+
+    def figures(self, group: Group) -> str:
+        cells = self._plan.groups[group]
+        looks = [self._plan.looks[cell.algorithm] for cell in cells]
+        return fingerprint(self._verdicts(cells), looks, _own_code())
+
+    @cached_property
+    def report(self) -> str:
+        return fingerprint(self.tables, _own_code())
+
+    def _observed(self, name: str) -> str:
+        plan, model = self._plan, self._plan.models[name]
+        return fingerprint(
+            [self._simulator(name), _with_files(model.entry.observed), model.fingerprint],
+            [
+                plan.seeds(name, None, 0),
+                plan.sizes(name),
+                plan.study.rank_draws,
+                plan.study.timeout,
+            ],
+        )
+
+    def reference(self, name: str) -> str:
+        """The fingerprint of a model's own reference. Its simulator's covers `exact_posterior`."""
+        tried = [self.algorithm(name, each) for each in self._plan.reference_algorithms(name)]
+        choice = self._plan.study.models[name].reference
+        return fingerprint(self._observed(name), choice, tried, _own_code("report"))
+
+    def _observed_with_reference(self, name: str) -> str:
+        source = self._plan.reference_model(name)
+        return fingerprint(self._observed(name), source and [source, self.reference(source)])
+
+    @cached_property
+    def observed_pages(self) -> dict[Pair, str]:
+        """For each fit to observed data, the fingerprint of all that its folder shows."""
+        pages = {}
+        for name, algorithm in self._plan.observed_pairs:
+            entry = self._plan.study.models[name]
+            pages[name, algorithm] = fingerprint(
+                [name, self._observed_with_reference(name), _with_files(entry.held_out)],
+                [algorithm, self.algorithm(name, self._plan.algorithms[algorithm])],
+                [entry.predictor, self._inputs.generation(name, algorithm), _own_code()],
+            )
+        return pages
+
+    @cached_property
+    def observed_tables(self) -> str:
+        return fingerprint(self._plan.study.name, list(self.observed_pages.values()))

@@ -1,0 +1,124 @@
+"""Where a study's files lie.
+
+`store/` holds the fits, and is all that is costly. Every path in `work/` holds the fingerprint of
+its content, so a file that exists is current, whatever Snakemake remembers.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from sbcflow.config.grid import Cell, Size, size_folder
+from sbcflow.core.inputs import Inputs
+from sbcflow.study import batches
+from sbcflow.study.batches import batch_name, parse_batch
+from sbcflow.study.fingerprints import Fingerprints
+from sbcflow.study.names import OBSERVED_FILES, STUDY_FIGURE_FILES, TABLES, figures_folder
+from sbcflow.study.plan import Fitting, Group, Plan
+
+_DATASETS_IN_A_FILE = 1000
+
+
+class Layout:
+    """A study's plan and fingerprints, and the paths that follow from them."""
+
+    def __init__(self, config: dict[str, Any], *, is_frozen: bool = False) -> None:
+        """A job's layout is frozen: it takes the user's inputs to be as its run found them."""
+        self.plan, self._is_frozen = Plan(config), is_frozen
+        self.folder = self.plan.folder
+        self.inputs = Inputs(self.folder, is_frozen=is_frozen)
+        self.fingerprints = Fingerprints(self.plan, self.inputs)
+        self.work = self.folder / "work"
+        self.config = self.work / "config.json"
+        self.partial = self.folder / "partial"
+        self.partial_config = self.work / "partial" / "config.json"
+        self.progress = self.work / "progress"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Where a job's child is a new Python, it plans again from the config."""
+        return partial(Layout, is_frozen=self._is_frozen), (self.plan.resolved_config(),)
+
+    @staticmethod
+    def errors(config: Path) -> Path:
+        """Where the jobs that were given this config leave their messages."""
+        return config.with_name("errors")
+
+    def store(self, fitting: Fitting, fit: str = "") -> Path:
+        """A cell's fits share a folder. A fit that keeps all its draws has one to itself."""
+        if fitting.purpose == "simulated":
+            return self.folder / "store" / self.fingerprints.cell(fitting)
+        return self.folder / "store" / "observed" / fit
+
+    def datasets_folder(self, model: str, size: Size) -> Path:
+        place = Path(model, size_folder(size), self.fingerprints.datasets(model, size))
+        return self.work / "datasets" / place
+
+    def datasets(self, model: str, size: Size, sims: range | None = None) -> dict[Path, range]:
+        """The files that hold some of a model's simulations, or all, with all that each holds."""
+        folder, every = self.datasets_folder(model, size), range(self.plan.simulations(model, size))
+        sims = every if sims is None else sims
+        starts = range(
+            sims.start - sims.start % _DATASETS_IN_A_FILE, sims.stop, _DATASETS_IN_A_FILE
+        )
+        held = (every[start : start + _DATASETS_IN_A_FILE] for start in starts)
+        return {folder / f"{batch_name(batch)}.jsonl": batch for batch in held}
+
+    def density_check(self, model: str, size: Size) -> Path | None:
+        """The mark that the model's density was checked at this N, if an algorithm needs it."""
+        cells = self.plan.groups[model, size]
+        if any(self.plan.algorithms[cell.algorithm].needs_density for cell in cells):
+            return self.datasets_folder(model, size) / "density-checked"
+        return None
+
+    def ranks_folder(self, cell: Cell) -> Path:
+        place = Path(cell.model, cell.algorithm, size_folder(cell.N), self.fingerprints.ranks(cell))
+        return self.work / "ranks" / place
+
+    def rank_file(self, cell: Cell, sims: range) -> Path:
+        return self.ranks_folder(cell) / f"{batch_name(sims)}.parquet"
+
+    def waves(self, cell: Cell) -> list[range]:
+        count = self.plan.cells[cell]
+        return batches.waves(count) if self.plan.study.stop_early else [range(count)]
+
+    def batches(self, cell: Cell) -> Iterator[tuple[range, bool]]:
+        """A cell's simulations in order: each batch that has its rank file (true), and each gap."""
+        files = self.ranks_folder(cell).glob("[0-9]*.parquet")
+        finished = [parse_batch(path.name) for path in files]
+        for wave in self.waves(cell):
+            yield from batches.cover(wave, finished)
+
+    def figures(self, group: Group) -> Path:
+        return self.folder / figures_folder(*group)
+
+    def inspected(self, cell: Cell, sim: int) -> Path:
+        return (
+            self.folder
+            / "inspect"
+            / Path(cell.model, cell.algorithm, size_folder(cell.N), str(sim))
+        )
+
+    def observed_fit(self, model: str, algorithm: str) -> Path:
+        return self.folder / "observed" / model / algorithm
+
+    def reference(self, model: str) -> Path:
+        return self.work / "references" / model / f"{self.fingerprints.reference(model)}.json"
+
+    def stamp(self, fingerprint: str) -> Path:
+        """An empty input for an output whose path is fixed: a new stamp outdates that output."""
+        return self.work / "stamps" / fingerprint
+
+    def outputs_by_stamp(self) -> dict[Path, list[Path]]:
+        """The tables, figures and pages, whose paths hold no fingerprint."""
+        fingerprints = self.fingerprints
+        outputs = {fingerprints.figures(group): [self.figures(group)] for group in self.plan.groups}
+        names = {
+            fingerprints.tables: TABLES,
+            fingerprints.report: (*STUDY_FIGURE_FILES, "report.html"),
+        }
+        for pair, page in fingerprints.observed_pages.items():
+            outputs[page] = [self.observed_fit(*pair)]
+            names[fingerprints.observed_tables] = OBSERVED_FILES
+        outputs |= {key: [self.folder / name for name in files] for key, files in names.items()}
+        return {self.stamp(fingerprint): paths for fingerprint, paths in outputs.items()}

@@ -1,0 +1,22 @@
+"""The names of the files that people open in a results folder."""
+
+from pathlib import Path
+
+from sbcflow.config.grid import Size, size_folder
+
+TABLES: tuple[str, ...] = (
+    *("summary.csv", "calibration.csv", "coverage.csv", "ranks.parquet", "fits.parquet"),
+    *("summary.txt", "provenance.json"),
+)
+OBSERVED_FILES = (
+    *("observed.csv", "predictive.csv", "distances.csv", "comparison.csv"),
+    *("observed/index.html", "observed/summary.txt"),
+)
+STUDY_FIGURES = {"overview": "Calibration error against time", "calibration_by_N": "Against N"}
+"""The figures of a whole study, with their titles in the report."""
+STUDY_FIGURE_FILES = [f"figures/{name}.{kind}" for name in STUDY_FIGURES for kind in ("png", "pdf")]
+PAGE = "index.html"
+
+
+def figures_folder(model: str, size: Size) -> Path:
+    return Path("figures", model, size_folder(size))

@@ -1,0 +1,52 @@
+"""Find and remove the files in a results folder that belong to an earlier form of the study."""
+
+from pathlib import Path
+
+from sbcflow.core.records import DRAFTS, remove
+from sbcflow.study.layout import Layout
+from sbcflow.study.names import OBSERVED_FILES
+
+
+def _prune(root: Path, pattern: str, keep: set[Path]) -> None:
+    """Remove what matches `pattern` and is not kept, and the folders that this leaves empty."""
+    for path in set(root.glob(pattern)) - keep:
+        remove(path)
+        for parent in path.parents:
+            if parent == root or any(parent.iterdir()):
+                break
+            parent.rmdir()
+
+
+def outdated_outputs(layout: Layout) -> list[Path]:
+    """The tables, figures and pages that exist, but that the study would not give as it now is."""
+    outputs = [
+        output
+        for stamp, stamped in layout.outputs_by_stamp().items()
+        if not stamp.exists()
+        for output in stamped
+    ]
+    if not layout.plan.observed_pairs:
+        outputs += [layout.folder / name for name in (*OBSERVED_FILES, "observed")]
+    return [output for output in outputs if output.exists()]
+
+
+def remove_outdated(layout: Layout) -> None:
+    """Leave no stale result to be seen, even if this run fails. The store is never touched."""
+    plan, work = layout.plan, layout.work
+    for output in outdated_outputs(layout):
+        remove(output)
+    _prune(layout.folder / "figures", "*/N[-0-9]*/", set(map(layout.figures, plan.groups)))
+    _prune(
+        layout.folder / "observed", "*/*/", {layout.observed_fit(*p) for p in plan.observed_pairs}
+    )
+    _prune(work / "references", "*/*", set(map(layout.reference, plan.observed_models)))
+    _prune(work / "stamps", "*", set(layout.outputs_by_stamp()))
+    _prune(work / "programs", "*", {path.parent for path in plan.builds})
+    _prune(work / "ranks", "*/*/*/*", set(map(layout.ranks_folder, plan.cells)))
+    datasets = (layout.datasets(*group) for group in plan.groups)
+    checks = filter(None, (layout.density_check(*group) for group in plan.groups))
+    _prune(work / "datasets", "*/*/*/*", {*checks, *(path for paths in datasets for path in paths)})
+    # A number that was cut short looks whole, and jobs find each early stop again in the ranks.
+    stops = work.glob("ranks/*/*/*/*/stopped-after")
+    for path in (layout.progress, *stops, *layout.folder.rglob(DRAFTS)):
+        remove(path)

@@ -1,0 +1,158 @@
+"""What a study's config asks for: its models, its algorithms, its cells and its references."""
+
+from collections import defaultdict
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from sbcflow.algorithms import BUILT_IN, Algorithm, resolve
+from sbcflow.config.fields import validate
+from sbcflow.config.grid import Cell, Size, expand_grid
+from sbcflow.config.posterior import with_posterior_models
+from sbcflow.config.study import Study
+from sbcflow.core.errors import UserError, unknown
+from sbcflow.core.seeds import Seeds
+from sbcflow.models.model import Build, Model
+from sbcflow.models.opening import open_model
+from sbcflow.study.colours import looks
+
+type Group = tuple[str, Size]  # a model and an N
+type Pair = tuple[str, str]  # a model and an algorithm
+
+# The second is run only if the first has divergences.
+_LONG_NUTS = [{"iter_sampling": 2500, "adapt_delta": delta} for delta in (0.95, 0.99)]
+_REFERENCE_TIMEOUTS = 20  # a reference is a much longer fit
+
+
+class Fitting(NamedTuple):
+    """Everything about some fits but their datasets."""
+
+    name: str
+    """The model's name."""
+    model: Model
+    algorithm: Algorithm
+    purpose: Literal["simulated", "observed", "reference"]
+    variables: list[str] | None
+    """The variables that are kept and checked, unless those are all that the truth has."""
+    rank_draws: int
+    N: Size = None
+
+
+class Plan:
+    def __init__(self, config: dict[str, Any]) -> None:
+        self._given = validate(Study, config)
+        self.study, self.origins = with_posterior_models(self._given)
+        study, known = self.study, [*self.study.algorithms, *BUILT_IN]
+        self.folder = Path("results", study.name)
+        self.cells = expand_grid(study, known)
+        self.groups: dict[Group, list[Cell]] = defaultdict(list)
+        for cell in self.cells:
+            self.groups[cell.model, cell.N].append(cell)
+        builds = self.folder / "work" / "programs"
+        self.models = {name: open_model(entry, builds) for name, entry in study.models.items()}
+
+        names = [*study.algorithms, *(cell.algorithm for cell in self.cells)]
+        for name, entry in self._given.models.items():
+            if entry.reference_model and entry.reference_model not in study.models:
+                choice = unknown("model", entry.reference_model, study.models)
+                raise UserError(f"models.{name}.reference_model: {choice}")
+            if isinstance(entry.reference, str):
+                if entry.reference not in known:
+                    choice = unknown("algorithm", entry.reference, known)
+                    raise UserError(f"models.{name}.reference: {choice}")
+                names.append(entry.reference)
+        self.algorithms: dict[str, Algorithm] = {
+            name: resolve(name, study.algorithms.get(name, {}), study.rank_draws)
+            for name in dict.fromkeys(names)
+        }
+        self.looks = looks(self.algorithms)
+
+    def resolved_config(self) -> dict[str, Any]:
+        """The config with every default and every built-in algorithm written out."""
+        # What the user gave stays in, since a default may override a built-in name's own setting.
+        entries = {
+            name: algorithm.as_entry(self._given.algorithms.get(name, {}))
+            for name, algorithm in self.algorithms.items()
+        }
+        return self._given.model_dump() | {"algorithms": entries}
+
+    def _model(self, name: str, with_program: bool) -> Model:
+        """A program that nothing needs is left out, and is then neither built nor held against."""
+        return self.models[name] if with_program else Model(self.study.models[name])
+
+    def fitting(self, cell: Cell) -> Fitting:
+        """How a cell's simulations are fitted."""
+        entry, algorithm = self.study.models[cell.model], self.algorithms[cell.algorithm]
+        model = self._model(cell.model, algorithm.needs_program or entry.log_density)
+        rank_draws = self.study.rank_draws
+        return Fitting(
+            cell.model, model, algorithm, "simulated", entry.variables, rank_draws, cell.N
+        )
+
+    def simulated_model(self, name: str) -> Model:
+        """The model whose declarations the simulations must agree with."""
+        algorithms = (self.algorithms[c.algorithm] for c in self.cells if c.model == name)
+        is_fitted = any(algorithm.needs_program for algorithm in algorithms)
+        return self._model(name, is_fitted or self.models[name].simulator is not None)
+
+    def simulations(self, model: str, size: Size) -> int:
+        """How many datasets a model needs at one N: as many as its largest cell has."""
+        return max(self.cells[cell] for cell in self.groups[model, size])
+
+    def sizes(self, model: str) -> list[Size]:
+        return [size for name, size in self.groups if name == model]
+
+    def size_before(self, model: str, size: Size) -> Size:
+        """The model's next smaller N, whose datasets must differ from this one's."""
+        sizes = (other for other in self.sizes(model) if other is not None)
+        return max((other for other in sizes if size is not None and other < size), default=None)
+
+    def seeds(self, model: str, size: Size, sim: int) -> Seeds:
+        return Seeds(self.study.seed, self.study.models[model].datasets or model, size, sim)
+
+    def timeout(self, purpose: str) -> float | None:
+        """The seconds that one fit may take."""
+        if self.study.timeout and purpose == "reference":
+            return self.study.timeout * _REFERENCE_TIMEOUTS
+        return self.study.timeout
+
+    @cached_property
+    def observed_pairs(self) -> list[Pair]:
+        """Each model that has observed data, with each algorithm that the grid gives it."""
+        pairs = dict.fromkeys((self.origins.get(c.model, c.model), c.algorithm) for c in self.cells)
+        return [pair for pair in pairs if self.study.models[pair[0]].observed]
+
+    @cached_property
+    def observed_models(self) -> list[str]:
+        """The models whose observed data are fitted, if only to give another its reference."""
+        both = ((name, self.reference_model(name) or name) for name, _ in self.observed_pairs)
+        return list(dict.fromkeys(name for names in both for name in names))
+
+    def reference_model(self, name: str) -> str | None:
+        """The model whose reference this one uses, which may be itself, if it has any."""
+        source = self.study.models[name].reference_model or name
+        return source if self.study.models[source].reference else None
+
+    def reference_algorithms(self, name: str, *, has_exact: bool = False) -> list[Algorithm]:
+        """The algorithms to try in turn for a model's own reference."""
+        model, rank_draws = self.models[name], self.study.rank_draws
+        if isinstance(model.entry.reference, str):
+            return [self.algorithms[model.entry.reference]]
+        if has_exact:
+            return [resolve("exact", {}, rank_draws)]
+        return [resolve("nuts", entry, rank_draws) for entry in _LONG_NUTS if model.has_program]
+
+    def builds_to_simulate(self, name: str) -> list[Build]:
+        simulator = self.models[name].simulator
+        return list(simulator.builds) if simulator else []
+
+    def builds_to_observe(self, name: str) -> list[Build]:
+        return [*self.models[name].builds, *self.builds_to_simulate(name)]
+
+    @cached_property
+    def builds(self) -> dict[Path, Build]:
+        """Everything that must be built for the study, by its path."""
+        needed = [build for name in self.observed_models for build in self.builds_to_observe(name)]
+        for cell in self.cells:
+            needed += [*self.fitting(cell).model.builds, *self.builds_to_simulate(cell.model)]
+        return {build.path: build for build in needed}

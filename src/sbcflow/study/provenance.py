@@ -1,0 +1,28 @@
+"""What a study's results were made from: its config, its files and the versions of its software."""
+
+import platform
+from importlib.metadata import version
+from typing import Any
+
+from sbcflow.core.records import FORMAT_VERSION
+from sbcflow.models.opening import PACKAGES
+from sbcflow.study.layout import Layout
+
+_PACKAGES = ("sbcflow", "snakemake", "numpy", "scipy", "pandas", "arviz-stats", "dynesty")
+
+
+def provenance(layout: Layout) -> dict[str, Any]:
+    plan, versions = layout.plan, {"python": platform.python_version()}
+    versions |= {name: version(name) for name in (*_PACKAGES, *PACKAGES)}
+    versions |= layout.inputs.packages()
+    for model in plan.models.values():
+        versions |= model.versions()
+    stores = {cell: layout.store(plan.fitting(cell)).name for cell in plan.cells}
+    return {
+        "format_version": FORMAT_VERSION,
+        "config": plan.resolved_config(),
+        "versions": versions,
+        "platform": platform.platform(),
+        "sha256": layout.fingerprints.files,
+        "cells": [{**cell._asdict(), "store": store} for cell, store in stores.items()],
+    }

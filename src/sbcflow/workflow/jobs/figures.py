@@ -1,0 +1,56 @@
+"""The jobs that draw a study's figures and write its report, whole or from the fits so far."""
+
+import functools
+from pathlib import Path
+
+from sbcflow.calibration.stored import read_table
+from sbcflow.calibration.verdict import Calibration
+from sbcflow.config.grid import parse_size
+from sbcflow.fit.watch import Watch
+from sbcflow.report.figures.catalogue import group_figures, study_figures
+from sbcflow.report.figures.sheet import save, styled
+from sbcflow.report.page import write_report
+from sbcflow.study.fingerprints import require_unchanged
+from sbcflow.study.layout import Layout
+from sbcflow.study.names import figures_folder
+from sbcflow.study.plan import Group, Plan
+from sbcflow.workflow.batch import finished_rows, rows_so_far
+from sbcflow.workflow.jobs.tables import Rows, write_all_tables
+
+
+def _plot_group(plan: Plan, group: Group, folder: Path, rows: Rows) -> None:
+    cells = {
+        cell.algorithm: Calibration.of_rows(cell, plan.cells[cell], rows(cell), plan.study)
+        for cell in plan.groups[group]
+    }
+    with styled():
+        for name, draw in group_figures(cells, plan.looks).items():
+            if figure := draw():
+                save(figure, folder / figures_folder(*group) / name)
+
+
+def _write_report(plan: Plan, folder: Path) -> None:
+    summary = read_table(folder, "summary")
+    with styled():
+        for name, draw in study_figures(summary, plan.looks, plan.study.alpha).items():
+            save(draw(), folder / "figures" / name)
+    write_report(folder, plan.study)
+
+
+def plot(layout: Layout, _: Watch, model: str, N: str) -> None:
+    group = (model, parse_size(N))
+    require_unchanged(layout.stamp(layout.fingerprints.figures(group)).exists())
+    _plot_group(layout.plan, group, layout.folder, functools.partial(finished_rows, layout))
+
+
+def report(layout: Layout, _: Watch) -> None:
+    _write_report(layout.plan, layout.folder)
+
+
+def partial(layout: Layout, _: Watch) -> None:
+    # Read once, since a run may be adding fits: tables and figures must show the same ones.
+    rows = functools.cache(functools.partial(rows_so_far, layout))
+    write_all_tables(layout, layout.partial, rows)
+    for group in layout.plan.groups:
+        _plot_group(layout.plan, group, layout.partial, rows)
+    _write_report(layout.plan, layout.partial)
