@@ -29,11 +29,11 @@ COLUMNS = (
 
 def final_share(study: Study) -> float:
     """The part of `alpha` that is left for the test at the end."""
-    return 1 - EARLY_SHARE * study.stop_early
+    return 1 - EARLY_SHARE if study.stop_early else 1.0
 
 
 def _moments(ranked: Ranked, column: int) -> dict[str, float]:
-    """z-scores and contraction (Schad, Betancourt and Vasishth 2021), over the finite values.
+    """Summarise one quantity's finite z-scores and contraction (Schad, Betancourt, Vasishth 2021).
 
     One fit that ran away or collapsed would decide these means alone, so such fits are left out
     and counted. Their ranks still count in the verdict.
@@ -55,6 +55,7 @@ def _moments(ranked: Ranked, column: int) -> dict[str, float]:
 
 
 def _describe(ranked: Ranked, column: int, counts: Counts, seed: int) -> dict[str, Any]:
+    """One quantity's row of `calibration.csv`, before its p-value is adjusted for the others."""
     name, total = ranked.quantities[column], int(counts.sum())
     ties, nan_draws = ranked.ties[:, column], ranked.nan_draws[:, column]
     present, has_rank = ~np.isnan(ties), ~np.isnan(ranked.rank[:, column])
@@ -88,20 +89,20 @@ def _describe(ranked: Ranked, column: int, counts: Counts, seed: int) -> dict[st
 
 
 def assess_quantities(ranked: Ranked, study: Study) -> tuple[pd.DataFrame, Counts]:
-    """A row for each quantity, worst first, and how often each rank occurs.
+    """Test each quantity. This gives a row for each, worst first, and how often each rank occurs.
 
     The frame's index gives each quantity's place in `ranked` and in the counts.
     """
     counts = np.zeros((len(ranked.quantities), ranked.max_rank + 1), dtype=np.int64)
     for column, ranks in enumerate(ranked.rank.T):
         counts[column] = count_ranks(ranks, ranked.max_rank)
-    rows = [_describe(ranked, column, own, study.seed) for column, own in enumerate(counts)]
+    rows = [_describe(ranked, column, counts[column], study.seed) for column in range(len(counts))]
     table = pd.DataFrame(rows, columns=COLUMNS).astype({"shape": "str", "p_value": float})
 
     tested = table["p_value"].notna()
     adjusted: Any
     if ranked.stopped_by:
-        # A p-value for a fixed number of simulations does not hold where the ranks chose it.
+        # The usual p-value assumes a fixed number of simulations, but here the ranks chose it.
         adjusted = table["quantity"][tested].map(ranked.stopped_by.adjusted_p_values()).fillna(1)
     else:
         adjusted = uniformity.holm(table["p_value"][tested].to_numpy()) / final_share(study)
@@ -118,6 +119,7 @@ def assess_quantities(ranked: Ranked, study: Study) -> tuple[pd.DataFrame, Count
 
 
 def coverage_table(tested: pd.DataFrame, counts: Counts) -> pd.DataFrame:
+    """A cell's rows of `coverage.csv`, one for each tested quantity and each width."""
     result = coverage(counts[tested.index], np.array(WIDTHS))
     return pd.DataFrame(
         {

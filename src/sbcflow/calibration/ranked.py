@@ -36,6 +36,7 @@ class Ranked:
     ties: Floats
     nan_draws: Floats
     stopped_by: Monitor | None = None
+    """The monitor that stopped the cell early, if one did."""
 
     @property
     def ok(self) -> NDArray[np.bool_]:
@@ -46,12 +47,13 @@ class Ranked:
         return len(self.fits) < self.planned and not self.stopped_by
 
     def only(self, rows: NDArray[np.bool_]) -> Self:
+        """The same cell with only some of its fits, such as those that converged."""
         arrays = {name: getattr(self, name)[rows] for name in _ARRAYS}
         return replace(self, fits=self.fits[rows], stopped_by=None, **arrays)
 
 
 def counted(table: pa.Table, study: Study) -> tuple[pa.Table, Monitor | None]:
-    """The rows of a cell's rank files up to its early stop, and the monitor if it stopped it."""
+    """Cut a cell's rows off at its early stop, if it has one, and give the monitor that saw it."""
     if study.stop_early:
         monitor = Monitor(study.stopping_level, study.rank_draws)
         unbroken = int(np.sum(table["sim"].to_numpy() == np.arange(len(table))))
@@ -64,9 +66,10 @@ def counted(table: pa.Table, study: Study) -> tuple[pa.Table, Monitor | None]:
 def pivot(
     cell: Cell, planned: int, table: pa.Table, max_rank: int, stopped_by: Monitor | None = None
 ) -> Ranked:
-    # Batch by batch, which spares a large cell a second copy of everything.
-    batches = table.select(["quantity", "is_parameter", *_ARRAYS]).to_batches()
-    seen = (pc.unique(batch["quantity"].flatten()).to_pylist() for batch in batches)
+    """Turn the rows of a cell's rank files, which hold lists, into arrays of fits × quantities."""
+    # Going chunk by chunk spares a large cell a second copy of everything.
+    chunks = table.select(["quantity", "is_parameter", *_ARRAYS]).to_batches()
+    seen = (pc.unique(chunk["quantity"].flatten()).to_pylist() for chunk in chunks)
     quantities = list(dict.fromkeys(itertools.chain.from_iterable(seen)))
     shape, known = (len(table), len(quantities)), pa.array(quantities, pa.string())
     arrays: dict[str, Any] = {
@@ -74,14 +77,14 @@ def pivot(
         for name in _ARRAYS
     }
     is_parameter, start = np.zeros(len(quantities), dtype=bool), 0
-    for batch in batches:
-        rows = start + pc.list_parent_indices(batch["quantity"]).to_numpy()
-        columns = pc.index_in(batch["quantity"].flatten(), known).to_numpy()
+    for chunk in chunks:
+        rows = start + pc.list_parent_indices(chunk["quantity"]).to_numpy()
+        columns = pc.index_in(chunk["quantity"].flatten(), known).to_numpy()
         for name, array in arrays.items():
-            array[rows, columns] = batch[name].flatten().to_numpy(zero_copy_only=False)
-        flags = batch["is_parameter"].flatten().fill_null(False).to_numpy(zero_copy_only=False)
+            array[rows, columns] = chunk[name].flatten().to_numpy(zero_copy_only=False)
+        flags = chunk["is_parameter"].flatten().fill_null(False).to_numpy(zero_copy_only=False)
         is_parameter[columns[flags]] = True
-        start += len(batch)
+        start += len(chunk)
     fits = fits_of(table).to_pandas(use_threads=False, split_blocks=True)
     return Ranked(
         cell, planned, max_rank, fits, quantities, is_parameter, **arrays, stopped_by=stopped_by

@@ -14,12 +14,14 @@ from sbcflow.stats.uniformity import Counts
 
 
 def covers(counts: Counts) -> str:
+    """Say how often a quantity's 90% intervals hold the truth, given the counts of its ranks."""
     nominal, estimate, low, high = (100 * x[0] for x in coverage(counts, np.array([0.9])))
     digits = 1 if 99 < estimate < 100 else 0
     return f"{nominal:.0f}% intervals cover {estimate:.{digits}f}% ({low:.0f}–{high:.0f})"
 
 
 def _fault(row: Any, counts: Counts) -> str:
+    """Say what is wrong with one rejected quantity, as in "too narrow for mu: ..."."""
     sentence = f"{row.shape} for {row.quantity}: "
     if row.shape in ("too high", "too low"):
         side, below = ("below" if row.shape == "too high" else "above"), row.truth_below_median
@@ -29,7 +31,7 @@ def _fault(row: Any, counts: Counts) -> str:
 
 
 def _blames_mixing(calibration: Calibration) -> bool:
-    """Whether short chains are many, or are all that makes the cell fail."""
+    """Whether many fits have chains that are too short, or the cell fails only through those."""
     short = calibration.too_short
     if not short.any():
         return False
@@ -39,7 +41,7 @@ def _blames_mixing(calibration: Calibration) -> bool:
 
 
 def _cause(calibration: Calibration, column: int) -> str:
-    """What lies behind a failure, if the fits themselves show it."""
+    """Name the cause of a failure at the start of its reading, if the fits themselves show it."""
     ranked = calibration.ranked
     truth = ranked.truth[ranked.ok, column]
     if ranked.is_parameter[column] and (truth == truth[0]).all() and not calibration.is_posterior:
@@ -69,7 +71,7 @@ def _failure(calibration: Calibration) -> Iterator[str]:
 
 
 def _blind_spots(calibration: Calibration) -> Iterator[str]:
-    """The errors of any size that this cell's quantities could not have shown."""
+    """Name the errors that this cell's quantities could not have shown, however large they were."""
     if calibration.has_stans_log_likelihood:
         yield (
             "Only the Stan program's own log_lik was ranked, which shares its bugs, so unused data "
@@ -102,11 +104,13 @@ def _pass(calibration: Calibration) -> Iterator[str]:
 
 
 def first_failure(calibration: Calibration) -> str:
+    """The message of the cell's first failed fit, on one line."""
     failed = calibration.ranked.fits[~calibration.ranked.ok]
     return " ".join(failed["message"].iloc[0].split()).rstrip(".") if len(failed) else ""
 
 
 def _notes(calibration: Calibration) -> Iterator[str]:
+    """Say what else the reader should know under any verdict, such as how many fits failed."""
     ranked, usable = calibration.ranked, calibration.fits_ok
     fits = len(ranked.fits)
     if ranked.stopped_by:
@@ -126,6 +130,7 @@ def _notes(calibration: Calibration) -> Iterator[str]:
 
 
 def reading(calibration: Calibration) -> str:
+    """The sentences that go with a cell's verdict, in the terminal, the tables and the report."""
     ranked = calibration.ranked
     if len(ranked.fits) and not calibration.fits_ok:
         sentences = [f"no verdict: all {len(ranked.fits):,} fits failed"]
@@ -134,7 +139,7 @@ def reading(calibration: Calibration) -> str:
         sentences = [f"no error found, but {'; and '.join(calibration.doubts)}"]
         sentences += _notes(calibration)
     else:
-        sentences = [*(_failure if calibration.verdict == "fail" else _pass)(calibration)]
-        sentences += _notes(calibration)
-    partial = f"partial ({len(ranked.fits):,} of {ranked.planned:,} fits): " * ranked.is_partial
-    return partial + ". ".join(sentences) + "."
+        findings = _failure(calibration) if calibration.verdict == "fail" else _pass(calibration)
+        sentences = [*findings, *_notes(calibration)]
+    text, count = ". ".join(sentences) + ".", f"{len(ranked.fits):,} of {ranked.planned:,} fits"
+    return f"partial ({count}): {text}" if ranked.is_partial else text

@@ -1,4 +1,4 @@
-"""Where a cell stops early. That depends only on its ranks, taken in the order of `sim`."""
+"""Decide where a cell stops early. That depends only on its ranks, taken in the order of `sim`."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -14,6 +14,8 @@ EARLY_SHARE = 0.2
 
 
 class Monitor:
+    """It takes a cell's fits one by one, until their ranks are clearly not uniform."""
+
     def __init__(self, level: float, max_rank: int) -> None:
         self._level, self._max_rank = EARLY_SHARE * level, max_rank
         self._process: EProcess | None = None
@@ -37,20 +39,21 @@ class Monitor:
         self.has_stopped = self._process.rejects(self._level)
 
     def add_table(self, table: Any) -> None:
-        """Take the rows of rank files."""
+        """Take the next fits from the rows of rank files."""
         rows = table.select(["status", "quantity", "rank"]).slice(0, WAVE_EDGES[-1])
-        for batch in rows.to_batches(max_chunksize=50):
+        for chunk in rows.to_batches(max_chunksize=50):
             if self.has_stopped:
                 return
-            for row in batch.to_pylist():
+            for row in chunk.to_pylist():
                 self.add(row["status"], row["quantity"], row["rank"])
 
     def p_value(self) -> float:
-        """For the whole cell. Like those below, it allows for every look and every quantity."""
+        """The whole cell's p-value, which allows for every look and every quantity."""
         assert self._process is not None
         return float(np.exp(-self._process.log_e_value()) / EARLY_SHARE)
 
     def adjusted_p_values(self) -> dict[str, float]:
+        """Each quantity's p-value, with the same allowances."""
         assert self._process is not None
         log_p = np.log(len(self._quantities) / EARLY_SHARE) - self._process.log_e_values()
         return dict(zip(self._quantities, np.exp(np.minimum(log_p, 0)), strict=True))

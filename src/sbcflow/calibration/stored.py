@@ -23,7 +23,7 @@ _TEXT_COLUMNS = (
 
 
 def read_table(folder: Path, name: str) -> pd.DataFrame:
-    """A CSV table, in which a model named `NA` or `2024` stays text."""
+    """Read one of the CSV tables, so that a model named `NA` or `2024` stays text."""
     text = dict.fromkeys(_TEXT_COLUMNS, "str") | {"N": "Int64"}
     return pd.read_csv(folder / f"{name}.csv", dtype=text, keep_default_na=False, na_values=[""])
 

@@ -23,7 +23,7 @@ _FLAGS = {
 
 
 def _median(values: np.ndarray) -> float:
-    """The lower median, which holds up among infinite values."""
+    """The lower median. Averaging the middle two could give NaN where values are infinite."""
     known = values[~np.isnan(values)]
     return float(np.quantile(known, 0.5, method="lower")) if len(known) else np.nan
 

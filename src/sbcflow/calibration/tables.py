@@ -37,7 +37,10 @@ def _usable_ranks(table: pa.Table, max_rank: int) -> pa.Table:
 def write_tables(
     folder: Path, study: Study, cells: Iterable[tuple[Cell, int, pa.Table]]
 ) -> pd.DataFrame:
-    """From each cell with its planned simulations and its rank files' rows. Returns the summary."""
+    """Write the five tables, and return the summary.
+
+    Each cell comes with its planned number of simulations and the rows of its rank files.
+    """
     summary, frames = [], {"calibration": [], "coverage": []}  # type: ignore[var-annotated]
     with ExitStack() as stack:
         writers: dict[str, pq.ParquetWriter] = {}

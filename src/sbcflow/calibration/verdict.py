@@ -1,4 +1,7 @@
-"""A cell's verdict: `fail` on any rejection, and `pass` only where that was earned."""
+"""Give a cell its verdict.
+
+It fails if any quantity is rejected, and passes only if the study could have found an error.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,10 +24,14 @@ MAX_TROUBLED = 0.1
 
 @dataclass
 class Calibration:
+    """A cell's ranks with their tests, from which its verdict, tables and figures all come."""
+
     ranked: Ranked
     study: Study
     quantities: pd.DataFrame
+    """The cell's rows of `calibration.csv`, worst first."""
     counts: Counts
+    """For each quantity, how often each rank occurs."""
 
     @classmethod
     def of(cls, ranked: Ranked, study: Study) -> "Calibration":
@@ -32,7 +39,7 @@ class Calibration:
 
     @classmethod
     def of_rows(cls, cell: Cell, planned: int, rows: pa.Table, study: Study) -> "Calibration":
-        """From the rows of a cell's rank files."""
+        """Test a cell, given the rows of its rank files."""
         table, monitor = counted(rows, study)
         return cls.of(pivot(cell, planned, table, study.rank_draws, monitor), study)
 
@@ -46,7 +53,10 @@ class Calibration:
 
     @property
     def worst(self) -> pd.DataFrame:
-        """One row, or none. A rejected variable says more than a function of them all does."""
+        """The worst quantity's row, if any was tested.
+
+        A rejected variable comes first, since it says more than a function of them all does.
+        """
         single = self.rejected[~self.rejected["quantity"].isin(JOINT)]
         return (single if len(single) else self.tested).head(1)
 
@@ -71,7 +81,10 @@ class Calibration:
         return bool(self.ranked.fits["log_likelihood_from_stan"].eq(True).any())
 
     def was_ranked(self, quantity: str) -> bool:
-        """Whether it has a rank in most fits, and not by chance alone as when it underflows."""
+        """Whether a quantity has a rank in most fits.
+
+        A rank does not count if the truth ties with every draw, as when a likelihood underflows.
+        """
         ranked = self.ranked
         if quantity not in ranked.quantities:
             return False
@@ -90,14 +103,14 @@ class Calibration:
 
     @property
     def p_value(self) -> float:
-        """Below `alpha` exactly when the cell fails."""
+        """The cell's p-value, which is below `alpha` exactly when the cell fails."""
         if self.ranked.stopped_by:
             return max(self.ranked.stopped_by.p_value(), SMALLEST_P)
         return float(self.tested["p_adjusted"].min())
 
     @cached_property
     def doubts(self) -> list[str]:
-        """Why finding no error would prove too little."""
+        """The reasons why finding no error in this cell would not be enough for a pass."""
         ranked, fits, usable = self.ranked, len(self.ranked.fits), self.fits_ok
         doubts = []
         if ranked.is_partial:

@@ -14,11 +14,11 @@ from scipy import special
 from sbcflow.core.variables import Floats, row_bytes
 from sbcflow.stats.ranks import RELATIVE_MARGIN
 
-_VALUES_AT_ONCE = 1 << 15  # which stay in the processor's cache
+_VALUES_AT_ONCE = 1 << 15  # so many values stay in the processor's cache
 
 
 class Mixing(NamedTuple):
-    """One value for each quantity that varies."""
+    """How well chains mixed. Each field has one value for each quantity that varies."""
 
     rhat: Floats
     ess_bulk: Floats
@@ -38,7 +38,7 @@ def varies(draws: Floats) -> NDArray[np.bool_]:
 
 
 def _split(draws: Floats) -> Floats:
-    """Each chain's halves as two chains. From here on, arrays are quantities × chains × draws."""
+    """Split each chain into two. From here on, arrays are quantities × chains × draws."""
     half = draws.shape[2] // 2
     return np.concatenate([draws[..., :half], draws[..., draws.shape[2] - half :]], axis=1)
 
@@ -50,7 +50,7 @@ def _scores(count: int) -> Floats:
 
 
 def _rank_normalised(draws: Floats) -> tuple[Floats, Floats]:
-    """The scores of each quantity's ranks, with ties averaged; and the quantity's median."""
+    """Replace draws by their ranks' normal scores, with ties averaged. Also give each median."""
     count = draws[0].size
     rows = np.arange(0, draws.size, count)
     order = (draws.reshape(-1, count).argsort() + rows[:, None]).ravel()
@@ -79,7 +79,7 @@ def _rhat(halves: Floats, scores: Floats, median: Floats) -> Floats:
 
 
 def _ess(halves: Floats) -> Floats:
-    """By Geyer's initial monotone sequence, with Stan's allowance for antithetic chains."""
+    """Estimate the ESS by Geyer's initial monotone sequence, allowing for antithetic chains."""
     quantities, chains, length = halves.shape
     means = halves.mean(axis=2, keepdims=True)
     padded = 1 << (2 * length - 1).bit_length()
@@ -121,7 +121,7 @@ def _mixing(draws: Floats) -> Mixing:
 
 
 def mixing(draws: Floats) -> Mixing:
-    """From chains × draws × quantities, all of which vary."""
+    """Compute R-hat, ESS and MCSE from chains × draws × quantities, all of which must vary."""
     by_quantity = np.moveaxis(draws, -1, 0)
     step, parts = _VALUES_AT_ONCE // by_quantity[0].size + 1, []
     with np.errstate(all="ignore"):
@@ -133,8 +133,9 @@ def mixing(draws: Floats) -> Mixing:
 
 
 def rhat_limit(quantities: int, chains: int) -> float:
-    """1.01 for one quantity, and wider by as much as the largest of many strays by chance.
+    """The limit on a fit's largest R-hat, which is 1.01 if there is one quantity.
 
+    The largest of many R-hats strays further by chance, so the limit widens by as much.
     R-hat's excess over 1 is about proportional to a chi-squared over the split chains.
     """
     freedom = 2 * chains - 1
@@ -158,6 +159,6 @@ def effective_among_copies(draws: Floats) -> float:
 
 
 def energy_fractions(energy: Floats) -> Floats:
-    """E-BFMI (Betancourt 2016) of each chain."""
+    """Compute each chain's E-BFMI (Betancourt 2016) from chains × draws of the energy."""
     with np.errstate(all="ignore"):
         return (np.diff(energy) ** 2).mean(axis=-1) / energy.var(axis=-1, ddof=1)

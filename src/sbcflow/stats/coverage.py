@@ -20,8 +20,9 @@ class Coverage(NamedTuple):
 
 
 def coverage(counts: Counts, widths: Floats, confidence: float = 0.95) -> Coverage:
-    """Coverage of the round(K·width) central ranks, with a Beta(hits + 1, misses + 1) interval.
+    """Estimate how often the truth's rank is among the round(K·width) central ones.
 
+    The estimate's interval is that of a Beta(hits + 1, misses + 1).
     `counts` is how often each rank occurs, on the last axis; the results have the widths there.
     """
     possible = counts.shape[-1]

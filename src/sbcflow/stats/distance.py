@@ -1,4 +1,4 @@
-"""How far draws lie from a reference posterior, in its sds, and which fits lie far from all."""
+"""Measure how far draws lie from a reference, in its sds, and find the fits that have run away."""
 
 from typing import NamedTuple
 
@@ -22,7 +22,7 @@ class Distances(NamedTuple):
     mean_error: Floats
     mean_noise: Floats
     sd_error: Floats
-    """Relative: −0.5 is half the reference's sd."""
+    """This error is relative: −0.5 means half the reference's sd."""
     sd_noise: Floats
     wasserstein: Floats
     wasserstein_noise: Floats
@@ -33,7 +33,7 @@ def _quantiles[T: np.generic](ordered: NDArray[T]) -> NDArray[T]:
 
 
 def _chance_distances(ordered: Floats, sizes: tuple[int, int], rng: np.random.Generator) -> Floats:
-    """Repeats × quantities of the distance between two samples from the reference itself."""
+    """Measure the distance between two samples of the reference itself, as repeats × quantities."""
     distances = np.empty((_REPEATS, ordered.shape[1]))
     for row in distances:
         one, other = (_quantiles(np.sort(rng.integers(len(ordered), size=n))) for n in sizes)
@@ -44,21 +44,22 @@ def _chance_distances(ordered: Floats, sizes: tuple[int, int], rng: np.random.Ge
 def distances(
     draws: Floats, reference: Floats, effective: tuple[float, float], rng: np.random.Generator
 ) -> tuple[Distances, float]:
-    """From two arrays of draws × quantities, and the effective number of draws in each.
+    """Compare a fit's draws × quantities with the reference's, given each one's effective draws.
 
-    Also gives the noise of the largest Wasserstein distance, as if quantities were independent.
+    The second result is the noise of the largest Wasserstein distance over all quantities, which
+    are taken as independent for that.
     """
     centre, scale = reference.mean(axis=0), reference.std(axis=0, ddof=1)
-    own, ordered = (np.sort((values - centre) / scale, axis=0) for values in (draws, reference))
+    fitted, ordered = (np.sort((rows - centre) / scale, axis=0) for rows in (draws, reference))
     sizes = max(round(effective[0]), 1), max(round(effective[1]), 1)
     error = special.ndtri((1 + _CONFIDENCE) / 2) * np.sqrt(1 / sizes[0] + 1 / sizes[1])
     chance = _chance_distances(ordered, sizes, rng)
     result = Distances(
-        own.mean(axis=0),
+        fitted.mean(axis=0),
         np.full(len(centre), error),
-        own.std(axis=0, ddof=1) - 1,
+        fitted.std(axis=0, ddof=1) - 1,
         error * np.sqrt(np.maximum((ordered**4).mean(axis=0) - 1, 0)) / 2,
-        np.abs(_quantiles(own) - _quantiles(ordered)).mean(axis=0),
+        np.abs(_quantiles(fitted) - _quantiles(ordered)).mean(axis=0),
         np.quantile(chance, _CONFIDENCE, axis=0),
     )
     return result, float(np.quantile(rng.permuted(chance, axis=0).max(axis=1), _CONFIDENCE))
@@ -85,16 +86,16 @@ def runaway_fits(truth: Floats, mean: Floats, sd: Floats) -> NDArray[np.bool_]:
 
 
 def divergence_bound(log_ratios: Floats) -> float:
-    """Twice the gap between CUBO and ELBO, which bounds the Rényi 2-divergence.
+    """Bound an approximation's Rényi 2-divergence by twice the gap between its CUBO and its ELBO.
 
-    Huggins, Kasprzak, Campbell and Broderick (2020). Unknown constants in the ratios cancel.
+    This follows Huggins, Kasprzak, Campbell and Broderick (2020). Constants in the ratios cancel.
     """
     centred = log_ratios - log_ratios.mean()
     return max(float(special.logsumexp(2 * centred) - np.log(len(centred))), 0)
 
 
 def error_bounds(draws: Floats, divergence: float) -> tuple[Floats, Floats]:
-    """Bounds on the error of each mean and each sd, in the quantities' own units.
+    """Bound the error of each mean and each sd, in the quantities' own units.
 
     They are the same paper's bounds on the 1- and 2-Wasserstein distances, which need no reference.
     A margin's divergence is at most the whole's, so they hold for each quantity alone.

@@ -15,14 +15,14 @@ _SHORTEST_TAIL = 5
 
 class Weights(NamedTuple):
     weights: Floats
-    """Smoothed, and summing to 1; all zero if no draw has a usable density."""
+    """They are smoothed and sum to 1, or are all zero if no draw has a usable density."""
     k_hat: float
-    """Infinite if the weights are too extreme to fit, and −infinity if their tail is flat."""
+    """It is infinite if the weights are too extreme to fit, and −infinity if their tail is flat."""
     importance_ess: float
 
 
 def _fit_pareto(excess: Floats) -> tuple[float, float]:
-    """The shape and scale of sorted values' generalised Pareto fit (Zhang and Stephens 2009)."""
+    """Fit a generalised Pareto's shape and scale to sorted values (Zhang and Stephens 2009)."""
     count, quartile = len(excess), excess[int(len(excess) / 4 - 0.5)]
     if quartile <= excess[0]:
         return np.nan, np.nan
@@ -38,7 +38,7 @@ def _fit_pareto(excess: Floats) -> tuple[float, float]:
 
 
 def _smoothed_tail(cutoff: float, tail: Floats) -> tuple[Floats, float]:
-    """The fit's quantiles in place of the largest log weights, which are sorted and end in 0."""
+    """Replace the largest log weights, which are sorted and end in 0, by a Pareto's quantiles."""
     k_hat, scale = _fit_pareto(np.exp(tail) - np.exp(cutoff))
     depth = -np.log1p(-np.arange(0.5, len(tail)) / len(tail))
     excess = scale * (np.expm1(k_hat * depth) / k_hat if k_hat else depth)
@@ -46,7 +46,7 @@ def _smoothed_tail(cutoff: float, tail: Floats) -> tuple[Floats, float]:
 
 
 def smooth(log_ratios: Floats) -> Weights:
-    """Weights from the log of the target's density over the proposal's, at the proposal's draws."""
+    """Weight a proposal's draws, given the log of the target's density over the proposal's."""
     usable = np.isfinite(log_ratios)
     if not usable.any() or np.isposinf(log_ratios).any():
         return Weights(np.zeros(len(log_ratios)), np.inf, 0.0)

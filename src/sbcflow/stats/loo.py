@@ -9,27 +9,27 @@ from sbcflow.core.limits import MOST_K_HAT
 from sbcflow.core.variables import Floats
 from sbcflow.stats.importance import smooth
 
-_AT_ONCE = 32  # observations, whose draws then stay in the processor's cache
+_AT_ONCE = 32  # the draws of so many observations stay in the processor's cache
 
 
 class Loo(NamedTuple):
-    """One value for each observation."""
+    """The results of PSIS-LOO. Each field has one value for each observation."""
 
     elpd: Floats
     pareto_k: Floats
     penalty: Floats
-    """What leaving it out costs: these add up to the effective number of parameters."""
+    """The cost of leaving each out. These add up to the effective number of parameters."""
 
 
 def log_mean_density(log_lik: Floats, weights: Floats | None = None) -> Floats:
-    """Of draws × observations, the log of each observation's mean density, weighted or not."""
+    """Average each observation's density over draws × observations, and give the log of that."""
     weights = np.array(1 / len(log_lik)) if weights is None else weights
     with np.errstate(all="ignore"):
         return np.asarray(special.logsumexp(log_lik, axis=0, b=weights))
 
 
 def loo(log_lik: Floats, log_ratios: Floats | None = None) -> Loo:
-    """From draws × observations.
+    """Estimate each observation's leave-one-out log density, from draws × observations.
 
     For an approximation's draws, `log_ratios` is the log of the posterior's density over its own,
     which corrects the estimate (Magnusson, Andersen, Jonasson and Vehtari 2019).
@@ -40,19 +40,19 @@ def loo(log_lik: Floats, log_ratios: Floats | None = None) -> Loo:
     for start in range(0, log_lik.shape[1], _AT_ONCE):
         block = np.asfortranarray(log_lik[:, start : start + _AT_ONCE])
         with np.errstate(invalid="ignore"):
-            weights, pareto_k, _ = zip(*(smooth(correction - own) for own in block.T), strict=True)
+            weights, pareto_k, _ = zip(*(smooth(correction - row) for row in block.T), strict=True)
             elpd = log_mean_density(block, np.transpose(weights))
             parts.append((elpd, pareto_k, log_mean_density(block, whole) - elpd))
     return Loo(*np.concatenate(parts, axis=1))
 
 
 def pareto_k_limit(draws: int) -> float:
-    """Fewer than 2,200 draws bear less than the usual 0.7 (Vehtari et al. 2024)."""
+    """The highest reliable Pareto k: 0.7, or less for under 2,200 draws (Vehtari et al. 2024)."""
     return min(1 - 1 / np.log10(draws), MOST_K_HAT)
 
 
 def total(pointwise: Floats) -> tuple[float, float]:
-    """A sum over observations, and its standard error."""
+    """Sum a score over the observations, and give the sum's standard error too."""
     with np.errstate(invalid="ignore"):
         variance = pointwise.var(ddof=1) if len(pointwise) > 1 else np.nan
         return float(pointwise.sum()), float(np.sqrt(len(pointwise) * variance))

@@ -17,7 +17,7 @@ def _standard_ranks(values: Floats) -> Floats:
 def follows_truth(truth: Floats, mean: Floats) -> bool:
     """Whether, in simulations × quantities, any posterior mean rises with its true value.
 
-    Spearman's test, since contraction is too erratic under a prior with heavy tails.
+    This uses Spearman's test, since contraction is too erratic under a prior with heavy tails.
     """
     for true, estimate in zip(truth.T, mean.T, strict=True):
         usable = ~np.isnan(true) & ~np.isnan(estimate)

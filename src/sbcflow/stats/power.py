@@ -17,7 +17,7 @@ class Detectable(NamedTuple):
     """Errors in one normal quantity that are caught four times in five; infinite if none is."""
 
     bias: float
-    """In posterior standard deviations."""
+    """The error of the mean, in posterior standard deviations."""
     narrow: float
     """The factor by which the standard deviation is too small."""
     wide: float
@@ -26,7 +26,10 @@ class Detectable(NamedTuple):
 
 @lru_cache(maxsize=128)
 def detectable(alpha: float, total: int, possible: int) -> Detectable:
-    """By the test's exact power, at up to 200 points of its band."""
+    """Find the smallest errors that `total` ranks would show, of `possible` values each.
+
+    This uses the test's exact power at level `alpha`, from up to 200 points of its band.
+    """
     # Beyond some size, the error that can be caught falls as one over the root of the size.
     shrink, total = np.sqrt(min(_LARGEST / total, 1)), min(total, _LARGEST)
     i = np.arange(1, possible)[:: possible // 200 + 1]

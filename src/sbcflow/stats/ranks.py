@@ -17,7 +17,7 @@ _RESIDUE = 1e-12
 
 class Ranks(NamedTuple):
     rank: Floats
-    """NaN where the truth or any draw is NaN."""
+    """It is NaN where the truth or any draw is NaN."""
     ties: NDArray[np.int64]
     nan_draws: NDArray[np.int64]
 
@@ -47,7 +47,7 @@ def _is_rounding_residue(truth: Floats, draws: Floats) -> NDArray[np.bool_]:
 
 
 def rank(truth: Floats, draws: Floats, rng_for: Callable[[int], np.random.Generator]) -> Ranks:
-    """The rank of each of truth's quantities among draws × quantities.
+    """Count, for each quantity, how many of the draws × quantities lie below its true value.
 
     `rng_for(column)` breaks that column's ties, so that no rank depends on the other columns.
     """

@@ -21,7 +21,10 @@ _CONCENTRATIONS = (0.5, 1.0, 1.5, 2.0, 2.8, 4.0, 8.0)
 
 @lru_cache(maxsize=8)
 def log_ratio_table(possible: int) -> Floats:
-    """Ranks × alternatives, with a last row of zeros for a rank that is missing."""
+    """The log likelihood ratio of each rank (rows) under each alternative to uniform (columns).
+
+    A last row of zeros serves for a rank that is missing.
+    """
     pairs = [(m * c, (1 - m) * c) for m in _MEANS for c in _CONCENTRATIONS if (m, c) != (0.5, 2)]
     a, b = np.array(pairs).T
     rank = np.arange(possible)[:, None]
@@ -52,6 +55,7 @@ class EProcess:
         return _log_mean_exp(self._log_ratios)
 
     def log_e_value(self) -> float:
+        """The evidence against all the quantities together."""
         return float(_log_mean_exp(self._log_ratios.ravel()))
 
     def rejects(self, level: float) -> bool:

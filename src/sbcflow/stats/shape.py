@@ -13,7 +13,7 @@ def rank_bins(possible: int, wanted: int) -> Counts:
 
 
 def shape(counts: Counts) -> str:
-    """`too high`, `too low`, `too narrow` or `too wide`, said of the posterior; or `irregular`.
+    """Call the posterior `too high`, `too low`, `too narrow`, `too wide` or `irregular`.
 
     On the normal scale, a posterior's bias moves the ranks' mean and its width their variance.
     The one that adds more to their log-likelihood wins, unless the two explain too little.

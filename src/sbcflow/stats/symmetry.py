@@ -6,7 +6,7 @@ from sbcflow.stats.uniformity import SMALLEST_P, Counts, binomial_cdf
 
 
 def symmetry_p_value(counts: Counts, rng: np.random.Generator) -> float:
-    """An exact p-value, from how often each rank occurs.
+    """Test the ranks for symmetry, given how often each occurs. The p-value is exact.
 
     Taken from the outside in, with ties in random order, symmetric ranks fall on either side as
     a fair coin does. The statistic is the farthest that this random walk strays.

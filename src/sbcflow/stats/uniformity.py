@@ -25,7 +25,7 @@ def binomial_cdf(count: Counts, trials: int, chance: Floats) -> Floats:
 
 
 def gamma(counts: Counts) -> float:
-    """The statistic, from how often each rank occurs."""
+    """Compute the test's statistic from how often each rank occurs."""
     total, chance = int(counts.sum()), np.arange(1, len(counts)) / len(counts)
     # Too many ranks below i are too few above it: one formula serves both tails.
     tails = [binomial_cdf(np.cumsum(c)[:-1], total, chance) for c in (counts, counts[::-1])]
@@ -118,7 +118,7 @@ def band(alpha: float, total: int, possible: int) -> tuple[Counts, Counts]:
 
 
 def holm(p_values: Floats) -> Floats:
-    """P-values adjusted by Holm's (1979) step-down method."""
+    """Adjust p-values for their number, by Holm's (1979) step-down method."""
     order = np.argsort(p_values, kind="stable")
     adjusted = np.empty(len(order))
     adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
