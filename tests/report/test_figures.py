@@ -9,9 +9,7 @@ from helpers import NORMAL, method
 from matplotlib.figure import Figure
 
 from sbcflow.algorithms import BUILT_IN
-from sbcflow.calibration.ranked import pivot
 from sbcflow.calibration.verdict import Calibration
-from sbcflow.report import study as results
 from sbcflow.report.figures import ranks
 from sbcflow.report.figures.algorithms import time_per_fit
 from sbcflow.report.figures.cell import cell_figures
@@ -19,6 +17,7 @@ from sbcflow.report.page import fastest_that_passed, leaderboard
 from sbcflow.stats import uniformity
 from sbcflow.study.colours import looks
 from sbcflow.workflow.batch import finished_rows
+from sbcflow.workflow.jobs import figures as figure_jobs
 
 
 @pytest.fixture(autouse=True)
@@ -29,7 +28,7 @@ def in_project(project, monkeypatch):
 def calibration_of(project):
     layout = project.run().layout()
     ((cell, planned),) = layout.plan.cells.items()
-    return Calibration.of(pivot(cell, planned, finished_rows(layout, cell), 99), layout.plan.study)
+    return Calibration.of_rows(cell, planned, finished_rows(layout, cell), layout.plan.study)
 
 
 def words(figure):
@@ -48,6 +47,7 @@ def test_equally_frequent_ranks_give_a_flat_histogram(possible):
     assert (edges[0], edges[-1]) == (0, possible)
 
 
+@pytest.mark.slow
 def test_the_drawn_curve_leaves_the_drawn_band_exactly_when_p_is_below_alpha(rng):
     outcomes = set()
     for _ in range(40):
@@ -84,6 +84,7 @@ def test_of_many_quantities_the_worst_dozen_are_shown(project):
 
 
 @pytest.mark.parametrize("wild", [(1e45, 1e45), (1e6, 0.4), (-1e200, np.inf), (0, 1e9), (2, 1e-12)])
+@pytest.mark.slow
 def test_one_wild_fit_decides_neither_the_moments_nor_the_axes(project, wild):
     calibration = calibration_of(project.use_python(method(), 100))
     ranked = calibration.ranked
@@ -121,6 +122,16 @@ def test_the_time_figure_shows_fits_that_were_cut_off(project):
     assert figure.axes[0].get_xlim()[1] > 30
 
 
+@pytest.mark.parametrize("seconds", [[0.5], [0.5] * 20, np.geomspace(0.01, 90, 20)])
+def test_the_time_figure_marks_the_median_of_any_number_of_fits(project, seconds):
+    project.block["simulations"] = len(seconds)
+    calibration = calibration_of(project)
+    calibration.ranked.fits["seconds"] = seconds
+    (axes,) = time_per_fit({"exact": calibration}, looks(["exact"])).axes
+    assert axes.lines[0].get_xdata() == pytest.approx([np.median(seconds)] * 2)
+    assert axes.get_yticklabels()[0].get_text().startswith("exact")
+
+
 def test_an_algorithm_keeps_its_colour_and_no_two_look_alike():
     many = looks(["nuts", *"abcdefghijklmnopqrst", *BUILT_IN])
     assert many["laplace"] == looks(["laplace"])["laplace"]
@@ -143,6 +154,7 @@ def test_the_fastest_is_judged_on_shared_simulations():
     assert fastest_that_passed(summary, fits) == [("a", 2, 2), ("b", 3, 2)]
 
 
+@pytest.mark.slow
 def test_the_report_is_self_contained_and_users_text_stays_text(project):
     nasty = "a<script>$\\frac$</script>"
     project.write(
@@ -151,8 +163,9 @@ def test_the_report_is_self_contained_and_users_text_stays_text(project):
     project.config["models"] = {"NA": project.model}
     project.block["models"] = "NA"
     layout = project.use_python(method("assert data['y'][0] < 1, '<img src=x>'")).run().layout()
-    results.plot_group(layout.plan, ("NA", 5), layout.folder, lambda c: finished_rows(layout, c))
-    results.write_overview_and_report(layout.plan, layout.folder)
+    project.write(layout.stamp(layout.fingerprints.figures(("NA", 5))), "")
+    figure_jobs.plot(layout, None, "NA", "5")
+    figure_jobs.report(layout, None)
 
     tags, text, parser = [], [], HTMLParser()
     parser.handle_starttag = lambda tag, attributes: tags.append((tag, dict(attributes)))

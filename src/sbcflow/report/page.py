@@ -38,14 +38,15 @@ _GROUP_FIGURES = {
 
 
 def fastest_that_passed(summary: pd.DataFrame, fits: pd.DataFrame) -> list[tuple[str, float, int]]:
-    """Of one model and N: the algorithms that passed, fastest first, on the simulations they share.
+    """The algorithms that passed on one model and N, fastest first on the simulations they share.
 
     Each comes with its median seconds and the number of those simulations.
     """
     passed = fits[fits["algorithm"].isin(summary["algorithm"][summary["verdict"] == "pass"])]
     passed = passed[passed["status"] != "failed"]
     shared = passed.pivot(index="sim", columns="algorithm", values="seconds").dropna()
-    return [(str(name), own, len(shared)) for name, own in shared.median().sort_values().items()]
+    medians = shared.median().sort_values()
+    return [(str(name), seconds, len(shared)) for name, seconds in medians.items()]
 
 
 def leaderboard(summary: pd.DataFrame) -> list[str]:
@@ -69,18 +70,18 @@ def _groups(folder: Path, summary: pd.DataFrame, limit: int | None) -> list[dict
     groups = []
     for (model, size), rows in by_model_and_size(summary).items():
         figures = folder / figures_folder(model, size)
-        own_fits = fits_of.get((model, size), fits[:0])
-        own_quantities = quantities_of.get((model, size), quantities[:0])
+        group_fits = fits_of.get((model, size), fits[:0])
+        group_quantities = quantities_of.get((model, size), quantities[:0])
         cells = {}
         for place, row in zip(rows.index, rows_of(rows), strict=True):
             name = row["algorithm"]
-            own = own_quantities[own_quantities["algorithm"] == name]
-            failed = own_fits[(own_fits["algorithm"] == name) & (own_fits["status"] != "ok")]
+            ranked = group_quantities[group_quantities["algorithm"] == name]
+            failed = group_fits[(group_fits["algorithm"] == name) & (group_fits["status"] != "ok")]
             # A summary from an earlier release lacks the newer columns.
             cells[name] = defaultdict(lambda: None, row) | {
                 "anchor": f"cell-{place}",
-                "quantities": rows_of(own.head(_QUANTITIES_SHOWN)),
-                "quantity_count": len(own),
+                "quantities": rows_of(ranked.head(_QUANTITIES_SHOWN)),
+                "quantity_count": len(ranked),
                 "failures": rows_of(failed.head(_FAILURES_SHOWN)),
                 "figures": pictures(figures / name, _CELL_FIGURES, limit),
             }
@@ -91,7 +92,7 @@ def _groups(folder: Path, summary: pd.DataFrame, limit: int | None) -> list[dict
             "cells": cells,
             "leaderboard": leaderboard(rows),
         }
-        group["fastest"] = fastest_that_passed(rows, own_fits)
+        group["fastest"] = fastest_that_passed(rows, group_fits)
         groups.append(group | {"figures": pictures(figures, _GROUP_FIGURES, limit)})
     return groups
 

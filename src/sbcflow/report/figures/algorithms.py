@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+import seaborn
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -22,6 +23,7 @@ from sbcflow.study.colours import Look
 
 type Cells = dict[str, Calibration]
 
+_BOXES = "The widest box holds half of the fits, and each narrower pair half of the rest."
 _K_HAT_RANGE = (-0.5, 2.0)
 _K_HAT_EDGES = (-np.inf, 0.5, MOST_K_HAT, 1.0, np.inf)
 
@@ -44,9 +46,9 @@ def overlay(cells: Cells, looks: dict[str, Look]) -> Figure:
     shown = sorted(worst, key=worst.__getitem__)[:MAX_PANELS]
     study = next(iter(cells.values())).study
     totals = sorted({calibration.fits_ok for calibration in cells.values()} - {0})
-    bands = dict(zip(totals[:1], ["#EBEBEB"], strict=False)) | dict.fromkeys(totals[-1:], "#C8C8C8")
-    if totals and totals[0] > 0.9 * totals[-1]:
-        bands = {totals[0]: CHANCE}
+    bands = dict.fromkeys(totals[:1], CHANCE)
+    if totals and totals[0] <= 0.9 * totals[-1]:
+        bands = {totals[0]: "#EBEBEB", totals[-1]: "#C8C8C8"}
 
     keys = [_key(name, calibration, looks[name]) for name, calibration in cells.items()]
     patches = [Patch(color=grey, label=f"band for {total:,} fits") for total, grey in bands.items()]
@@ -75,14 +77,19 @@ def overlay(cells: Cells, looks: dict[str, Look]) -> Figure:
 
 
 def _spread(axes: Axes, row: int, values: Floats, colour: str) -> None:
-    """Up to 500 of the values, evenly spaced by size, under a box of their quartiles."""
+    """A letter-value plot (Hofmann, Wickham and Kafadar 2017), which stays legible at any count."""
     if len(values):
-        points = np.quantile(values, np.linspace(0, 1, min(len(values), 500)), method="nearest")
-        jitter = (np.arange(len(points)) * 0.618) % 1 - 0.5
-        axes.plot(points, row + 0.55 * jitter, "o", ms=2.2, mew=0, alpha=0.5, color=colour)
-        low, median, high = np.quantile(values, [0.25, 0.5, 0.75])
-        box = ([low, high, high, low, low], row + 0.34 * np.array([-1, -1, 1, 1, -1]))
-        axes.plot(*box, [median, median], [row - 0.34, row + 0.34], color="#333333", lw=0.8)
+        seaborn.boxenplot(
+            x=values,
+            y=np.full(len(values), row),
+            orient="y",
+            native_scale=True,
+            color=colour,
+            saturation=1,
+            width=0.7,
+            flier_kws={"s": 6, "edgecolor": colour},
+            ax=axes,
+        )
 
 
 def _rows(title: str, note: str, label: str, names: list[str]) -> Sheet:
@@ -101,7 +108,7 @@ def time_per_fit(cells: Cells, looks: dict[str, Look]) -> Figure:
         if len(chains := usable["longest_chain_seconds"].dropna()):
             # Stan reports whole milliseconds.
             rows.append((name, f"{shortened(name)}\nlongest chain", chains.clip(0.001), chains[:0]))
-    note = "Wall-clock time with warm-up and retries, but not compiling. Boxes: the quartiles."
+    note = f"Wall-clock time with warm-up and retries, but not compiling. {_BOXES}"
     title, label = _title("Time per fit", cells), "Seconds (logarithmic scale)"
     sheet = _rows(title, note, label, [row[1] for row in rows])
     axes = sheet.axes[0]
@@ -121,7 +128,7 @@ def k_hat_spread(cells: Cells, looks: dict[str, Look]) -> Figure:
     labels = [f"{shortened(name)}\n{fit_count(cell)}" for name, cell in cells.items()]
     note = (
         f"Above {MOST_K_HAT}, the dashed line, importance weights say that the approximation is "
-        "unreliable. Boxes: the quartiles. Values beyond the axis sit on its edge."
+        f"unreliable. {_BOXES} Values beyond the axis sit on its edge."
     )
     sheet = _rows(_title("k-hat over datasets", cells), note, "Pareto k-hat of each fit", labels)
     axes = sheet.axes[0]
@@ -177,4 +184,4 @@ def comparison_figures(
     if weighted:
         figures["k_hat"] = (k_hat_spread, weighted)
         figures["coverage_by_k_hat"] = (coverage_by_k_hat, weighted)
-    return {name: partial(draw, own, looks) for name, (draw, own) in figures.items()}
+    return {name: partial(draw, shown, looks) for name, (draw, shown) in figures.items()}

@@ -5,6 +5,7 @@ from typing import Any
 import arviz_plots
 import numpy as np
 import pandas as pd
+import seaborn
 from matplotlib.figure import Figure
 
 from sbcflow.core.variables import Floats
@@ -74,7 +75,9 @@ def replicated_statistics(check: str, name: str, statistics: Statistics) -> Figu
         colour = ALERT if min(tail, 1 - tail) < EXTREME else "black"
         axes.set_title(f"{shortened(label)}\np = {tail:.3f}", color=colour, linespacing=1)
         if np.isfinite(observed) and np.isfinite(tail):
-            axes.hist(values, 30, range=_limits(values, np.array([observed])), color=_REPLICATES)
+            limits = _limits(values, np.array([observed]))
+            seaborn.histplot(x=values, bins=30, binrange=limits, color=_REPLICATES, lw=0, ax=axes)
+            axes.set_ylabel("")
             axes.axvline(observed, color="black")
     return sheet.figure
 
@@ -94,7 +97,7 @@ def pareto_k(name: str, result: Loo, draws: int) -> Figure:
 
 
 def loo_comparison(table: pd.DataFrame) -> Figure:
-    """From the rows of one dataset's comparison."""
+    """The models of one dataset side by side, from their rows of the comparison."""
     labels = [f"{shortened(row.model)}\n{shortened(row.algorithm)}" for row in table.itertuples()]  # type: ignore[arg-type]
     scores = table.rename(columns={"elpd_diff_se": "dse"}).set_axis(labels)
     plot = arviz_plots.plot_compare(scores, **options(0.8 + 0.5 * len(table)))

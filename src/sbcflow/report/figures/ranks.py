@@ -1,4 +1,4 @@
-"""One quantity's ranks on one panel. `counts` is how often each rank occurs."""
+"""Draw one quantity's ranks on one panel. `counts` says how often each rank occurs."""
 
 from typing import Any
 
@@ -42,7 +42,8 @@ def histogram(axes: Axes, counts: Counts, alpha: float, colour: str) -> None:
 
 def _curve(below: Counts, total: int, *, difference: bool) -> tuple[Floats, Floats]:
     uniform = np.linspace(0, 1, len(below) + 2)
-    return uniform, np.concatenate([[0], below / total, [1]]) - uniform * difference
+    shares = np.concatenate([[0], below / total, [1]])
+    return uniform, shares - uniform if difference else shares
 
 
 def ecdf_band(

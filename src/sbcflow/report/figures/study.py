@@ -32,20 +32,22 @@ def chance_error(cells: pd.DataFrame, alpha: float) -> "pd.Series[float]":
 
 def _draw(axes: Axes, cells: pd.DataFrame, x: str, looks: dict[str, Look], alpha: float) -> None:
     keys = []
-    for name, own in cells.groupby("algorithm", sort=False):
-        look, own = looks[str(name)], own.sort_values(x)
-        error, chance = 100 * own["calibration_error"], 100 * chance_error(own, alpha)
-        axes.vlines(own[x], error, chance, color="#BBBBBB", lw=0.6)
-        axes.plot(own[x], chance.where(error.notna()), "_", color="#999999", ms=6, mew=1.2)
-        axes.plot(own[x], error, color=look.colour, ls=look.dashes, lw=1)
+    for name, rows in cells.groupby("algorithm", sort=False):
+        look, rows = looks[str(name)], rows.sort_values(x)
+        error, chance = 100 * rows["calibration_error"], 100 * chance_error(rows, alpha)
+        axes.vlines(rows[x], error, chance, color="#BBBBBB", lw=0.6)
+        axes.plot(rows[x], chance.where(error.notna()), "_", color="#999999", ms=6, mew=1.2)
+        axes.plot(rows[x], error, color=look.colour, ls=look.dashes, lw=1)
         style: dict[str, Any] = {"marker": look.marker, "color": look.colour, "ms": 5, "ls": ""}
-        for place, height, verdict in zip(own[x], error, own["verdict"], strict=True):
+        for place, height, verdict in zip(rows[x], error, rows["verdict"], strict=True):
             axes.plot(place, height, mfc=look.colour if verdict == "fail" else "white", **style)
             if verdict == "inconclusive" and np.isfinite(height):
                 axes.annotate("?", (place, height), (4, 1), textcoords="offset points", size=8.5)
-        usable, failed = own["fits_ok"].sum(), own["fits_failed"].sum()
+        usable, failed = rows["fits_ok"].sum(), rows["fits_failed"].sum()
         label = f"{shortened(str(name), 18)}\n{usable:,} of {usable + failed:,}"
-        keys.append(Line2D([], [], label=label + ", partial" * bool(own["partial"].any()), **style))
+        if rows["partial"].any():
+            label += ", partial"
+        keys.append(Line2D([], [], label=label, **style))
     axes.set_ylim(0, 1.05 * axes.get_ylim()[1])
     axes.legend(
         handles=keys, loc="upper left", bbox_to_anchor=(1, 1.05), fontsize=8, labelspacing=0.3,
@@ -55,7 +57,9 @@ def _draw(axes: Axes, cells: pd.DataFrame, x: str, looks: dict[str, Look], alpha
 
 def _sheet(title: str, label: str, groups: list[Any]) -> Sheet:
     shown = groups[:MAX_PANELS]
-    note = _NOTE + f" The first {len(shown)} of {len(groups)} panels." * (len(shown) < len(groups))
+    note = _NOTE
+    if len(shown) < len(groups):
+        note += f" The first {len(shown)} of {len(groups)} panels."
     height = max(1.9, 0.36 * max(cells["algorithm"].nunique() for _, cells in shown))
     return Sheet(title, note, len(shown), (label, _ERROR), columns=2, height=height, right=1.0)
 
