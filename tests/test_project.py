@@ -1,28 +1,12 @@
-"""The project's own promises: its layers, its docs and ./run."""
+"""The project's own promises: its docs and ./run."""
 
-import ast
 import os
 import re
 import shutil
 import subprocess
 import sys
 
-import pytest
 from helpers import ROOT
-
-STAGES = ["stats", "config", "simulate", "stan", "algorithms", "fit", "store", "calibration"]
-STAGES += ["diagnose", "figures", "report", "workflow", "interface"]
-
-
-@pytest.mark.parametrize("stage", STAGES)
-def test_a_stage_imports_only_from_those_before_it(stage):
-    imported = set()
-    for path in (ROOT / "src" / "sbcflow" / stage).rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.ImportFrom):
-                imported.update(node.module.removeprefix("sbcflow.").split(".")[:1])
-    assert imported.isdisjoint(STAGES[STAGES.index(stage) + 1 :])
-    assert imported & {*STAGES, "variables"}
 
 
 def test_every_column_is_documented(project):

@@ -41,6 +41,7 @@ def test_a_wave_in_the_ranks_is_irregular():
 
 
 @pytest.mark.parametrize(("total", "alpha"), [(100, 0.05), (1000, 0.005), (12_000, 0.05)])
+@pytest.mark.slow
 def test_the_error_that_a_pass_states_is_caught_four_times_in_five(rng, total, alpha):
     size, (lower, upper) = detectable(alpha, total, 100), uniformity.band(alpha, total, 100)
     for bias, scale in [(size.bias, 1), (0, 1 / size.narrow), (0, size.wide)]:
@@ -60,6 +61,7 @@ def test_symmetry_p_value_equals_a_count_of_all_walks(rng, length):
         assert symmetry_p_value(counts, rng) == pytest.approx(np.mean(farthest >= reach))
 
 
+@pytest.mark.slow
 def test_symmetry_keeps_its_level_among_ties_and_sees_bias_but_not_width(rng):
     def rejections(studies, total, **error):
         counts = (count_ranks(normal_ranks(rng, total, **error), 99) for _ in range(studies))
@@ -82,6 +84,7 @@ def stops_after(ranks, level):
     return np.inf
 
 
+@pytest.mark.slow
 def test_the_e_process_keeps_its_level_under_constant_watch(rng):
     stopped = sum(stops_after(normal_ranks(rng, (150, 2)), 0.05) < np.inf for _ in range(400))
     assert stopped <= stats.binom.ppf(1 - 1e-4, 400, 0.05)

@@ -20,12 +20,14 @@ def test_mixing_matches_the_r_package(case):
 @pytest.mark.parametrize(
     ("count", "length"), [(4, 1000), (2, 301), (1, 203), (1, 7), (3, 4), (30, 5), (4, 9), (9, 12)]
 )
+@pytest.mark.slow
 def test_mixing_matches_arviz(rng, count, length):
     noise = rng.normal(size=(6, count, length))
     plain = np.vstack([signal.lfilter([1], [1, -r], noise) for r in (-0.9, -0.3, 0, 0.6, 0.999)])
     apart = plain + np.arange(count)[:, None]
     values = np.vstack([plain, apart, plain.round(), plain > 1, np.exp(plain / 4), 1e9 + plain])
-    draws = chains.varies(np.moveaxis(values, 0, -1))
+    draws = np.moveaxis(values, 0, -1)
+    draws = draws[..., chains.varies(draws)]
     result, values = chains.mixing(draws), np.moveaxis(draws, -1, 0)
 
     centred = values - values.mean(axis=(1, 2), keepdims=True)
@@ -95,7 +97,7 @@ def test_squared_jump_is_two_for_independent_draws(rng):
 
 def test_only_quantities_that_vary_are_watched():
     columns = [[1, 1 + 2e-16], [0, np.nan], [np.inf, np.inf], [0, np.inf], [1e9, 1e9 + 1]]
-    np.testing.assert_equal(chains.varies(np.array(columns).T[None])[0].T, columns[3:])
+    assert chains.varies(np.array(columns).T[None]).tolist() == [False, False, False, True, True]
 
 
 def test_the_rhat_limit_widens_slowly_with_the_number_of_quantities():

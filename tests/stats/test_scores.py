@@ -63,6 +63,7 @@ def test_distances_are_in_the_references_sds(rng):
     assert result.wasserstein == pytest.approx(scipys, rel=0.01)
 
 
+@pytest.mark.slow
 def test_a_perfect_sampler_exceeds_its_noise_one_time_in_twenty(rng):
     shares = []
     for _ in range(12):  # within one call, the quantities share the error of the noise's estimate

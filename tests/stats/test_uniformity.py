@@ -51,6 +51,7 @@ def test_a_tiny_p_value_is_exact():
     st.sampled_from([0.5, 0.05, 0.001]),
     st.floats(0.6, 1.6),
 )
+@pytest.mark.slow
 def test_the_curve_leaves_its_band_exactly_when_p_is_below_alpha(seed, total, possible, alpha, a):
     rng = np.random.default_rng(seed)
     counts = np.bincount(rng.binomial(possible - 1, rng.beta(a, 1, total)), minlength=possible)
@@ -60,6 +61,7 @@ def test_the_curve_leaves_its_band_exactly_when_p_is_below_alpha(seed, total, po
 
 
 @pytest.mark.parametrize("total", [500, 100_000])
+@pytest.mark.slow
 def test_uniform_ranks_leave_the_band_at_the_stated_rate(rng, total):
     below = rng.multinomial(total, np.full(100, 0.01), 20_000).cumsum(axis=1)[:, :-1]
     lower, upper = uniformity.band(0.05, total, 100)
