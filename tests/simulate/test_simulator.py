@@ -17,7 +17,7 @@ def simulate(body):
         (simulate("return 1 / 0"), r"simulation 0: .*ZeroDivisionError.*\n  simulator.py, line 3"),
         (simulate("return {'mu': 1}"), r"must return \(truth, data\)"),
         (simulate("return {'mu': np.random.normal()}, {}"), "two different results for one seed"),
-        (simulate("return {'mu': 1}, {'y': 2}"), "same truth and data 20 times"),
+        (simulate("return {'mu': 1}, {'y': 2}"), "same truth and data 100 times"),
         (NORMAL + "def accept(data): return False", "refused 10,000 datasets"),
         (NORMAL + "def log_likelihood(params, data): return 1.0", "one value per draw"),
         (NORMAL + "def quantities(params, data): return params", "'mu', which is ranked already"),
@@ -51,6 +51,7 @@ def test_a_faulty_python_method_stops_the_run_and_stores_nothing(
     assert project.stored_fits() == 0
 
 
+@pytest.mark.slow
 def test_accept_sees_only_data_and_leaves_the_ranks_uniform(project):
     accept = "def accept(data): return set(data) == {'N', 'y'} and data['y'].mean() > 1"
     project.write("simulator.py", NORMAL + LOG_LIKELIHOOD + accept)

@@ -24,6 +24,7 @@ def refused(project, message):
     "draws",
     [
         "mu = data['y'].sum() / 6 + np.random.default_rng(3).normal(size=draws) * sd",
+        "mu = np.random.default_rng(0).normal(data['y'].sum() / 6, sd, 100).round(2)",
         "np.random.seed(0); mu = np.random.normal(data['y'].sum() / 6, sd, draws)",
     ],
 )
@@ -47,6 +48,7 @@ def test_an_exact_posterior_with_a_fixed_seed_is_refused(project):
         "np.random.default_rng(hash(data['y'][0]) % 2**32).normal(size=draws)",
     ],
 )
+@pytest.mark.slow
 def test_a_method_may_ignore_rng_if_its_noise_is_not_shared(project, noise):
     source = f"""
     import numpy as np
@@ -79,6 +81,22 @@ def test_a_design_drawn_as_the_file_loads_is_refused(project, design, place):
     refused(project, "draws random numbers as it loads")
 
 
+def test_a_design_drawn_as_a_module_elsewhere_loads_is_refused(project, tmp_path_factory):
+    (library := tmp_path_factory.mktemp("library") / "far_design.py").write_text(
+        "import numpy as np\nX = np.random.default_rng().normal()"
+    )
+    opening = f"import sys\nsys.path.append({str(library.parent)!r})\nfrom far_design import X"
+    project.write("simulator.py", opening + NORMAL.replace('"N": N,', '"N": N, "x": X,'))
+    refused(project, "draws random numbers as it loads")
+
+
+def test_a_simulator_may_use_a_pool_of_processes(project):
+    opening = "import pickle\ndef same(z): return z\n"
+    sent = NORMAL.replace("rng.normal()", "pickle.loads(pickle.dumps(same))(rng.normal())")
+    project.write("simulator.py", opening + sent)
+    assert project.run().summary.fits_ok == 20
+
+
 def test_a_design_with_a_seed_of_its_own_is_allowed(project):
     opening = "import numpy as np\nnp.random.seed(1)\nX = np.random.normal()"
     project.write("simulator.py", opening + NORMAL.replace('"N": N,', '"N": N, "x": X,'))
@@ -102,6 +120,7 @@ def poisson(project):
         ("{}", "do not vary: y would be taken from `data`"),
     ],
 )
+@pytest.mark.slow
 def test_real_data_that_would_be_fitted_every_time_are_refused(poisson, data, message):
     project = poisson(f"    return {{'lambda': rate}}, {data}")
     project.write("real.json", '{"N": 3, "y": [1, 4, 2]}')
@@ -125,6 +144,38 @@ def test_a_misnamed_outcome_is_found_though_a_covariate_varies(project):
         project.use(method="laplace").run_only("simulate")
 
 
+@pytest.mark.parametrize(
+    "likelihood",
+    [
+        "parameters { real b; } model { x ~ normal(b, 1); y ~ normal(b, 1); }",
+        "transformed data { vector[N] l; for (n in 1:N) l[n] = log(y[n]); vector[N] z = l / 2; }"
+        " parameters { real b; } model { z ~ normal(b * x, 1); }",
+    ],
+)
+def test_a_forgotten_outcome_is_found_though_other_data_vary(project, likelihood):
+    project.write("m.stan", "data { int N; real x; vector[N] y; }" + likelihood)
+    project.write("real.json", '{"N": 2, "y": [2.0, 1.5]}')
+    project.write(
+        "simulator.py",
+        "def simulate(rng, N, data): return {'b': rng.normal()}, data | dict(x=rng.normal())",
+    )
+    project.model |= {"stan": "m.stan", "data": "real.json"}
+    with pytest.raises(UserError, match="y would be taken from `data`.*`outcomes`"):
+        project.use(method="laplace").run_only("simulate")
+    project.model["outcomes"] = "x"
+    project.run_only("simulate")
+
+
+def test_a_model_with_no_program_is_held_to_the_outcomes_that_it_lists(project):
+    project.write("simulator.py", NORMAL.replace('"y": rng', '"obs": rng'))
+    project.write("real.json", '{"y": [2.0, 1.5]}')
+    project.model |= {"data": "real.json", "outcomes": "y"}
+    refused(project, "y would be the same in every dataset")
+    project.model["outcomes"] = "ys"
+    refused(project, "outcomes: .*'ys'")
+
+
+@pytest.mark.slow
 def test_further_data_and_rare_events_are_no_slip(poisson):
     project = poisson("    return {'lambda': rate}, dict(N=1, y=[int(rng.random() < 0.1)], z=rate)")
     assert project.run().summary.fits_ok == 20
@@ -147,11 +198,13 @@ def test_a_size_that_is_a_number_of_trials_counts_as_used(project):
     assert len(project.run().table("summary")) == 2
 
 
+@pytest.mark.slow
 def test_a_truth_outside_its_bound_is_named_before_any_fit(poisson):
     project = poisson("    return {'lambda': rate - 3}, {'N': N, 'y': rng.poisson(rate, N)}")
     refused(project, r"simulation \d+: true lambda is -0\.\d+, but is declared lower=0")
 
 
+@pytest.mark.slow
 def test_a_truth_that_is_never_drawn_is_named(poisson):
     project = poisson("    return {'lambda': 3.0}, {'N': N, 'y': rng.poisson(3, N)}")
     refused(project, "true lambda is the same in every simulation")
@@ -198,11 +251,13 @@ def shares(project):
     return with_options
 
 
+@pytest.mark.slow
 def test_a_bound_that_only_stan_can_work_out_is_held_to_as_well(shares):
     with pytest.raises(UserError, match="lies outside a bound that the Stan program declares"):
         shares(floor=-5).use(method="laplace").run()
 
 
+@pytest.mark.slow
 def test_an_outcome_that_rounds_to_its_bound_is_named(shares):
     failed = shares(precision=0.01).use(method="advi").run().table("fits").query("status != 'ok'")
     assert len(failed)
@@ -210,6 +265,7 @@ def test_an_outcome_that_rounds_to_its_bound_is_named(shares):
     assert not failed.message.str.contains("::|/tmp|Exception").any()
 
 
+@pytest.mark.slow
 def test_stans_reason_for_a_nan_is_shown(shares):
     reading = shares(digits=6).use(method="laplace").run().summary.reading
     assert "is NaN" in reading
@@ -222,6 +278,7 @@ def test_stans_reason_for_a_nan_is_shown(shares):
     assert "Hessian" not in message
 
 
+@pytest.mark.slow
 def test_a_profile_block_writes_nothing_beside_the_users_files(shares):
     project = shares().use(2, method="laplace")
     project.write("profile.csv", "mine")
@@ -231,6 +288,7 @@ def test_a_profile_block_writes_nothing_beside_the_users_files(shares):
     assert set(project.folder.iterdir()) - before == {project.folder / "results"}
 
 
+@pytest.mark.slow
 def test_draws_that_stan_rejects_have_no_weight_and_the_rest_keep_theirs(shares):
     project = shares(limit=2.5).use(5, method="laplace", jacobian=False, psis=True)
     fits = project.run().table("fits")
@@ -240,6 +298,7 @@ def test_draws_that_stan_rejects_have_no_weight_and_the_rest_keep_theirs(shares)
     assert project.table("ranks").query("quantity == 'log_density'")["rank"].notna().all()
 
 
+@pytest.mark.slow
 def test_a_programs_own_log_lik_earns_no_plain_pass(project):
     project.model |= {"stan": str(STAN / "trouble.stan"), "simulator": str(STAN / "trouble.py")}
     reading = project.use(100, method="laplace").run().summary.reading
@@ -270,6 +329,7 @@ def test_a_verdict_does_not_depend_on_the_units(project, unit):
     assert project.run().shapes == {"small": "too high", "z": "ok"}
 
 
+@pytest.mark.slow
 def test_a_sticky_chain_in_a_dict_is_taken_for_the_chain_that_it_is(project):
     sticky = """from scipy.signal import lfilter
     noise = rng.normal(size=draws) * np.sqrt(1 - 0.99**2) ** np.sign(np.arange(draws))
@@ -279,6 +339,17 @@ def test_a_sticky_chain_in_a_dict_is_taken_for_the_chain_that_it_is(project):
     assert "the sampler did not mix" in summary.reading
 
 
+def test_chains_that_take_turns_in_a_dict_are_told_apart(project):
+    sticky = """from scipy.signal import lfilter
+    steps = np.sqrt(1 - 0.99**2) ** np.sign(np.arange(draws // 4))
+    noise = lfilter([1], [1, -0.99], rng.normal(size=(4, draws // 4)) * steps)
+    mu = data["y"].sum() / 6 + sd * noise.T.ravel()"""
+    summary = project.use_python(method(after=sticky), 30).run().summary
+    assert summary.fits_lengthened == 30
+    assert "the sampler did not mix" in summary.reading
+
+
+@pytest.mark.slow
 def test_independent_draws_that_come_grouped_by_mode_are_no_chain(project):
     grouped = "mu = np.concatenate([mu[mu < np.median(mu)], mu[mu >= np.median(mu)]])"
     summary = project.use_python(method(after=grouped), 100).run().summary
@@ -286,11 +357,13 @@ def test_independent_draws_that_come_grouped_by_mode_are_no_chain(project):
 
 
 @pytest.mark.parametrize("copies", ["rng.choice(mu[:10], draws)", "np.repeat(mu[:10], 100)"])
+@pytest.mark.slow
 def test_ten_distinct_draws_are_named_as_a_collapse(project, copies):
     summary = project.use_python(method(after=f"mu = {copies}"), 300).run().summary
     assert summary.reading.startswith("the draws collapsed in 300 fits, to a median of 10 distinct")
 
 
+@pytest.mark.slow
 def test_a_built_in_name_may_be_given_its_methods_default(project):
     project.model |= POISSON
     project.config["algorithms"] = {"fullrank": {"algorithm": "meanfield"}}
@@ -300,6 +373,7 @@ def test_a_built_in_name_may_be_given_its_methods_default(project):
     assert means["fullrank"] == means["meanfield"]
 
 
+@pytest.mark.slow
 def test_laplace_runs_on_a_program_whose_parameters_have_no_elements(shares):
     project = shares(K=0).use(100, method="laplace")
     ranks = project.run().table("ranks").query("quantity == 'free'")["rank"]
@@ -327,6 +401,7 @@ def test_a_pass_of_posterior_sbc_says_that_it_cannot_see_the_prior(project):
     assert "nor of whether the Stan program's prior is the simulator's" in summary.reading
 
 
+@pytest.mark.slow
 def test_the_log_likelihood_group_of_a_data_tree_gives_loo(project):
     tree = """import xarray as xr
     mu = mu.reshape(4, -1)
@@ -344,6 +419,7 @@ def test_the_log_likelihood_group_of_a_data_tree_gives_loo(project):
     assert project.table("observed").elpd_loo.item() == pytest.approx(exact, abs=4 * 5 * 0.005)
 
 
+@pytest.mark.slow
 def test_data_of_another_size_than_the_program_declares_stop_the_run(poisson):
     project = poisson("    return {'lambda': rate}, {'N': N, 'y': rng.poisson(rate, N + 1)}")
     refused(project, r"the data do not match.*variable name=y.*dims declared=\(5\)")

@@ -10,6 +10,7 @@ from sbcflow.core.values.files import read_values
 EXACT = NORMAL[NORMAL.index("def exact_posterior") :]
 
 
+@pytest.mark.slow
 def test_a_stan_program_as_the_simulator(project):
     project.model |= POISSON | {"simulator": str(STAN / "simulate_counts.stan")}
     project.model |= {"functions": POISSON["simulator"], "options": {"shape": 15}}
@@ -64,6 +65,7 @@ def test_files_of_values_read_as_stan_reads_them(tmp_path):
         read_values(tmp_path / "b.json")
 
 
+@pytest.mark.slow
 def test_fixed_data_and_a_model_with_no_size(project):
     project.write("fixed.json", '{"N": 4, "y": [9, 9, 9, 9]}')
     simulate = """
@@ -85,6 +87,7 @@ def simulate(rng, data):
     assert project.run().stored_fits() == 200
 
 
+@pytest.mark.slow
 def test_redraws_are_counted(project):
     project.write("simulator.py", NORMAL + "def accept(data): return data['y'][0] > 0")
     summary = project.use(300, method="exact").run().summary
@@ -99,6 +102,7 @@ def counts(project, truth="{'lambda': rate}", data="{'N': N, 'y': y}", more=""):
     return project
 
 
+@pytest.mark.slow
 def test_initial_values_can_depend_on_the_data(project):
     still = {"adapt_engaged": False, "step_size": 1e-12, "max_treedepth": 1, "iter_sampling": 25}
     project.use(2, method="nuts", iter_warmup=0, **still)
@@ -125,6 +129,7 @@ def test_what_stan_would_refuse_is_caught_before_any_fit(project, change, messag
     assert project.stored_fits() == 0
 
 
+@pytest.mark.slow
 def test_whole_numbers_may_be_reals(project):
     assert (
         counts(project, data="{'N': 1.0 * N, 'y': 1.0 * y}")

@@ -10,7 +10,7 @@ import numpy as np
 from sbcflow.core.errors import UserError, blaming
 from sbcflow.core.variables import flatten, tidy_dict
 from sbcflow.models.draws import Draws
-from sbcflow.stats.order import is_chain
+from sbcflow.stats.order import as_chains
 
 _SAMPLER_STATS = ("lp", "diverging", "energy", "reached_max_treedepth")
 
@@ -41,8 +41,8 @@ def _read(result: Any, function: str) -> Draws:
     sampler = {name: stats[name].astype(float) for name in _SAMPLER_STATS if name in stats}
     is_single = any(array.dtype in (np.float32, np.complex64) for array in arrays)
     precision = float(np.finfo(np.float32).eps) if is_single else 0.0
-    if not is_chains and is_chain(draws):
-        draws = draws[None]
+    if not is_chains and (chains := as_chains(draws)) is not None:
+        draws = chains
     return Draws(names, draws, sampler=sampler, precision=precision, log_lik=log_lik)
 
 

@@ -24,6 +24,8 @@ class ModelEntry(Section):
     """For a simulator that is not Python: a Python file with `log_likelihood` and the like."""
     data: File | None = None
     """Fixed data that every dataset has, such as covariates: CmdStan's JSON, or R dump."""
+    outcomes: Annotated[list[str], OneOrMore] | None = None
+    """The data that every simulation must draw anew. By default, those that the program models."""
     options: dict[str, JsonValue] = {}
     """Keyword arguments for `simulate`, or data for a Stan simulator."""
     depends: Annotated[list[FileOrFolder], OneOrMore] = []

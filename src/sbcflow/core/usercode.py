@@ -24,7 +24,7 @@ _NOT_THE_USERS = (hooks.OUR_FOLDER, *hooks.STANDARD, *SITE_FOLDERS, "<")
 # Python has one module of each name, so two files cannot each have their own `utils`.
 _module_folders: dict[str, Path] = {}
 # The modules of the user's own that loading their files has imported.
-_own_modules: set[str] = set()
+_users_modules: set[str] = set()
 # In a worker of the user's pool, this keeps the job's log open until the worker ends.
 _in_worker = ExitStack()
 
@@ -67,19 +67,21 @@ class UserFile:
             self._let_workers_import(recorder)
             for package in sorted({"numpy", *imported_packages(path)}):  # NumPy makes `rng`
                 recorder.asked_for("package", package)
-        self._run((f"{folder}/", f"{self._working_folder}/"))
+        self._run()
 
-    def _run(self, own_folders: tuple[str, ...]) -> None:
-        while _own_modules:
-            sys.modules.pop(_own_modules.pop(), None)
+    def _run(self) -> None:
+        while _users_modules:
+            sys.modules.pop(_users_modules.pop(), None)
         before, code = set(sys.modules), compile(self.path.read_bytes(), self.path, "exec")
         with self.raising(UserError, f"{self.path}: loading it"):
             exec(code, vars(self.module))
             self._working_folder = os.getcwd()  # a file may move to its own folder as it loads
         for name in set(sys.modules) - before:
             file = str(getattr(sys.modules[name], "__dict__", {}).get("__file__"))
-            if file.startswith(own_folders) and not file.startswith(_NOT_THE_USERS):
-                _own_modules.add(name)
+            # A cluster's software modules put further site-packages on PYTHONPATH.
+            is_installed = file.startswith(_NOT_THE_USERS) or "/site-packages/" in file
+            if file.endswith(".py") and not is_installed:
+                _users_modules.add(name)
 
     def _let_workers_import(self, recorder: reads.Recorder) -> None:
         """A pool that starts new Pythons has them import this module by its name."""

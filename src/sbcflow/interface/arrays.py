@@ -22,7 +22,7 @@ from sbcflow.fit.ranking import ranked_columns
 from sbcflow.fit.thinning import evenly_spaced
 from sbcflow.interface.results import Results
 from sbcflow.models.draws import Draws
-from sbcflow.stats.order import is_chain
+from sbcflow.stats.order import as_chains
 
 
 def _flat(values: Mapping[str, ArrayLike], what: str, axes: int) -> tuple[Names, Floats]:
@@ -93,8 +93,8 @@ def from_draws(
     for sim, (true_values, all_draws) in enumerate(zip(true, drawn, strict=True)):
         values, ties = all_draws[:, columns], partial(Seeds(seed, name, None, sim).rng, "ties")
         row = ranked_columns(list(names), np.vstack([true_values, values[spaced]]), ties)
-        if is_chain(values):
-            health = Health(Draws(names, values[None]), METHODS["python"])
+        if (chains := as_chains(values)) is not None:
+            health = Health(Draws(names, chains), METHODS["python"])
             diagnostics, troubles = health.for_ranking(keep)
             row |= diagnostics | {"converged": not troubles}
         rows.append(row | {"is_parameter": np.ones(len(names))})

@@ -96,7 +96,7 @@ class Model:
     @property
     def outcomes(self) -> list[str]:
         """Those of the data that the program gives a distribution."""
-        return []
+        return self.entry.outcomes or []
 
     @property
     def parameters(self) -> list[str]:

@@ -3,12 +3,13 @@
 Each function here gives a sentence on the slip that it looks for, or nothing if there is none.
 """
 
+import sys
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from operator import attrgetter
 
 from sbcflow.config.grid import Size
-from sbcflow.core.errors import UserError, blaming, listed
+from sbcflow.core.errors import UserError, blaming, listed, unknown
 from sbcflow.core.records import fingerprint
 from sbcflow.core.variables import flatten
 from sbcflow.models.model import Values
@@ -73,32 +74,41 @@ def _reserved_name(_: Simulator, first: Simulation) -> str | None:
     return None
 
 
+def _unknown_outcome(simulator: Simulator, first: Simulation) -> str | None:
+    for name in simulator.model.entry.outcomes or []:
+        if name not in first.data:
+            return f"outcomes: {unknown('variable', name, first.data)}"
+    return None
+
+
 def _unvarying_data(simulator: Simulator, first: Simulation) -> str | None:
-    """An outcome under another name than the program's leaves the fixed data to be fitted."""
-    declared, fixed = simulator.model.data_names, simulator.fixed
+    """An outcome that is forgotten or misnamed leaves that of the fixed data to be fitted."""
+    model, fixed = simulator.model, simulator.fixed
+    declared = model.data_names or [*model.outcomes, *fixed]
     strays = [name for name in first.data if name not in declared and name not in fixed]
-    outcomes = [name for name in simulator.model.outcomes if _elements(first.data, name)]
-    from_file = [name for name in outcomes if name in fixed]
-    if not declared or not (strays or from_file):
-        return None
-    if _is_constant(simulator, first, lambda other: [other.data[name] for name in declared]):
-        unvaried = outcomes or list(declared)
-    else:
-        unvaried = _constant_among(simulator, first, from_file if strays else [], _DATA)
+    outcomes = [name for name in model.outcomes if _elements(first.data, name)]
+    unvaried = _constant_among(simulator, first, [n for n in outcomes if n in fixed], _DATA)
+    if not unvaried and strays and model.data_names:
+        is_all_fixed = _is_constant(simulator, first, lambda s: [s.data[n] for n in declared])
+        unvaried = (outcomes or declared) if is_all_fixed else []
     if not unvaried:
         return None
     if misnamed := sorted({*strays} - {*_constant_among(simulator, first, strays, _DATA)}):
-        return (
-            f"the fitted data do not vary: {listed(unvaried, 5)} would be the same in every "
-            f"dataset, and the Stan program has no data named {listed(misnamed, 5)}. Return each "
-            "outcome under Stan's name."
+        cause = (
+            f"would be the same in every dataset, and the model has no data named "
+            f"{listed(misnamed, 5)}. Return each outcome under the model's name for it."
         )
-    if set(from_file) >= set(unvaried):
-        return (
-            f"the fitted data do not vary: {listed(unvaried, 5)} would be taken from `data` for "
-            "every dataset. Draw each outcome given the truth, and return it under Stan's name."
+    elif set(unvaried) <= set(fixed):
+        cause = (
+            "would be taken from `data` for every dataset. Draw each outcome given the truth, and "
+            "return it under the model's name for it."
         )
-    return None
+    else:
+        return None
+    return (
+        f"the fitted data do not vary: {listed(unvaried, 5)} {cause} If a value is meant to be "
+        "fixed, list only the others as the model's `outcomes`."
+    )
 
 
 def _unvarying_truth(simulator: Simulator, first: Simulation) -> str | None:
@@ -111,7 +121,7 @@ def _unvarying_truth(simulator: Simulator, first: Simulation) -> str | None:
     ]
     if fixed := _constant_among(simulator, first, free, _TRUTH):
         return (
-            f"true {fixed[0]} is the same in every simulation, but the Stan program has it as a "
+            f"true {fixed[0]} is the same in every simulation, but the program has it as a "
             "parameter. Draw it from its prior, or leave it out of truth."
         )
     return None
@@ -127,9 +137,8 @@ def _unused_size(simulator: Simulator, first: Simulation, other_size: Size) -> s
         seeds = first.seeds._replace(sim=sim)
         one = simulator.simulate(seeds)
         two = simulator.simulate(seeds._replace(N=other_size), stream=seeds)
-        return fingerprint(one.data) == fingerprint(two.data) or without_size(one) == without_size(
-            two
-        )
+        has_same_data = fingerprint(one.data) == fingerprint(two.data)
+        return has_same_data or without_size(one) == without_size(two)
 
     if other_size is not None and all(map(is_alike, range(_TIMES_THE_SAME))):
         return (
@@ -152,7 +161,10 @@ def _randomness_at_loading(simulator: Simulator, first: Simulation) -> str | Non
             ]
         return fingerprint(again.truth, again.data, ranked)
 
-    if results(simulator.functions) != results(Functions(simulator.model.entry)):
+    as_first_loaded, modules = results(simulator.functions), dict(sys.modules)
+    as_loaded_again = results(Functions(simulator.model.entry))
+    sys.modules.update(modules)  # a pool of processes finds the user's functions there
+    if as_first_loaded != as_loaded_again:
         return (
             "the file gives other results each time it is loaded, so it draws random numbers as it "
             "loads. Draw them inside simulate() from `rng`, or for a fixed design from "
@@ -166,6 +178,7 @@ def refuse_slips(simulator: Simulator, first: Simulation, other_size: Size) -> N
     slip = (
         _misuse_of_rng(simulator, first)
         or _reserved_name(simulator, first)
+        or _unknown_outcome(simulator, first)
         or _unvarying_data(simulator, first)
         or _unvarying_truth(simulator, first)
         or _unused_size(simulator, first, other_size)

@@ -1,6 +1,8 @@
 """Pareto-smoothed importance sampling (Vehtari, Simpson, Gelman, Yao and Gabry 2024).
 
-It follows the R package loo. Importing ArviZ's would cost each job as much as a hundred small fits.
+It follows the R package loo. ArviZ's is not used, here or for LOO, since it rounds the length of
+the tail down where loo rounds it up: with 1,000 or 4,000 draws, a Pareto k then moves by up to
+about 0.04. Importing it would also cost each job as much as a hundred small fits.
 """
 
 import math

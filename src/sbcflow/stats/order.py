@@ -19,28 +19,44 @@ def _places(draws: Floats) -> Floats:
     return np.transpose(places) / len(draws)
 
 
-def is_chain(draws: Floats) -> bool:
-    """Whether draws × quantities wander as a Markov chain does.
-
-    A chain's draws lie closer to their neighbours than to those ten steps on. Independent draws do
-    not, even if they come grouped by mode; and draws that are sorted by any quantity are no chain.
-    """
-    if len(draws) <= 2 * _LAG or not draws.size:
-        return False
-    places = _places(_spread_columns(draws))
-    near, far = (((places[lag:] - places[:-lag]) ** 2).mean(axis=0) for lag in (1, _LAG))
-    # For independent draws the ratio is 1, with a standard error of about 1.4 / √draws.
-    wanders = near < far * min(1 - 7 / np.sqrt(len(draws)), 0.6)
-    # An indicator of the mode, or a value that is all but constant, steps too seldom to judge by.
-    moves = np.count_nonzero(np.diff(places, axis=0), axis=0)
-    if not (wanders & (moves > 2 * _LAG)).any():
-        return False
+def _is_sorted(draws: Floats) -> bool:
     with np.errstate(invalid="ignore"):
         steps = np.diff(draws, axis=0)
     rises, falls = (steps > 0).sum(axis=0), (steps < 0).sum(axis=0)
     # Of a sticky chain's many indicators, one may well change only once, and so only one way.
-    is_sorted = (np.minimum(rises, falls) == 0) & (rises + falls > _LAG)
-    return not is_sorted.any()
+    return bool(((np.minimum(rises, falls) == 0) & (rises + falls > _LAG)).any())
+
+
+def _step_of_wandering(places: Floats, stride: int) -> float:
+    """The least mean squared step of a quantity that wanders at this stride, or else infinity."""
+    steps, leaps = (places[lag:] - places[:-lag] for lag in (stride, stride * _LAG))
+    near, far = (steps**2).mean(axis=0), (leaps**2).mean(axis=0)
+    if stride > 1:  # the next draw is then another chain's, and must lie far off too
+        far = np.minimum(far, (np.diff(places, axis=0) ** 2).mean(axis=0))
+    # For independent draws the ratio is 1, with a standard error of about 1.4 / √draws.
+    wanders = near < far * min(1 - 7 / np.sqrt(len(places)), 0.6)
+    # An indicator of the mode, or a value that is all but constant, steps too seldom to judge by.
+    return near[wanders & (np.count_nonzero(steps, axis=0) > 2 * _LAG * stride)].min(initial=np.inf)
+
+
+def as_chains(draws: Floats) -> Floats | None:
+    """Draws × quantities as chains × draws × quantities, if they wander as Markov chains do.
+
+    A chain's draws lie closer to their neighbours than to those ten steps on. Independent draws do
+    not, even if they come grouped by mode; and draws that are sorted by any quantity are no chain.
+    Several chains may take turns, as those of emcee's `get_chain(flat=True)` do.
+    """
+    strides = np.arange(1, (len(draws) - 1) // (2 * _LAG) + 1)
+    strides = strides[len(draws) % strides == 0]
+    if not draws.size or not strides.size:
+        return None
+    places = _places(_spread_columns(draws))
+    step, chains = min((_step_of_wandering(places, stride), stride) for stride in strides)
+    if np.isinf(step) or _is_sorted(draws):
+        return None
+    if any(_is_evenly_spaced(draws[:, column]) for column in _continuous(draws)):
+        return None  # quasi-random points come in patterns too
+    return draws.reshape(-1, chains, draws.shape[1]).swapaxes(0, 1)
 
 
 def _continuous(draws: Floats) -> list[int]:
@@ -51,7 +67,8 @@ def _continuous(draws: Floats) -> list[int]:
 def _is_evenly_spaced(values: Floats) -> bool:
     """Between random draws, each gap's share of two neighbouring gaps is uniform."""
     gaps = np.diff(np.unique(values))
-    if len(gaps) < 2 * _LAG:
+    # Random draws from a grid of values are evenly spaced too, but they repeat and are in no order.
+    if len(gaps) < 2 * _LAG or (len(gaps) + 1 < len(values) and not _is_sorted(values[:, None])):
         return False
     unevenness = np.abs(gaps[1:] / (gaps[1:] + gaps[:-1]) - 0.5)
     # Its mean is then 1/4, with a standard error of about 0.16 / √gaps.

@@ -76,7 +76,16 @@ class StanModel(Model):
 
     @cached_property
     def outcomes(self) -> list[str]:
-        return [name for name in self.data_names if name in statements.variates(self._code)]
+        """A variate such as `log_y` stands for the data that it is made from, if that is clear."""
+        if self.entry.outcomes is not None:
+            return self.entry.outcomes
+        found = statements.variates(self._code)
+        transformations = statements.block(self._code, "transformed data")
+        sizes = {name for name in self.data_names if re.match(r"int\b", self.declaration(name))}
+        for variate in found - {*self.data_names}:
+            used = statements.computed_from(transformations, variate) & {*self.data_names} - sizes
+            found |= used if len(used) == 1 else set()
+        return [name for name in self.data_names if name in found]
 
     @cached_property
     def parameters(self) -> list[str]:

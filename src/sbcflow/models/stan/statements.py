@@ -7,6 +7,11 @@ from sbcflow.config.study import ModelEntry
 from sbcflow.models.stan import sources
 
 _NOT_CODE = re.compile(r'(#\s*include\s*"[^"\n]*")|"[^"\n]*"|//[^\n]*|/\*.*?\*/', re.DOTALL)
+_BLOCK_START = re.compile(
+    r"\b((?:transformed\s+)?(?:data|parameters)|model|generated\s+quantities)\s*\{"
+)
+_INDICES = r"(?:\[[^;~|]*?\])?"
+_NOT_VALUES = re.compile(r"(?<=\w)\[[^\]]*\]|\b(?:size|num_elements|rows|cols|dims)\s*\(\w+\)")
 
 
 def without_comments(text: str) -> str:
@@ -37,6 +42,22 @@ def declaration(code: str, name: str) -> str:
 
 def variates(code: str) -> set[str]:
     """The variables that stand left of a `~`, or before the bar in the call of a density."""
-    indices = r"(?:\[[^;~|]*?\])?"
-    found = re.findall(rf"(\w+){indices}\)?\s*~|_lu?p[dm]f\s*\(\s*(\w+){indices}\s*\|", code)
+    found = re.findall(rf"(\w+){_INDICES}\)?\s*~|_lu?p[dm]f\s*\(\s*(\w+){_INDICES}\s*\|", code)
     return {"".join(groups) for groups in found}
+
+
+def computed_from(code: str, name: str) -> set[str]:
+    """A variable, and all names whose values go into it by assignments, however indirectly."""
+    found, waiting = set(), {name}
+    while waiting:
+        found.add(name := waiting.pop())
+        for value in re.findall(rf"\b{name}\s*{_INDICES}\s*[-+*/.]*=(?!=)([^;]*);", code):
+            waiting |= set(re.findall(r"[A-Za-z]\w*", _NOT_VALUES.sub("", value))) - found
+    return found
+
+
+def block(code: str, name: str) -> str:
+    """The text of one block of a program, such as `transformed data`, or nothing if it has none."""
+    parts = _BLOCK_START.split(code)
+    names = (" ".join(heading.split()) for heading in parts[1::2])
+    return dict(zip(names, parts[2::2], strict=True)).get(name, "")
