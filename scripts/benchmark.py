@@ -23,9 +23,8 @@ from benchmark_floor import floor
 from benchmark_timing import CORES, ROOT, SNAKEMAKE, Activity, timed
 
 from sbcflow.config.read import read_config
-from sbcflow.models.stan.cmdstan.build import cache_folder
+from sbcflow.models.stan.cmdstan.install import cache_folder
 from sbcflow.study.layout import Layout
-from sbcflow.study.plan import Plan
 
 type Row = dict[str, Any]
 
@@ -55,7 +54,7 @@ def _write(name: str, share: float) -> Layout:
     counts = ({"simulations": math.ceil(share * block["simulations"])} for block in config["grid"])
     config["grid"] = [block | count for block, count in zip(config["grid"], counts, strict=True)]
     Path("study.json").write_text(json.dumps(config))
-    return Layout(Plan(config))
+    return Layout(config)
 
 
 def study(name: str, share: float) -> Iterator[Row]:
@@ -81,7 +80,7 @@ def edit(name: str, share: float) -> Iterator[Row]:
     _write(name, share)
     timed(SNAKEMAKE)
     path.write_text(f"{code}// {uuid.uuid4()}\n")
-    (program,) = _write(name, share).programs()
+    (program,) = _write(name, share).plan.builds
     try:
         yield {"row": name, **timed(SNAKEMAKE)._asdict()}
     finally:

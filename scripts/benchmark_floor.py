@@ -17,11 +17,12 @@ from pathlib import Path
 
 import stanio
 from benchmark_timing import CORES, Cost
-from sbcflow.models.stan.cmdstan.bound import SIG_FIGS
 
-from sbcflow.algorithms.method import Settings
+from sbcflow.config.settings import Settings
+from sbcflow.config.stan_settings import AdviSettings, LaplaceSettings, NutsSettings
 from sbcflow.models.stan.cmdstan import advi, laplace, nuts
 from sbcflow.models.stan.cmdstan.arguments import stan_seed
+from sbcflow.models.stan.cmdstan.session import SIG_FIGS
 from sbcflow.models.stan.cmdstan.stall import LEAST_SECONDS
 from sbcflow.study.layout import Layout
 from sbcflow.workflow.batch import Batch, finished_rows
@@ -36,12 +37,12 @@ def _methods(settings: Settings, stem: Path) -> Try:
     draws = settings.fixed_draws() or settings.default_draws()
     output, mode = Path(f"{stem}.csv"), Path(f"{stem}-mode.csv")
     writing = ["output", f"file={output}"]
-    if isinstance(settings, advi.AdviSettings):
+    if isinstance(settings, AdviSettings):
         return [advi.arguments(settings, draws) + writing], [output]
-    if isinstance(settings, nuts.NutsSettings):
+    if isinstance(settings, NutsSettings):
         chains = [Path(f"{stem}_{chain + 1}.csv") for chain in range(settings.chains)]
         return [[*nuts.arguments(settings, draws), f"num_chains={len(chains)}", *writing]], chains
-    assert isinstance(settings, laplace.LaplaceSettings)
+    assert isinstance(settings, LaplaceSettings)
     # Stan can refuse a mode that was rounded.
     search = [*laplace.search_arguments(settings), "output", f"file={mode}", f"sig_figs={SIG_FIGS}"]
     return [search, laplace.draw_arguments(settings, mode, draws) + writing], [mode, output]
@@ -52,7 +53,8 @@ def tries(layout: Layout, folder: Path) -> Iterator[Try]:
     # The costly methods go first, so that no core waits at the end.
     cells = sorted(plan.cells, key=lambda cell: -plan.algorithms[cell.algorithm].method.cost)
     for number, cell in enumerate(cells):
-        program = str(layout.program(cell.model).resolve())
+        (build,) = plan.models[cell.model].builds
+        program = str(build.path.resolve())
         retries = finished_rows(layout, cell)["retries"].to_pylist()
         simulations = Batch(layout, cell, range(plan.cells[cell])).simulations()
         for simulation, again in zip(simulations, retries, strict=True):

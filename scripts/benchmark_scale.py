@@ -18,7 +18,6 @@ from benchmark_timing import ROOT, SNAKEMAKE, timed
 from sbcflow.fit.rank_files import write_rank_file
 from sbcflow.study.batches import split
 from sbcflow.study.layout import Layout
-from sbcflow.study.plan import Plan
 
 
 def write_study(algorithm: str, fits: int) -> dict[str, Any]:
@@ -42,7 +41,7 @@ def plan(algorithm: str, fits: int) -> str:
 
 
 def aggregate(algorithm: str, fits: int) -> str:
-    layout, rng = Layout(Plan(write_study(algorithm, fits))), np.random.default_rng(1)
+    layout, rng = Layout(write_study(algorithm, fits)), np.random.default_rng(1)
     (cell,) = layout.plan.cells
     fixed = {"quantity": [f"x[{i}]" for i in range(1, 11)], "status": "ok", "converged": True}
     fixed |= {"ties": np.zeros(10), "nan_draws": np.zeros(10), "is_parameter": np.ones(10)}
@@ -56,7 +55,7 @@ def aggregate(algorithm: str, fits: int) -> str:
         write_rank_file(layout.rank_file(cell, sims), rows)
     layout.config.write_text(json.dumps(layout.plan.resolved_config()))
     job = ["python", "-m", "sbcflow.workflow.jobs", str(os.getpid()), str(layout.config)]
-    return measure([*job, "aggregate", layout.plan.tables_digest])
+    return measure([*job, "aggregate.log", "aggregate", layout.fingerprints.tables])
 
 
 def run(algorithm: str, fits: int) -> str:

@@ -15,13 +15,13 @@ import numpy as np
 import pandas as pd
 
 from sbcflow.calibration.ranked import Ranked
-from sbcflow.calibration.stopping import Monitor, stopping_level
+from sbcflow.calibration.stopping import Monitor
 from sbcflow.calibration.verdict import Calibration
 from sbcflow.config.grid import Cell
 from sbcflow.config.study import Block, Study
 from sbcflow.core.records import fingerprint
 from sbcflow.core.variables import Floats
-from sbcflow.interface.strict import objections
+from sbcflow.interface.strict import reasons_to_fail
 from sbcflow.stats.ranks import count_ranks, rank
 from sbcflow.stats.symmetry import symmetry_p_value
 
@@ -44,7 +44,7 @@ def simulate_ranks(case: Case, rng: np.random.Generator) -> Floats:
 def judge(ranks: Floats, study: Study) -> tuple[float, int]:
     """The p-value of a cell with these ranks, and how many fits it uses."""
     names = [f"x[{i}]" for i in range(ranks.shape[1])]
-    monitor = Monitor(stopping_level(study), DRAWS)
+    monitor = Monitor(study.stopping_level, DRAWS)
     for row in ranks if study.stop_early else []:
         monitor.add("ok", names, row)
     if monitor.has_stopped:
@@ -64,7 +64,7 @@ def one_study(case: Case, number: int) -> tuple[float, ...]:
     return plain < ALPHA, early < ALPHA, used
 
 
-def strict_objects(cells: int, bias: float, number: int, simulations: int = 1000) -> bool:
+def strict_fails(cells: int, bias: float, number: int, simulations: int = 1000) -> bool:
     """Whether `--strict` fails a study that stops early, in which one cell has this bias."""
     rng = np.random.default_rng(int(fingerprint("strict", cells, bias, number), 16))
     names = [f"a{cell}" for cell in range(cells)]
@@ -73,7 +73,7 @@ def strict_objects(cells: int, bias: float, number: int, simulations: int = 1000
     cases = [Case(simulations, bias=bias), *[Case(simulations)] * (cells - 1)]
     p_values = [judge(simulate_ranks(case, rng), study)[0] for case in cases]
     summary = {"model": "m", "algorithm": names, "N": 1, "p_value": p_values, "doubts": np.nan}
-    return bool(objections(pd.DataFrame(summary), ALPHA))
+    return bool(reasons_to_fail(pd.DataFrame(summary), ALPHA))
 
 
 def one_vsbc(case: Case, number: int) -> bool:
@@ -106,7 +106,7 @@ def main(studies: int = 2000) -> None:
         print("--strict with stop_early: cells, bias of one, studies | failed")
         for cells, bias in ((2, 0), (20, 0), (2, 0.3), (20, 0.3)):
             count = studies // 4 if bias else studies
-            rate = np.mean([*pool.map(partial(strict_objects, cells, bias), range(count))])
+            rate = np.mean([*pool.map(partial(strict_fails, cells, bias), range(count))])
             print(cells, bias, count, f"| {rate:.1%}", flush=True)
         print("VSBC: simulations scale studies | rejected")
         for case in (Case(100), Case(1000), Case(10_000), Case(1000, scale=0.5)):

@@ -8,16 +8,12 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-from sbcflow.models.stan.cmdstan.bound import Dataset
 
-from sbcflow.algorithms.method import Problem
+from sbcflow.config.stan_settings import AdviSettings
 from sbcflow.config.study import ModelEntry
 from sbcflow.core.errors import FitFailed
 from sbcflow.core.values.files import read_values
-from sbcflow.models.stan.cmdstan import advi
-from sbcflow.models.stan.cmdstan.build import compile_program
-from sbcflow.models.stan.cmdstan.program import Program
-from sbcflow.simulate.simulator import Simulator
+from sbcflow.models.opening import open_model
 from sbcflow.stats.importance import smooth
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -25,18 +21,20 @@ DATA = read_values(ROOT / "data" / "eight_schools.json")
 
 
 def k_hats(form: str, folder: Path) -> list[float]:
-    model = ModelEntry(
+    entry = ModelEntry(
         stan=str(ROOT / "stan" / f"eight_schools_{form}.stan"),
         simulator=str(ROOT / "scripts" / "simulators" / "eight_schools.py"),
     )
-    compile_program(model, folder / "model")
-    dataset = Dataset(Program(folder / "model"), DATA, folder)
-    problem = Problem(DATA, 1000, Simulator(model), dataset, None)
+    model = open_model(entry, folder)
+    for build in model.builds:
+        build.make()
+    bound = model.bind(DATA, folder)
     values: list[float] = []
     for seed in range(1, 61):
         with suppress(FitFailed):  # as in a study, a fit that cannot start gets another seed
-            log_ratios = advi.fit(problem, advi.AdviSettings(), seed).log_ratios
-            values += [smooth(log_ratios()).k_hat] if log_ratios else []
+            log_ratios = bound.run("advi", AdviSettings(), 1000, seed).find_log_ratios
+            assert log_ratios is not None
+            values.append(smooth(log_ratios()).k_hat)
         if len(values) == 20:
             return values
     raise SystemExit(f"{form}: only {len(values)} of 60 seeds gave a fit.")
