@@ -12,6 +12,7 @@ from sbcflow.algorithms.method import Problem
 from sbcflow.algorithms.shared.hamiltonian import Chain
 from sbcflow.algorithms.shared.layers import Flow, autoregressive, sinh_arcsinh
 from sbcflow.core.errors import FitFailed
+from sbcflow.models.opening import open_program
 from sbcflow.stats import chains, importance
 
 NAMES = ["ehmc", "nested", "svgd", "renyi", "flow", "ensemble"]
@@ -23,10 +24,11 @@ CORRELATION = np.full((3, 3), 0.8) + 0.2 * np.eye(3)
 @pytest.fixture
 def fit(tmp_path):
     def run(name, code, data=None, **given):
-        method, program = METHODS[name], density_of(tmp_path, code, data).program
+        (path := tmp_path / "program.stan").write_text(code)
+        method, model = METHODS[name], open_program(path)
         settings = method.settings(**given)
         draws = settings.fixed_draws() or settings.default_draws()
-        return method.fit(Problem(data or {}, draws, None, None, None, program), settings, 1)
+        return method.fit(Problem(model.bind(data or {}, tmp_path), draws, None), settings, 1)
 
     return run
 
@@ -43,7 +45,7 @@ def gaussian(scales=(1, 1, 1), means=(1, -2, 3)):
 def test_a_gaussian_is_recovered_whatever_its_scales(fit, name, scales, means):
     family = {"family": "fullrank"} if name == "renyi" else {}
     posterior = fit(name, *gaussian(scales, means), **family)
-    standard = (posterior.draws.reshape(-1, 3) - means) / scales
+    standard = (posterior.values.reshape(-1, 3) - means) / scales
     assert not posterior.trouble
     if name == "ensemble":  # a rise of 1e-5 is left at 0.005 sd
         assert np.abs(standard).max() < 0.02
@@ -51,8 +53,8 @@ def test_a_gaussian_is_recovered_whatever_its_scales(fit, name, scales, means):
     # Four standard errors of 500 independent draws, which each method should at least be worth.
     np.testing.assert_allclose(standard.mean(axis=0), 0, atol=4 / 500**0.5)
     np.testing.assert_allclose(np.cov(standard.T), CORRELATION, atol=4 * (2 / 500) ** 0.5)
-    if posterior.log_ratios:
-        assert importance.smooth(posterior.log_ratios()).importance_ess > 900
+    if posterior.find_log_ratios:
+        assert importance.smooth(posterior.find_log_ratios()).importance_ess > 900
     if name == "nested":
         found = posterior.diagnostics
         assert found["log_evidence"] == pytest.approx(3, abs=4 * found["log_evidence_sd"])
@@ -65,7 +67,7 @@ def test_a_location_and_a_scale_far_from_the_start_are_found(fit, rng, name, sca
     code = """data { vector[50] y; } parameters { real mu; real<lower=0> sigma; }
     model { y ~ normal(mu, sigma); target += -log(sigma); }"""
     y = scale * rng.normal(50, 1, 50)
-    mu, sigma = fit(name, code, {"y": y}).draws.reshape(-1, 2).T
+    mu, sigma = fit(name, code, {"y": y}).values.reshape(-1, 2).T
     assert mu.mean() == pytest.approx(y.mean(), abs=4 * stats.sem(y) / 500**0.5)
     # The posterior sd of sigma is a tenth of it, and its mode, median and mean lie within 3%.
     assert np.median(sigma) == pytest.approx(y.std(ddof=1), rel=0.03)
@@ -73,7 +75,7 @@ def test_a_location_and_a_scale_far_from_the_start_are_found(fit, rng, name, sca
 
 def test_renyi_widens_as_alpha_falls_and_is_mean_field_at_one(fit):
     fits = [fit("renyi", *gaussian(), alpha=alpha, draws=4000) for alpha in (2, 1, 0.5, 0)]
-    widths = np.array([posterior.draws.std(axis=0).mean() for posterior in fits])
+    widths = np.array([posterior.values.std(axis=0).mean() for posterior in fits])
     assert (widths[1:] / widths[:-1] > 1.05).all()
     assert widths[1] == pytest.approx(np.linalg.inv(CORRELATION)[0, 0] ** -0.5, rel=0.05)
 
@@ -81,7 +83,7 @@ def test_renyi_widens_as_alpha_falls_and_is_mean_field_at_one(fit):
 def test_a_flow_bends_where_no_normal_can(fit):
     code = "parameters { real a; real b; } model { a ~ normal(0, 1); b ~ normal(a^2 / 2, 0.5); }"
     flow, normal = fit("flow", code), fit("renyi", code, family="fullrank", alpha=1)
-    assert flow.log_ratios().var() < normal.log_ratios().var() / 4
+    assert flow.find_log_ratios().var() < normal.find_log_ratios().var() / 4
 
 
 def test_a_flows_determinant_and_gradient_agree_with_finite_differences(rng):
@@ -113,8 +115,8 @@ model { target += log_mix(0.25, normal_lpdf(x | -2, 0.1), normal_lpdf(x | 2, 0.1
 def test_nested_weighs_two_modes_and_an_ensemble_only_finds_them(fit):
     nested = fit("nested", TWO_MODES, nlive=300, draws=1000)
     # The share of the first batch's live points in each mode is about binomial.
-    assert (nested.draws < 0).mean() == pytest.approx(0.25, abs=4 * (0.25 * 0.75 / 300) ** 0.5)
-    assert set(fit("ensemble", TWO_MODES).draws.round(2).flat) == {-2, 2}
+    assert (nested.values < 0).mean() == pytest.approx(0.25, abs=4 * (0.25 * 0.75 / 300) ** 0.5)
+    assert set(fit("ensemble", TWO_MODES).values.round(2).flat) == {-2, 2}
 
 
 def test_nested_gives_no_evidence_without_its_constants_or_when_cut_short(fit):
@@ -139,8 +141,8 @@ def test_ehmc_measures_half_an_orbit_and_that_does_not_change_its_proposal(tmp_p
 def test_ehmc_is_exact_beside_a_wall_and_reports_hitting_it(fit):
     code = 'parameters { real x; } model { if (x < 0) reject("wall"); x ~ normal(0, 1); }'
     posterior = fit("ehmc", code)
-    error = chains.mixing(posterior.draws).relative_mcse[0] * stats.halfnorm.std()
-    assert posterior.draws.mean() == pytest.approx(stats.halfnorm.mean(), abs=4 * error)
+    error = chains.mixing(posterior.values).relative_mcse[0] * stats.halfnorm.std()
+    assert posterior.values.mean() == pytest.approx(stats.halfnorm.mean(), abs=4 * error)
     assert posterior.sampler["diverging"].any()
 
 
@@ -155,6 +157,7 @@ def test_an_ensemble_says_when_there_is_no_optimum(fit):
     assert "searches found no optimum" in fit("ensemble", code, iter=5).trouble
 
 
+@pytest.mark.slow
 def test_importance_resampling_counts_its_densities(project):
     project.model |= POISSON
     fits = project.use(2, method="renyi", psis=True).run().table("fits")

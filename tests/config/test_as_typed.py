@@ -177,6 +177,7 @@ def test_a_stanc_option_can_be_switched_off_in_words(plan):
     assert model_with(plan, "stanc_options: {O1: 'false'}").stanc_options == {"O1": False}
 
 
+@pytest.mark.slow
 def test_a_name_too_long_for_the_path_of_a_socket(project):
     project.config["name"] = "ж" * 48
     project.snakemake("tables")

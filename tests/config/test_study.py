@@ -1,4 +1,5 @@
 import json
+import runpy
 import subprocess
 from contextlib import chdir
 
@@ -8,9 +9,9 @@ from jsonschema import Draft202012Validator
 
 from sbcflow.config.read import read_config
 from sbcflow.core.errors import UserError
-from sbcflow.models.stan.sources import cmdstan_folder
-from sbcflow.study.plan import Plan
-from sbcflow.workflow import reference
+from sbcflow.models.stan.cmdstan.install import cmdstan_folder
+from sbcflow.study.checks import check_study
+from sbcflow.study.layout import Layout
 
 STUDY = """\
 name: study
@@ -27,9 +28,9 @@ grid:
 def plan_of(project, text, encoding="utf-8"):
     (project.folder / "study.yaml").write_bytes(text.encode(encoding))
     with chdir(project.folder):
-        plan = Plan(read_config(project.folder / "study.yaml"))
-        plan.check()
-    return plan
+        layout = Layout(read_config(project.folder / "study.yaml"))
+        check_study(layout)
+    return layout.plan
 
 
 @pytest.mark.parametrize(
@@ -86,9 +87,10 @@ def test_a_cell_in_two_blocks_gets_the_larger_number(project):
 @pytest.mark.parametrize("path", sorted(ROOT.glob("config/*.yaml")), ids=lambda path: path.name)
 def test_a_bundled_study_is_valid_and_survives_being_written_for_its_jobs(path):
     with chdir(ROOT):
-        plan = Plan(read_config(path))
-        plan.check()
-        assert Plan(plan.resolved_config()).report_digest == plan.report_digest
+        layout = Layout(read_config(path))
+        check_study(layout)
+        plan = layout.plan
+        assert Layout(plan.resolved_config()).fingerprints.report == layout.fingerprints.report
     if path.name == "config.yaml":
         assert (len(plan.cells), sum(plan.cells.values())) == (12, 6110)
 
@@ -106,5 +108,5 @@ def test_the_schema_accepts_a_bundled_study_and_no_unknown_key(path):
 
 
 def test_the_generated_schema_and_reference_are_current():
-    for name, text in reference.files().items():
-        assert (ROOT / name).read_text() == text, "./run python -m sbcflow.workflow.reference"
+    for name, text in runpy.run_path(ROOT / "scripts/config_reference.py")["files"]().items():
+        assert (ROOT / name).read_text() == text, "./run python scripts/config_reference.py"

@@ -1,11 +1,11 @@
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
-from sbcflow.simulate.replicating import spread_index
 
 from sbcflow.core.records import fingerprint
 from sbcflow.core.shapes import one_draw, shaped
 from sbcflow.core.variables import flatten, tidy_dict
+from sbcflow.simulate.posterior import spread_index
 
 shapes = st.lists(st.integers(1, 11), max_size=2)
 arrays = st.builds(

@@ -4,10 +4,15 @@ import numpy as np
 import pytest
 from helpers import POISSON
 
+from sbcflow.config.study import ModelEntry
 from sbcflow.core.errors import UserError
 from sbcflow.core.records import encode
-from sbcflow.core.values.files import dataset_files, read_dataset, read_values
+from sbcflow.core.seeds import Seeds
+from sbcflow.core.values.files import dataset_files, read_values
+from sbcflow.models.opening import open_model
 from sbcflow.models.stan.declared import OUTPUT_BLOCKS, check_truth, conform_data
+from sbcflow.simulate.functions import Functions
+from sbcflow.simulate.simulator import Simulator
 
 MATRIX = np.array([[1, 3, 5], [2, 4, 6]])
 
@@ -22,8 +27,22 @@ def file(tmp_path):
     return write
 
 
+@pytest.fixture
+def read_dataset(file, tmp_path):
+    def read(code, truth, data):
+        """The truth and data that a program gets from a folder with one dataset."""
+        file("truth/1.json", truth)
+        file("data/1.json", data)
+        entry = ModelEntry(stan=str(file("m.stan", code)), simulator=str(tmp_path))
+        simulator = Simulator(open_model(entry, tmp_path), Functions(entry))
+        simulation = simulator.simulate(Seeds(1, "m", None, 0))
+        return simulation.truth, simulation.data
+
+    return read
+
+
 def assert_same(found, wanted):
-    """The values, shapes and dtypes agree, so that the key of a fit would too."""
+    """The values, shapes and dtypes agree, so that the fingerprint of a fit would too."""
     assert encode(found) == encode(wanted), found
 
 
@@ -127,17 +146,18 @@ def test_two_files_for_one_dataset_are_refused(file, tmp_path):
         dataset_files(tmp_path)
 
 
-def test_pairs_are_complex_where_the_program_says_so(file):
-    pair = variable([variable("int"), variable("complex")])
-    declared = declaring(z=variable("complex", 1), m=variable("real", 2), t=pair)
-    declared["parameters"] = {"w": variable("complex")}
-    data_file = file("d.json", '{"z": [[1, "Inf"]], "m": [[1, 2]], "t": {"1": 1.0, "2": [3, 4]}}')
-    truth, data = read_dataset(file("t.json", '{"w": [1, 2]}'), data_file, declared)
+def test_pairs_are_complex_where_the_program_says_so(read_dataset):
+    truth, data = read_dataset(
+        """data { complex_vector[1] z; matrix[1, 2] m; tuple(int, complex) t; }
+        parameters { complex w; }""",
+        '{"w": [1, 2]}',
+        '{"z": [[1, "Inf"]], "m": [[1, 2]], "t": {"1": 1.0, "2": [3, 4]}}',
+    )
     assert_same(truth, {"w": 1 + 2j})
     z = np.array([complex(1, np.inf)])
     assert_same(data, {"z": z, "m": np.array([[1, 2]]), "t": (1, 3 + 4j)})
     with pytest.raises(UserError, match="'w' is real, but the Stan program declares it complex"):
-        check_truth({"w": np.array([1, 2])}, declared)
+        check_truth({"w": np.array([1, 2])}, declaring("parameters", w=variable("complex")))
 
 
 def test_a_tuple_in_r_dump(file):
@@ -149,16 +169,15 @@ def test_a_tuple_in_r_dump(file):
 @pytest.mark.parametrize(
     ("truth", "data", "message"),
     [
-        ('{"b": 0.25}', '{"N": 1}', r"t.json: 'b' is a single number.* as \[0.25\]; in R"),
-        ('{"b": [0.25]}', '{"N": [1]}', "d.json: 'N' has shape.*auto_unbox = TRUE"),
-        ('{"b": [0.25]}', '{"N": []}', "d.json: 'N' has shape.*a single number"),
-        ("{}", '{"N": 1}', "t.json: it names no variable"),
+        ('{"b": 0.25}', '{"N": 1}', r"truth/1.json: 'b' is a single number.* as \[0.25\]; in R"),
+        ('{"b": [0.25]}', '{"N": [1]}', "data/1.json: 'N' has shape.*auto_unbox = TRUE"),
+        ('{"b": [0.25]}', '{"N": []}', "data/1.json: 'N' has shape.*a single number"),
+        ("{}", '{"N": 1}', "truth/1.json: it names no variable"),
     ],
 )
-def test_a_value_of_the_wrong_form_names_its_file_and_the_remedy(file, truth, data, message):
-    declared = declaring(N=variable("int")) | {"parameters": {"b": variable("real", 1)}}
+def test_a_value_of_the_wrong_form_names_its_file_and_a_remedy(read_dataset, truth, data, message):
     with pytest.raises(UserError, match=message):
-        read_dataset(file("t.json", truth), file("d.json", data), declared)
+        read_dataset("data { int N; } parameters { vector[1] b; }", truth, data)
 
 
 @pytest.mark.parametrize(
@@ -182,6 +201,7 @@ def test_a_container_with_elements_may_not_be_left_out(text):
         conform_data({"N": 3, "K": 0, "X": 1}, declaring(x=variable("real", 2, text)))
 
 
+@pytest.mark.slow
 def test_a_method_on_the_density_reads_inits_as_any_file_of_values(project):
     project.model |= POISSON
     project.write("inits.R", "lambda <- c(1, 2)")
@@ -189,6 +209,7 @@ def test_a_method_on_the_density_reads_inits_as_any_file_of_values(project):
         project.use(1, method="ehmc", inits="inits.R").run()
 
 
+@pytest.mark.slow
 def test_threads_within_a_chain_need_a_threaded_model(project):
     project.model |= POISSON
     with pytest.raises(UserError, match="threads_per_chain needs .*STAN_THREADS: true"):
@@ -196,6 +217,7 @@ def test_threads_within_a_chain_need_a_threaded_model(project):
     assert project.stored_fits() == 0
 
 
+@pytest.mark.slow
 def test_a_folder_with_complex_pairs_and_empty_data_left_out(project):
     project.write(
         "m.stan",
@@ -217,6 +239,7 @@ def test_a_folder_with_complex_pairs_and_empty_data_left_out(project):
         project.run()
 
 
+@pytest.mark.slow
 def test_fixed_data_of_the_wrong_form_name_their_file(project):
     project.write("simulator.py", "def simulate(rng): return {'lambda': rng.gamma(3)}, {'y': [1]}")
     project.write("fixed.json", '{"N": [1], "y": 0.5}')
@@ -226,6 +249,7 @@ def test_fixed_data_of_the_wrong_form_name_their_file(project):
         project.use(1, method="nuts").run()
 
 
+@pytest.mark.slow
 def test_cmdstan_is_given_inits_and_a_metric_from_any_file_of_values(project):
     project.model |= POISSON
     project.write("inits.json", '\ufeff{"lambda": 50}')

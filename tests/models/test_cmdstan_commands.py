@@ -10,15 +10,13 @@ import pytest
 from helpers import ROOT
 from hypothesis import given
 from hypothesis.extra.numpy import array_shapes, arrays
-from sbcflow.models.stan.cmdstan.bound import Dataset
 
 from sbcflow.algorithms import resolve
 from sbcflow.algorithms.method import Problem
 from sbcflow.config.study import ModelEntry
 from sbcflow.core.errors import FitFailed, MachineError, UserError
-from sbcflow.models.stan.cmdstan import csv_files as tables
-from sbcflow.models.stan.cmdstan.build import compile_program
-from sbcflow.models.stan.cmdstan.program import Program
+from sbcflow.models.opening import open_model
+from sbcflow.models.stan.cmdstan import csv_files
 
 DATA, SEED, DRAWS = {"N": 8, "y": [0, 9, 7, 0, 0, 1, 8, 11]}, 7, 200
 BFGS = {"init_alpha": 0.01, "tol_obj": 1e-9, "tol_rel_obj": 1e5, "tol_grad": 1e-6}
@@ -26,42 +24,43 @@ BFGS |= {"tol_rel_grad": 1e9, "tol_param": 1e-7, "history_size": 2}
 
 
 @pytest.fixture(scope="module")
-def executable(tmp_path_factory):
-    path = tmp_path_factory.mktemp("program") / "model"
+def model(tmp_path_factory):
     simulator = ROOT / "scripts" / "simulators" / "hmm_poisson.py"
-    model = ModelEntry(stan=str(ROOT / "stan" / "hmm_poisson.stan"), simulator=str(simulator))
-    compile_program(model, path)
-    return path
+    entry = ModelEntry(stan=str(ROOT / "stan" / "hmm_poisson.stan"), simulator=str(simulator))
+    model = open_model(entry, tmp_path_factory.mktemp("programs"))
+    model.program.make()
+    return model
 
 
 @pytest.fixture
-def fit(executable, tmp_path):
+def fit(model, tmp_path):
     def with_settings(method, **settings):
         algorithm = resolve("a", {"method": method, **settings}, 20)
-        dataset = Dataset(Program(executable), DATA, tmp_path)
         draws = algorithm.settings.fixed_draws() or DRAWS
-        problem = Problem(DATA, draws, None, dataset, None)
+        problem = Problem(model.bind(DATA, tmp_path), draws, None)
         return algorithm.method.fit(problem, algorithm.settings, SEED)
 
     return with_settings
 
 
 @pytest.fixture
-def theirs(executable, tmp_path):
+def theirs(model, tmp_path):
     def call(function, **settings):
         common = {"data": DATA, "seed": SEED, "sig_figs": 17, "output_dir": tmp_path / "theirs"}
-        return getattr(cmdstanpy.CmdStanModel(exe_file=executable), function)(**common, **settings)
+        program = cmdstanpy.CmdStanModel(exe_file=model.program.path)
+        return getattr(program, function)(**common, **settings)
 
     with cmdstanpy.disable_logging():
         yield call
 
 
-def assert_same(posterior, columns, draws):
-    first = len(columns) - len(posterior.names)
-    assert posterior.names == tuple(name for name in columns if not name.endswith("__"))
-    np.testing.assert_equal(posterior.draws, draws[..., first:])
+def assert_same(ours, columns, draws):
+    first = len(columns) - len(ours.names)
+    assert ours.names == tuple(name for name in columns if not name.endswith("__"))
+    np.testing.assert_equal(ours.values, draws[..., first:])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [
@@ -86,6 +85,7 @@ def test_nuts_gives_cmdstanpys_draws(fit, theirs, settings):
     np.testing.assert_equal(ours.sampler["energy"], energy.T)
 
 
+@pytest.mark.slow
 def test_files_of_settings_work_as_their_values_do(fit, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     inits, metric = {"mu_signal": 8.0}, (np.eye(5) + 0.1).tolist()
@@ -93,9 +93,10 @@ def test_files_of_settings_work_as_their_values_do(fit, tmp_path, monkeypatch):
     (tmp_path / "metric.json").write_text(json.dumps({"inv_metric": metric}))
     named = fit("nuts", iter_warmup=150, inits="2024.json", inv_metric="metric.json")
     direct = fit("nuts", iter_warmup=150, inits=inits, inv_metric=metric)
-    np.testing.assert_equal(named.draws, direct.draws)
+    np.testing.assert_equal(named.values, direct.values)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [
@@ -109,6 +110,7 @@ def test_advi_gives_cmdstanpys_draws(fit, theirs, settings):
     assert_same(fit("advi", **settings), result.column_names, result.variational_sample)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("jacobian", "search"),
     [
@@ -123,6 +125,7 @@ def test_laplace_gives_cmdstanpys_draws(fit, theirs, jacobian, search):
     assert_same(ours, result.column_names, result.draws())
 
 
+@pytest.mark.slow
 def test_a_search_that_reaches_its_cap_fails_unless_that_is_allowed(fit):
     search = {"iter": 6}
     with pytest.raises(FitFailed, match="did not converge"):
@@ -131,6 +134,7 @@ def test_a_search_that_reaches_its_cap_fails_unless_that_is_allowed(fit):
     assert ours.trouble == "The optimiser did not converge."
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [
@@ -145,6 +149,7 @@ def test_pathfinder_gives_cmdstanpys_draws(fit, theirs, settings):
     assert_same(fit("pathfinder", **settings), result.column_names, result.draws()[order])
 
 
+@pytest.mark.slow
 def test_pathfinders_threads_need_a_program_built_for_them(fit):
     with pytest.raises(UserError, match="STAN_THREADS"):
         fit("pathfinder", num_threads=2)
@@ -154,18 +159,18 @@ def test_pathfinders_threads_need_a_program_built_for_them(fit):
 def test_any_double_survives_a_table(tmp_path_factory, rows):
     path = tmp_path_factory.getbasetemp() / "table.csv"
     header = ",".join(f"x.{i + 1}" for i in range(rows.shape[1]))
-    tables.write_table(path, header, rows)
+    csv_files.write_table(path, header, rows)
     np.testing.assert_equal(np.loadtxt(path, delimiter=",", skiprows=1, ndmin=2), rows)
     np.savetxt(path, rows, "%.17g", ",", header=header, comments="")
-    np.testing.assert_equal(tables.Output(path, path).table().rows, rows)
+    np.testing.assert_equal(csv_files.Output(path, path).table().rows, rows)
 
 
 @pytest.mark.parametrize("size", [1, 7, 1000])
 def test_a_table_is_the_same_in_pieces_of_any_size(tmp_path, monkeypatch, size):
-    monkeypatch.setattr(tables, "_BYTES_AT_ONCE", size)
+    monkeypatch.setattr(csv_files, "_BYTES_AT_ONCE", size)
     path = tmp_path / "table.csv"
     path.write_text("# a\nlp__,z.2.real,p.1:2.3.4\n1, -nan,+inf\n# 1, 2\n#\n4,5e-324,-inf\n# end\n")
-    table = (output := tables.Output(path, path)).table()
+    table = (output := csv_files.Output(path, path)).table()
     assert table.variables()[0] == ("z[2].real", "p[1].2[3,4]")
     np.testing.assert_equal(table.rows, [[1, np.nan, np.inf], [4, 5e-324, -np.inf]])
     assert output.comments == b"# 1, 2\n#\n# end\n"
@@ -175,13 +180,13 @@ def test_a_table_is_the_same_in_pieces_of_any_size(tmp_path, monkeypatch, size):
 def test_a_damaged_table_is_never_read_as_draws(tmp_path, rows):
     (path := tmp_path / "table.csv").write_text(f"a,b\n{rows}")
     with pytest.raises(FitFailed, match="unreadable"):
-        tables.Output(path, path).table()
+        csv_files.Output(path, path).table()
 
 
 def test_a_table_that_was_cut_short_is_the_machines_fault(tmp_path):
     (path := tmp_path / "table.csv").write_text("a,b\n1,2\n3,4.1")
     with pytest.raises(MachineError, match="cut short"):
-        tables.Output(path, path).table()
+        csv_files.Output(path, path).table()
 
 
 def test_a_table_with_no_rows_fails_with_the_consoles_reason(tmp_path):
@@ -189,11 +194,12 @@ def test_a_table_with_no_rows_fails_with_the_consoles_reason(tmp_path):
     console = "Exception initializing step size.\nPosterior is improper. Please check your model.\n"
     (tmp_path / "console").write_text(console + "Iteration: 2000 / 2000\n")
     with pytest.raises(FitFailed, match="step size. Posterior is improper"):
-        tables.Output(path, tmp_path / "console").table()
+        csv_files.Output(path, tmp_path / "console").table()
 
 
+@pytest.mark.slow
 def test_a_fit_job_does_without_the_slow_imports():
-    modules = "workflow.fit_job", "stan.dataset", "stats.chains"
+    modules = "workflow.jobs.fit", "models.stan.model", "stats.chains"
     code = (
         "".join(f"import sbcflow.{name}; " for name in modules) + "import sys; print(*sys.modules)"
     )

@@ -11,7 +11,7 @@ from scipy import stats
 
 from sbcflow.algorithms import BUILT_IN, METHODS
 from sbcflow.config.grid import Cell
-from sbcflow.models.stan.cmdstan.laplace import Optimizer
+from sbcflow.config.stan_settings import Optimizer
 from sbcflow.workflow.batch import Batch
 
 
@@ -30,6 +30,7 @@ def fit(rng, data, draws):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", REGISTRY)
 def test_every_algorithm_is_near_the_exact_posterior_and_repeats_for_its_seed(poisson, name):
     assert {entry["method"] for entry in REGISTRY.values()} == set(METHODS)
@@ -44,20 +45,20 @@ def test_every_algorithm_is_near_the_exact_posterior_and_repeats_for_its_seed(po
     with chdir(poisson.folder):
         batch = Batch(poisson.layout(), Cell("m", "a", 20), range(10))
         simulations = list(batch.simulations())
-        batch.fitter.prepare(has_timeout=False)
-        needs_density = batch.fitter.algorithm.needs_density
-        again = batch.fitter.fit(simulations[3])[0]
-        stored = batch.store.find(batch.key(simulations[3]), None)
+        needs_density = batch.fitter.fitting.algorithm.needs_density
+        fingerprint = batch.fitter.fingerprint(simulations[3])
+        again = batch.fitter.make(simulations[3], fingerprint)
+        stored = batch.fitter.find(fingerprint)
     np.testing.assert_equal(again.values, stored.values)
     if name == "nuts" or needs_density:
         assert ((fits.gradients > 0) & (fits.densities >= fits.gradients)).all()
 
     shapes = np.array([15 + simulation.data["y"].sum() for simulation in simulations])
-    exact, own = stats.gamma(shapes, scale=1 / 25), ranks.query("quantity == 'lambda'")
+    exact, rates = stats.gamma(shapes, scale=1 / 25), ranks.query("quantity == 'lambda'")
     # Room for ADVI's own error; a draw on the wrong scale or of the wrong dataset is far beyond it.
-    assert np.median(np.abs(own["mean"] - exact.mean()) / exact.std()) < 0.75
+    assert np.median(np.abs(rates["mean"] - exact.mean()) / exact.std()) < 0.75
     low, high = (0, 0.01) if name == "ensemble" else (0.7, 1.4)  # every start finds the one mode
-    assert low <= np.median(own.sd / exact.std()) < high
+    assert low <= np.median(rates.sd / exact.std()) < high
     # With its Jacobian, the density of log(lambda) is lambda^shape exp(−25 lambda).
     rate, density = again.values[:, 0], again.values[:, again.names.index("log_density")]
     assert np.ptp(density - (shapes[3] * np.log(rate) - 25 * rate)) < 1e-10
@@ -85,6 +86,7 @@ def test_each_of_cmdstanpys_arguments_is_a_setting_or_is_managed(method, functio
         assert wanted - managed <= offered
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "settings"),
     [
@@ -107,6 +109,7 @@ def test_settings_reach_stan(poisson, method, settings):
     assert (changed["mean"] != default["mean"]).all()
 
 
+@pytest.mark.slow
 def test_nuts_records_its_diagnostics_and_threads_change_no_draw(poisson):
     serial = poisson.use(5, method="nuts").run().table("ranks")
     fits = poisson.table("fits")
@@ -120,6 +123,7 @@ def test_nuts_records_its_diagnostics_and_threads_change_no_draw(poisson):
     assert poisson.use(5, method="nuts", threads=2).run().table("ranks").equals(serial)
 
 
+@pytest.mark.slow
 def test_sticky_nuts_is_run_longer_unless_its_length_is_set(poisson):
     sticky = {"adapt_engaged": False, "step_size": 0.01, "max_treedepth": 1, "inits": {"lambda": 3}}
     fits = poisson.use(2, method="nuts", **sticky).run().table("fits")
@@ -129,12 +133,14 @@ def test_sticky_nuts_is_run_longer_unless_its_length_is_set(poisson):
     assert (fits.too_short & ~fits.lengthened & ~fits.converged).all()
 
 
+@pytest.mark.slow
 def test_advi_at_its_cap_is_ranked_and_not_converged(poisson):
     summary = poisson.use(5, method="advi", iter=150, tol_rel_obj=1e-9).run().summary
     assert (summary.fits_ok, summary.fits_not_converged) == (5, 5)
     assert poisson.table("ranks")["rank"].notna().sum() == 15
 
 
+@pytest.mark.slow
 def test_pathfinder_with_more_draws_than_asked_or_copies_of_few_keeps_max_rank(poisson):
     poisson.use(2, method="pathfinder", psis_resample=False).run()
     assert (poisson.table("fits").distinct_draws == 4000).all()
@@ -148,6 +154,7 @@ def test_pathfinder_with_more_draws_than_asked_or_copies_of_few_keeps_max_rank(p
     assert (poisson.table("ranks").max_rank == 99).all()
 
 
+@pytest.mark.slow
 def test_importance_weights_use_the_jacobian(poisson):
     # With no data, the mode without the Jacobian is 14/5, and the posterior mean is 3 ± √15 / 5.
     poisson.block["N"] = 0
@@ -157,12 +164,14 @@ def test_importance_weights_use_the_jacobian(poisson):
     assert means.mean() == pytest.approx(3, abs=4 * error)
 
 
+@pytest.mark.slow
 def test_resampling_from_too_few_draws_is_flagged(poisson):
     fits = poisson.use(3, method="laplace", psis=True, draws=100).run().table("fits")
     assert not fits.converged.any()
     assert fits.message.str.contains("effective draws: too few").all()
 
 
+@pytest.mark.slow
 def test_advi_with_psis_is_calibrated(poisson):
     poisson.block["N"] = 100
     assert poisson.use(300, method="advi", psis=True).run().summary.median_k_hat < 0.7

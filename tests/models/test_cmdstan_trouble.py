@@ -3,10 +3,10 @@
 import re
 
 import pytest
-from helpers import STAN
+from helpers import POISSON, STAN
 
 from sbcflow.core.errors import MachineError, UserError
-from sbcflow.models.stan.cmdstan import csv_files as tables
+from sbcflow.models.stan.cmdstan import csv_files
 from sbcflow.models.stan.cmdstan.console import failure_of
 from sbcflow.models.stan.cmdstan.stall import is_stalled
 
@@ -28,6 +28,7 @@ def above_all_but_one(trouble):
     return second.truth, first
 
 
+@pytest.mark.slow
 def test_one_dataset_in_twenty_fails_to_start(trouble):
     limit, worst = above_all_but_one(trouble)
     project = trouble(trouble=2, above=limit).use(method="advi").run()
@@ -37,6 +38,7 @@ def test_one_dataset_in_twenty_fails_to_start(trouble):
         assert text in project.summary.reading
 
 
+@pytest.mark.slow
 def test_all_twenty_failing_gives_no_verdict_and_a_failed_run_each_time(trouble):
     project = trouble(trouble=2).use(method="nuts")
     for _ in range(2):
@@ -49,6 +51,7 @@ def test_all_twenty_failing_gives_no_verdict_and_a_failed_run_each_time(trouble)
     assert "cannot start" in (project.results / "report.html").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [1, 6])
 def test_an_unusable_hessian_is_a_failed_fit(trouble, kind):
     fits = trouble(trouble=kind).use(3, method="laplace", inits={"other": 0}).run().table("fits")
@@ -57,6 +60,7 @@ def test_an_unusable_hessian_is_a_failed_fit(trouble, kind):
     assert fits.message.str.contains("Hessian").all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("threads", [1, 2])
 def test_one_of_four_chains_dying_is_a_failed_fit(trouble, threads):
     # Chains that hardly move die only if they start in the deadly quadrant.
@@ -67,6 +71,7 @@ def test_one_of_four_chains_dying_is_a_failed_fit(trouble, threads):
     assert fits.query("status == 'failed'").message.str.contains("died").all()
 
 
+@pytest.mark.slow
 def test_data_outside_the_declared_bounds_are_named_and_not_retried(trouble):
     fits = trouble(trouble=-1, above=0).use(method="advi").run().table("fits")
     failed = fits.query("status == 'failed'")
@@ -76,6 +81,7 @@ def test_data_outside_the_declared_bounds_are_named_and_not_retried(trouble):
     assert failed.message.str.contains(pattern).all()
 
 
+@pytest.mark.slow
 def test_a_fit_that_would_run_for_ever_is_cut_off_and_retried_when_the_timeout_rises(trouble):
     limit, worst = above_all_but_one(trouble)
     project = trouble(trouble=3, above=limit).use(method="advi")
@@ -93,6 +99,7 @@ def test_a_fit_that_would_run_for_ever_is_cut_off_and_retried_when_the_timeout_r
     assert project.stored_fits() == stored + 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["laplace", "pathfinder"])
 def test_an_endless_line_search_is_ended_with_no_timeout_set(trouble, method):
     project = trouble(trouble=4).use(1, method=method, tries=1, inits={"mu": 60, "other": 0.5})
@@ -114,6 +121,7 @@ def test_a_crash_is_the_fits_failure_and_a_kill_is_the_machines():
     assert isinstance(failure_of(1, "Exception: std::bad_alloc"), MachineError)
 
 
+@pytest.mark.slow
 def test_stans_log_lik_catches_a_model_that_ignores_its_data(trouble):
     project = trouble(trouble=7).use(100, method="laplace").run()
     assert project.shapes == {
@@ -140,6 +148,39 @@ def test_a_program_that_does_not_compile_gets_stans_message(project, code, messa
         project.use(method="nuts").run()
 
 
+@pytest.mark.slow
+def test_a_missing_compiler_is_named_as_the_cause(project):
+    options = {"CXX": "no-such-compiler", "PRECOMPILED_HEADERS": "false"}
+    project.model |= POISSON | {"cpp_options": options}
+    with pytest.raises(UserError, match=r"(?s)poisson.stan does not compile:\n.*no-such-compiler"):
+        project.use(method="nuts").run_only("build")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("cause", "lines_after"),
+    [
+        ("/bin/sh: 1: g++: not found", 1),
+        ("m.hpp:3:1: error: 'thrice' was not declared", 9),
+        ("ld: cannot find -ltbb", 9),
+        ("Semantic error in 'm.stan', line 1", 9),
+    ],
+)
+@pytest.mark.parametrize("step", ["C++ code", "pre-compiled header"])
+def test_makes_long_commands_never_hide_why_a_build_failed(
+    project, monkeypatch, step, cause, lines_after
+):
+    command = "g++ -Wno-error" + " -I folder" * 300
+    console = [f"--- Compiling {step} ---", command, cause, *["more"] * lines_after]
+    project.write("make", "\n".join(["#!/bin/sh", "cat <<'END'", *console, "END", "exit 2"]))
+    (project.folder / "make").chmod(0o755)
+    monkeypatch.setenv("MAKE", str(project.folder / "make"))
+    monkeypatch.setenv("SBCFLOW_CACHE", str(project.folder / "cache"))
+    project.model |= POISSON
+    with pytest.raises(UserError, match=f"(?s)does not compile:.*{re.escape(cause)}"):
+        project.use(method="nuts").run_only("build")
+
+
 def test_newton_and_the_first_step_of_bfgs_may_be_slow():
     started = "algorithm = {}\nInitial log joint probability = -3\n"
     assert is_stalled(started.format("lbfgs"), 0.01, 60)
@@ -147,23 +188,27 @@ def test_newton_and_the_first_step_of_bfgs_may_be_slow():
     assert not is_stalled(started.format("newton"), 0.01, 6000)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("optimiser", ["lbfgs", "newton"])
 def test_an_optimiser_that_reaches_its_cap_has_not_converged_in_any_cmdstan(
     trouble, optimiser, monkeypatch
 ):
     """Before 2.39, CmdStan wrote no column `converged__`."""
-    names = tables._names
-    monkeypatch.setattr(tables, "_names", lambda header: names(header.replace("converged", "x")))
+    names = csv_files.element_names
+    monkeypatch.setattr(
+        csv_files, "element_names", lambda header: names(header.replace("converged", "x"))
+    )
     search = {"algorithm": optimiser, "require_converged": False}
     project = trouble().use(2, method="laplace", opt_args=search | {"iter": 1})
     assert not project.run().table("fits").converged.any()
     assert project.use(method="laplace", opt_args=search).run().table("fits").converged.all()
 
 
+@pytest.mark.slow
 def test_advi_that_ends_under_its_best_elbo_has_not_reached_its_cap(trouble, monkeypatch):
     warning = "This variational approximation may not have converged to a good optimum.\n"
-    console = tables.Output.console
-    monkeypatch.setattr(tables.Output, "console", lambda output: console(output) + warning)
+    console = csv_files.Output.console
+    monkeypatch.setattr(csv_files.Output, "console", lambda output: console(output) + warning)
     assert trouble().use(2, method="advi").run().table("fits").converged.all()
     fits = trouble().use(method="advi", iter=100, tol_rel_obj=1e-9).run().table("fits")
     assert fits.message.str.contains("reached its cap").all()

@@ -8,6 +8,8 @@ from helpers import STAN
 
 from sbcflow.core.errors import UserError
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def shapes(project):

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 import stanli
 from helpers import POISSON, ROOT, STAN, density_of
-from sbcflow.models.stan.cmdstan.bound import Dataset
 
 from sbcflow.config.study import ModelEntry
 from sbcflow.core.errors import FitFailed, UserError
-from sbcflow.models.stan.cmdstan.build import compile_program
 from sbcflow.models.stan.cmdstan.program import Program
+from sbcflow.models.stan.cmdstan.session import Session
 from sbcflow.models.stan.stanli.agreement import check_density
+from sbcflow.models.stan.stanli.interpreted import Interpreted
 
 COUNTS = {"N": 3, "y": np.array([1, 4, 2])}
 TROUBLE = {"stan": str(STAN / "trouble.stan"), "simulator": str(STAN / "trouble.py")}
@@ -22,13 +22,14 @@ NORMAL = {"N": 2, "y": [0.5, 1.5], "trouble": 0}
 def check(folder, entry, data, *edit):
     """Give CmdStan the program, and stanli the program with an edit."""
     model = ModelEntry(**entry)
-    compile_program(model, folder / "model")
+    program = Program(model, folder)
+    program.make()
     if edit:
         code = (ROOT / model.stan).read_text()
         assert edit[0] in code
         (folder / "edited.stan").write_text(code.replace(*edit))
         model = model.model_copy(update={"stan": str(folder / "edited.stan")})
-    return check_density(model, Dataset(Program(folder / "model"), data, folder), seed=1)
+    return check_density(Interpreted(model), Session(program, data, folder), seed=1)
 
 
 def test_it_has_bridgestans_interface_and_counts_every_evaluation(tmp_path):
@@ -87,6 +88,7 @@ def test_it_knows_whether_constants_are_dropped(tmp_path, statement, keeps):
     assert (density.value(np.zeros(1)) == pytest.approx(-np.log(2 * np.pi) / 2)) == keeps
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("entry", "data", "edit", "cause"),
     [
@@ -103,6 +105,7 @@ def test_a_mismatch_with_cmdstan_is_refused_by_name(tmp_path, entry, data, edit,
         check(tmp_path, entry, data, *edit)
 
 
+@pytest.mark.slow
 def test_agreement_is_trusted_and_a_dataset_that_both_refuse_settles_nothing(tmp_path):
     assert check(tmp_path, POISSON, COUNTS)
     assert not check(tmp_path, POISSON, COUNTS | {"y": [1, -1, 2]})
@@ -110,6 +113,7 @@ def test_agreement_is_trusted_and_a_dataset_that_both_refuse_settles_nothing(tmp
     assert not check(tmp_path, TROUBLE, NORMAL | {"trouble": 2})
 
 
+@pytest.mark.slow
 def test_a_program_that_stanli_cannot_run_is_refused_before_any_fit(project):
     project.model |= {"stan": str(ROOT / "stan/hmm_poisson.stan")}
     project.model |= {"simulator": str(ROOT / "scripts/simulators/hmm_poisson.py")}
@@ -119,6 +123,7 @@ def test_a_program_that_stanli_cannot_run_is_refused_before_any_fit(project):
     assert project.stored_fits() == 0
 
 
+@pytest.mark.slow
 def test_a_wrong_density_stops_the_run_and_gives_no_verdict(project, monkeypatch):
     translate = stanli.stan_to_mir
     monkeypatch.setattr(stanli, "stan_to_mir", lambda code, _: translate(code.replace("15,", "5,")))
@@ -140,6 +145,7 @@ def fit(rng, data, draws, density, points=400):
 """
 
 
+@pytest.mark.slow
 def test_a_users_file_that_asks_for_the_density_is_calibrated_and_counted(project):
     project.model |= POISSON
     summary = project.use_python(GRID, 100, points=300, draws=99).run().summary

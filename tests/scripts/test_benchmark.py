@@ -12,6 +12,7 @@ from sbcflow.models.stan.cmdstan.csv_files import Output
 from sbcflow.workflow.batch import Batch
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("entry", "draws"),
     [
@@ -27,7 +28,7 @@ def test_the_floor_makes_the_draws_that_the_study_ranked(project, monkeypatch, e
     layout = project.use(1, **entry).run().layout()
     with chdir(project.folder):
         batch = Batch(layout, *layout.plan.cells, range(1))
-        kept = batch.store.find(batch.key(*batch.simulations()), None).values[1:, 0]
+        kept = batch.fitter.find(batch.fitter.fingerprint(*batch.simulations())).values[1:, 0]
         *_, (commands, files) = benchmark.tries(layout, project.folder)
         assert benchmark.floor(layout)[1] == project.table("fits").retries.sum()
     for command in commands:

@@ -1,17 +1,17 @@
 """Each bundled `log_likelihood` against a slow one that is plainly right."""
 
 import itertools
-from contextlib import nullcontext
 
 import numpy as np
 import pytest
 from helpers import ROOT
-from sbcflow.simulate.drawing import Drawer
 from scipy import stats
 
 from sbcflow.config.study import ModelEntry
 from sbcflow.core.seeds import Seeds
 from sbcflow.core.variables import flatten
+from sbcflow.models.model import Model
+from sbcflow.simulate.functions import Functions
 from sbcflow.simulate.simulator import Simulator
 
 
@@ -43,15 +43,12 @@ PLAIN = {
 def test_log_likelihood_is_right_up_to_a_constant(project, name):
     path = ROOT / "scripts" / "simulators" / f"{name}.py"
     options = {"df": 5} if name == "location_scale" else {}
-    model = ModelEntry(simulator=str(path), options=options)
-    simulator = Simulator(model)
-    simulations = list(
-        Drawer(model, simulator, nullcontext).simulate_all(
-            [Seeds(1, name, 5, sim) for sim in range(4)]
-        )
-    )
+    entry = ModelEntry(simulator=str(path), options=options)
+    functions = Functions(entry)
+    simulator = Simulator(Model(entry), functions)
+    simulations = [simulator.simulate(Seeds(1, name, 5, sim)) for sim in range(4)]
     truths, data = [simulation.truth for simulation in simulations], simulations[0].data
     rows = np.array([flatten(truth)[1] for truth in truths])
-    ours = simulator.evaluate("log_likelihood", truths[0], rows, data)[1][:, 0]
+    ours = functions.evaluate("log_likelihood", truths[0], rows, data)[1][:, 0]
     plain = np.array([np.sum(PLAIN[name](truth, data)) for truth in truths])
     np.testing.assert_allclose(ours - ours[0], plain - plain[0], atol=1e-8)

@@ -1,4 +1,4 @@
-"""Compile a Stan program, away from the user's files, into a cache that studies share."""
+"""Build a Stan program, away from the user's files, into a cache that studies share."""
 
 import json
 import os
@@ -29,7 +29,7 @@ sbcflow-shared-parts: $(SUNDIALS_TARGETS) $(MPI_TARGETS) $(TBB_TARGETS)
 
 
 def _starts(executable: Path) -> bool:
-    """Whether a cached program can be used. One that was cut short crashes as it is loaded."""
+    """Tell whether a cached program can be used. One that was cut short crashes as it is loaded."""
     try:
         return subprocess.run([executable, "info"], capture_output=True).returncode == 0
     except OSError:
@@ -37,7 +37,7 @@ def _starts(executable: Path) -> bool:
 
 
 def cached_executable(entry: ModelEntry, name: str, is_unchanged: Callable[[], bool]) -> Path:
-    """The executable that the cache holds under this name, which is compiled if it is missing."""
+    """Give the executable that the cache holds under this name, and build it if it is missing."""
     cached = cache_folder() / "programs" / name / "model"
     with locked(cached.with_name("lock")):
         if _starts(cached):
@@ -45,9 +45,11 @@ def cached_executable(entry: ModelEntry, name: str, is_unchanged: Callable[[], b
             return cached
         print(f"Compiling {entry.stan}.")
         with replacing(cached) as draft:
-            _compile(entry, draft)
+            _build(entry, draft)
             if not is_unchanged():
-                raise UserError(f"{entry.stan} changed as it was compiled. Run the command again.")
+                raise UserError(
+                    f"{entry.stan} changed while it was compiling. Run the command again."
+                )
     return cached
 
 
@@ -56,9 +58,18 @@ def _switched_on(options: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not False}
 
 
+def _cause_in(console: str) -> str:
+    """Pick from make's console the errors of a compiler or the linker, or else the last lines."""
+    if stanc := re.search(r"(?s)(Syntax|Semantic) error.*", console):
+        return stanc[0]
+    errors = re.findall(r".*(?:\berror:|undefined reference|cannot find).*", console)[:5]
+    # Make echoes each command, and one of those is long enough to crowd out the cause.
+    return "\n".join(errors or [line[:300] for line in console.splitlines() if line.strip()][-5:])
+
+
 @contextmanager
 def _staged(entry: ModelEntry) -> Iterator[tuple[Path, list[str], dict[Path, Path]]]:
-    """A copy of the program, and links to its include folders; errors name the user's own paths.
+    """Give a copy of the program and links to its include folders. Errors name the originals.
 
     Paths pass through make and a shell, so the user's are kept out of the command. The third
     value gives the original of each included file that had to be copied too.
@@ -77,18 +88,17 @@ def _staged(entry: ModelEntry) -> Iterator[tuple[Path, list[str], dict[Path, Pat
         try:
             yield stan_file, list(map(str, links)), originals
         except ValueError as error:
-            console = str(error).partition("Console:\n")[2] or str(error)
+            _, _, from_make = str(error).partition("Console:\n")
+            console = _cause_in(from_make.partition("\nCommand [")[0]) or str(error)
             for ours, theirs in {stan_file: Path(entry.stan), **links}.items():
                 console = console.replace(str(ours), str(theirs))
             for name, original in sources.included_files(entry).items() if originals else []:
                 console = console.replace(f"{include_folders[0]}/{name}", str(original))
-            if "--- Compiling C++" in console:
-                console = "\n".join(re.findall(r".*(?:error|undefined reference).*", console)[:5])
             raise UserError(f"{entry.stan} does not compile:\n{console.strip()[:2000]}") from None
 
 
 def declarations(entry: ModelEntry) -> Declarations:
-    """The variables of each block, which stanc gives in a moment, with no C++ compiled."""
+    """Ask stanc for the variables of each block. That takes a moment, and builds nothing."""
     with _staged(entry) as (stan_file, folders, originals):
         options = ["--info", "--allow-undefined", f"--include-paths={','.join(folders)}"]
         stanc = cmdstan_folder() / "bin" / "stanc"
@@ -109,9 +119,9 @@ def declarations(entry: ModelEntry) -> Declarations:
 
 
 def _build_shared_parts(cpp_options: dict[str, Any]) -> None:
-    """Build, one process at a time, the files that two compilations would otherwise both write.
+    """Build, one process at a time, the files that two programs' builds would otherwise both write.
 
-    A failure here is met again when the program is compiled, and is reported then.
+    A failure here is met again when the program is built, and is reported then.
     """
     makefile = cmdstan_folder() / "makefile"
     if not os.access(makefile, os.W_OK):  # nothing can be built in a site's read-only CmdStan
@@ -127,7 +137,7 @@ def _build_shared_parts(cpp_options: dict[str, Any]) -> None:
         )
 
 
-def _compile(entry: ModelEntry, executable: Path) -> None:
+def _build(entry: ModelEntry, executable: Path) -> None:
     import cmdstanpy  # it takes half a second, which only this job need pay
 
     cmdstanpy.disable_logging()
