@@ -2,7 +2,7 @@
 
     ./run python scripts/benchmark.py [ROW ...] [--peer seconds.json]
 
-sbcflow's time is that of the whole command, with its programs compiled. docs/speed.md has the rest.
+sbcflow's time is that of the whole command, with its programs built. docs/speed.md has the rest.
 """
 
 import argparse

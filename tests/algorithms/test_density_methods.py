@@ -112,6 +112,7 @@ TWO_MODES = """parameters { real x; }
 model { target += log_mix(0.25, normal_lpdf(x | -2, 0.1), normal_lpdf(x | 2, 0.1)); }"""
 
 
+@pytest.mark.slow
 def test_nested_weighs_two_modes_and_an_ensemble_only_finds_them(fit):
     nested = fit("nested", TWO_MODES, nlive=300, draws=1000)
     # The share of the first batch's live points in each mode is about binomial.

@@ -151,7 +151,12 @@ def bomb(entry):
         pytest.param(bomb("{{<<: [{}]}}"), "aliases repeat over 200,000", id="merges"),
         pytest.param("a: &a [*a]", "nested over 32 levels", id="a loop"),
         pytest.param("a: " + "[" * 40 + "]" * 40, "nested over 32 levels", id="deep"),
-        pytest.param("a: " + "[" * 2000 + "]" * 2000, "nested over 32 levels", id="deeper"),
+        pytest.param(
+            "a: " + "[" * 2000 + "]" * 2000,
+            "nested over 32 levels",
+            id="deeper",
+            marks=pytest.mark.slow,
+        ),
     ],
 )
 def test_a_config_that_would_fill_the_memory_or_the_stack_is_refused(tmp_path, text, message):

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -17,6 +18,7 @@ tuples = st.tuples(arrays, st.one_of(arrays, st.tuples(arrays, arrays)))
 values = st.one_of(arrays, tuples, tuples.map(lambda t: [t, t]), tuples.map(lambda t: [[t], [t]]))
 
 
+@pytest.mark.slow
 @given(st.dictionaries(st.sampled_from(["a", "ab", "c"]), values, min_size=1), st.randoms())
 def test_named_scalars_in_any_order_get_their_shapes_back(truth, random):
     truth = tidy_dict(truth, "truth")

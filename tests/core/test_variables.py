@@ -21,6 +21,7 @@ values = tuples | st.tuples(tuples, tuples).map(lambda pair: [[pair, pair]] * 2)
 truths = st.dictionaries(st.sampled_from("abc"), values).map(lambda v: tidy_dict(v, "truth"))
 
 
+@pytest.mark.slow
 @given(truths)
 def test_unflatten_undoes_flatten(truth):
     names, row = flatten(truth)
@@ -30,6 +31,7 @@ def test_unflatten_undoes_flatten(truth):
     np.testing.assert_equal(rows[1], row)
 
 
+@pytest.mark.slow
 @given(truths)
 def test_values_survive_being_stored(truth):
     stored = decode(encode(truth))

@@ -69,7 +69,7 @@ class Algorithm:
         return self.method.source is not None
 
     def as_entry(self, given: Collection[str] = ()) -> dict[str, Any]:
-        """Its method, the settings that are not the method's defaults, and those named `given`."""
+        """Write its entry: the method, any setting that is not a default, and those in `given`."""
         named = self.settings.model_dump(include=set(given))
         return (
             {"method": self.method_name} | named | self.settings.model_dump(exclude_defaults=True)
@@ -77,7 +77,11 @@ class Algorithm:
 
 
 def resolve(name: str, entry: dict[str, Any], rank_draws: int) -> Algorithm:
-    """An entry under a built-in name adds to that algorithm, unless it names another method."""
+    """Make the algorithm that an entry in the config describes.
+
+    An entry under a built-in name, such as `nuts`, adds to that algorithm's settings, unless it
+    names another method.
+    """
     base = BUILT_IN.get(name, {})
     given = base | entry if entry.get("method") in (None, base.get("method")) else dict(entry)
     method = given.pop("method", None)

@@ -47,7 +47,7 @@ class EhmcSettings(SettingsWithInits):
 def _warm_up(
     chain: Chain, settings: EhmcSettings, rng: np.random.Generator
 ) -> tuple[float, list[int]]:
-    """The step size and the recorded lengths."""
+    """Tune the chain's metric, and give its step size and the recorded lengths of paths."""
     recent = deque([1], maxlen=_RECENT)
 
     def explore(step_size: float) -> float:
@@ -79,7 +79,7 @@ def _warm_up(
 
 
 def _run_chain(target: Target, settings: EhmcSettings, start: Floats) -> tuple[Floats, Floats]:
-    """The draws, and a row of the sampler's statistics for each."""
+    """Run one chain, and give its draws with a row of the sampler's statistics for each."""
     rng, count = target.rng, math.ceil(target.draws / settings.chains)
     chain = Chain(target.density, start, rng)
     step_size, lengths = _warm_up(chain, settings, rng)

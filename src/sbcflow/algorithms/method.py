@@ -56,7 +56,7 @@ class Method[S: Settings]:
 
 
 def of_the_library(name: str, settings: type[Settings], **more: Any) -> Method[Any]:
-    """A method that the model's own library provides under this name."""
+    """Make the method that the model's library, such as Stan, provides under this name."""
 
     def fit(problem: Problem, settings: Settings, seed: int) -> Draws:
         return problem.model.run(name, settings, problem.draws, seed)

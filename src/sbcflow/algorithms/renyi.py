@@ -36,7 +36,7 @@ def find(target: Target, settings: RenyiSettings) -> Draws:
         base, below = np.diag(1 / np.linalg.norm(np.linalg.inv(base), axis=0)), 0 * below
 
     def unpack(parameters: Floats) -> tuple[Normal, Floats]:
-        """From a row for the mean and a triangle for the scales, both relative to the rough fit."""
+        """Read a row for the mean and a triangle for the scales, both relative to the rough fit."""
         shape = parameters[1:] * below + np.diag(np.exp(np.diag(parameters[1:])))
         return Normal(rough.place(parameters[0]), base @ shape), shape
 

@@ -33,7 +33,7 @@ def _retagged(node: Any, kind: str) -> ScalarNode:
 
 
 def _holds_names(keys: Keys) -> bool:
-    """Whether the values under these keys are names or paths."""
+    """Tell whether the values under these keys are names or paths, and so always text."""
     match keys:
         case ("name",) | ("grid", "models" | "algorithms") | ("algorithms", _, "method" | "file"):
             return True
@@ -47,7 +47,7 @@ def _holds_names(keys: Keys) -> bool:
 
 
 def as_typed(node: Any, keys: Keys = (), *, in_list: bool = False) -> Any:
-    """A copy of a YAML node, in which each scalar has the type that its place calls for."""
+    """Copy a YAML node, and give each scalar in it the type that its place calls for."""
     if isinstance(node, MappingNode):
         return MappingNode(node.tag, _entries(node, keys), node.start_mark, node.end_mark)
     if isinstance(node, SequenceNode):
@@ -129,14 +129,14 @@ def _check_commas(items: list[Any], *, are_sizes: bool) -> None:
     """
     pairs = [(a, b) for a, b in itertools.pairwise(items) if a.end_mark.line == b.start_mark.line]
     has_spaces = any(b.start_mark.index - a.end_mark.index > 1 for a, b in pairs)
-    doubtful = [r"[-+]?\d+,0\d+"]
+    ambiguous = [r"[-+]?\d+,0\d+"]
     if are_sizes:
-        doubtful.append(r"\d{1,3},\d{3}" if has_spaces else r"\d,\d{3}")
+        ambiguous.append(r"\d{1,3},\d{3}" if has_spaces else r"\d,\d{3}")
     elif has_spaces:
-        doubtful.append(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
+        ambiguous.append(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
     for left, right in pairs:
         touch = right.start_mark.index - left.end_mark.index == 1
         if touch and _is_unquoted(left) and _is_unquoted(right):
             text = f"{left.value},{right.value}"
-            if re.fullmatch("|".join(doubtful), text):
+            if re.fullmatch("|".join(ambiguous), text):
                 raise _refusal(left, _not_plain(text))

@@ -26,15 +26,13 @@ def _switch(value: Any) -> Any:
 
 
 def tidy_stanc_options(options: dict[str, Any]) -> dict[str, Any]:
-    """The options, with `include-paths` as a list of folders that exist."""
-    for name in options:
-        if name not in _STANC_OPTIONS:
-            raise ValueError(unknown("option", name, _STANC_OPTIONS))
+    """Refuse unknown options, and make `include-paths` a list of folders that exist."""
+    if wrong := [name for name in options if name not in _STANC_OPTIONS]:
+        raise ValueError(unknown("option", wrong[0], _STANC_OPTIONS))
     folders = options.get("include-paths", [])
     folders = folders if isinstance(folders, list) else str(folders).split(",")
-    for folder in folders:
-        if not Path(folder).is_dir():
-            raise ValueError(f"include-paths: no folder '{folder}'.")
+    if missing := [folder for folder in folders if not Path(folder).is_dir()]:
+        raise ValueError(f"include-paths: no folder '{missing[0]}'.")
     tidied = {
         name: value if name in ("include-paths", "name") else _switch(value)
         for name, value in options.items()
@@ -43,7 +41,7 @@ def tidy_stanc_options(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def tidy_cpp_options(options: dict[str, Any]) -> dict[str, Any]:
-    """The options under upper-case names, since make would ignore cmdstanr's `stan_threads`."""
+    """Put the names in upper case, since make would ignore cmdstanr's `stan_threads`."""
     tidied: dict[str, Any] = {}
     for given, value in options.items():
         name = given.upper()

@@ -47,9 +47,9 @@ class Section(BaseModel):
     def _keys_are_known(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             raise ValueError(f"expected keys with values, but found {given!r:.60}.")
-        for key in given:
-            if key not in cls.model_fields and cls.model_config["extra"] == "forbid":
-                raise ValueError(unknown("key", key, cls.model_fields))
+        extra = [key for key in given if key not in cls.model_fields]
+        if extra and cls.model_config["extra"] == "forbid":
+            raise ValueError(unknown("key", extra[0], cls.model_fields))
         # A key with nothing after it, as when its entries are commented out, takes its default.
         empty = [key for key in cls.model_fields if given.get(key) is None]
         return {key: value for key, value in given.items() if key not in empty}
@@ -94,7 +94,7 @@ FileOrFolder = Annotated[
 
 
 class OneOrMore:
-    """Marks a list for which a single value may stand."""
+    """This marks a list for which a single value may stand, so that `N: 5` means `N: [5]`."""
 
     @staticmethod
     def __get_pydantic_core_schema__(source: Any, handler: Any) -> Any:
@@ -108,7 +108,7 @@ class OneOrMore:
 
 
 def validate[S: Section](section: type[S], given: Any, *where: str) -> S:
-    """The section, or an error with a line for each of the first few problems."""
+    """Read a section that lies under the keys `where`, or report its first few problems."""
     try:
         return section.model_validate(given)
     except ValidationError as error:

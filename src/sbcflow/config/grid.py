@@ -12,7 +12,7 @@ type Size = int | None  # N, which a model that has no size does without
 
 
 def size_text(size: Size) -> str:
-    """N as it stands in paths, commands and printed tables."""
+    """Write N as it stands in paths, commands and printed tables."""
     return "-" if size is None else str(size)
 
 
@@ -29,6 +29,8 @@ def with_size(name: object, size: Size) -> str:
 
 
 class Cell(NamedTuple):
+    """A cell is one model, fitted by one algorithm, at one size of dataset."""
+
     model: str
     algorithm: str
     N: Size
@@ -38,13 +40,12 @@ class Cell(NamedTuple):
 
 
 def _require(where: str, kind: str, names: Collection[str], choices: Collection[str]) -> None:
-    for name in names:
-        if name not in choices:
-            raise UserError(f"{where}.{kind}s: {unknown(kind, name, choices)}")
+    if missing := [name for name in names if name not in choices]:
+        raise UserError(f"{where}.{kind}s: {unknown(kind, missing[0], choices)}")
 
 
-def _require_own_folders(where: str, names: Iterable[str]) -> None:
-    """The file systems of macOS and Windows ignore case, and how a letter is encoded."""
+def _require_distinct_folders(where: str, names: Iterable[str]) -> None:
+    """Refuse names that differ only in case or encoding, which macOS and Windows ignore."""
     folders: dict[str, str] = {}
     for name in names:
         folder = unicodedata.normalize("NFD", unicodedata.normalize("NFD", name).casefold())
@@ -56,7 +57,7 @@ def _require_own_folders(where: str, names: Iterable[str]) -> None:
 
 
 def expand_grid(study: Study, algorithms: Collection[str]) -> dict[Cell, int]:
-    """Each cell with its number of simulations, in the grid's order."""
+    """List each cell with its number of simulations, in the grid's order."""
     cells: dict[Cell, int] = {}
     _require("resources", "model", study.resources.models, study.models)
     _require("resources", "algorithm", study.resources.algorithms, algorithms)
@@ -71,6 +72,8 @@ def expand_grid(study: Study, algorithms: Collection[str]) -> dict[Cell, int]:
                 raise UserError(f"grid: it has over {MAX_CELLS:,} cells, which is the limit.")
     if (fits := sum(cells.values())) > MAX_FITS:
         raise UserError(f"grid: it has {fits:,} fits, and the limit is {MAX_FITS:,}.")
-    _require_own_folders("models", study.models)
-    _require_own_folders("algorithms", [*study.algorithms, *(cell.algorithm for cell in cells)])
+    _require_distinct_folders("models", study.models)
+    _require_distinct_folders(
+        "algorithms", [*study.algorithms, *(cell.algorithm for cell in cells)]
+    )
     return cells

@@ -1,4 +1,4 @@
-"""Posterior SBC's blocks as models of their own, so that all else treats them as any other."""
+"""Give each model in a posterior SBC block a twin, which later steps treat as any other model."""
 
 from sbcflow.config.study import Study
 from sbcflow.core.errors import UserError, unknown
@@ -7,10 +7,13 @@ _SUFFIX = ".posterior"
 
 
 def with_posterior_models(study: Study) -> tuple[Study, dict[str, str]]:
-    """The study with those models in its grid, and the model that each of them comes from."""
+    """Return the study with the twins in its grid, and the name of each twin's original."""
     models, resources, grid, origins = dict(study.models), dict(study.resources.models), [], {}
     for number, block in enumerate(study.grid, 1):
-        for name in block.models * block.posterior:
+        if not block.posterior:
+            grid.append(block)
+            continue
+        for name in block.models:
             if name not in study.models:
                 raise UserError(f"grid[{number}].models: {unknown('model', name, study.models)}")
             model = study.models[name]
@@ -23,7 +26,7 @@ def with_posterior_models(study: Study) -> tuple[Study, dict[str, str]]:
             origins[name + _SUFFIX] = name
             if name in resources:
                 resources.setdefault(name + _SUFFIX, resources[name])
-        names = [name + _SUFFIX * block.posterior for name in block.models]
+        names = [name + _SUFFIX for name in block.models]
         grid.append(block.model_copy(update={"models": names}))
     requests = study.resources.model_copy(update={"models": resources})
     return study.model_copy(update={"models": models, "grid": grid, "resources": requests}), origins

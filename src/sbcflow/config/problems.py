@@ -23,7 +23,7 @@ _KINDS = {
 
 
 def _place(problem: Any, given: Any) -> tuple[Steps, Steps | None]:
-    """The keys and indices of a problem, and those of the union that it lies in, if it does.
+    """Find the keys and indices of a problem, and those of the union that it lies in, if any.
 
     Pydantic names the member of a union as if that were a key, but the config has no such key.
     """
@@ -57,7 +57,7 @@ def _explain(problem: Any) -> str:
 
 
 def _explain_union(union: Steps, members: list[tuple[Steps, Any]]) -> tuple[Steps, str]:
-    """The problem of the member that the value was meant for, or else the kinds that would do."""
+    """Explain the problem with the member that was meant, or else list the kinds that would do."""
     steps, problem = max(members, key=lambda member: len(member[0]))
     if steps != union:
         return steps, _explain(problem)
@@ -74,7 +74,7 @@ def _explain_union(union: Steps, members: list[tuple[Steps, Any]]) -> tuple[Step
 
 
 def describe(error: ValidationError, given: Any, where: Sequence[str]) -> str:
-    """A line for each of the first few wrong keys of `given`, which lies under the keys `where`."""
+    """Write a line for each of the first few wrong keys of `given`, which lies under `where`."""
     explained: list[tuple[Steps, str]] = []
     unions: dict[Steps, list[tuple[Steps, Any]]] = {}
     for problem in error.errors():

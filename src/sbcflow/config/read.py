@@ -32,7 +32,7 @@ def read_config(path: Path) -> dict[str, Any]:
 
 
 def read_overrides(overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """Snakemake's `--config`, in which every value within braces is text, read as a file is."""
+    """Read Snakemake's `--config` as a file is read. Snakemake leaves nested values as text."""
     return _parse(_unquoted(overrides), "--config")
 
 
@@ -65,7 +65,7 @@ def _parse(text: str, source: str) -> dict[str, Any]:
 
 
 def _cause(error: MarkedYAMLError) -> str:
-    """YAML's own words, with a hint where the fault is a character that nobody can see."""
+    """Give YAML's message, with a hint where the fault is a character that nobody can see."""
     cause = f"{error.context}, {error.problem}" if error.context else str(error.problem)
     if isinstance(error, ScannerError | ParserError):
         mark = error.problem_mark

@@ -28,5 +28,6 @@ class Resources(Request):
     """The four keys above, for an algorithm's fits. They go before the model's."""
 
     def lookup(self, key: str, model: str | None, algorithm: str | None) -> int | str | None:
+        """Take the algorithm's value for a key, or else the model's, or else the whole study's."""
         requests = (self.algorithms.get(algorithm or ""), self.models.get(model or ""), self)
         return next(filter(None, (getattr(request, key, None) for request in requests)), None)

@@ -16,7 +16,10 @@ def _nested(shape: list[int], item: Any) -> Any:
 
 
 def _template(endings: list[str]) -> Any:
-    """A value whose elements' names end so. It is whole, so that whole draws become integers."""
+    """Make a value whose elements' names have these endings, such as `[1]` and `[2]`.
+
+    It holds integers, so that `unflatten` turns draws that are whole numbers into integers too.
+    """
     if endings[0] in ("", ".real", ".imag"):
         return 0j if endings[0] else 0
     rests = defaultdict(list)
@@ -31,7 +34,7 @@ def _template(endings: list[str]) -> Any:
 
 
 def shaped(names: Names, rows: Floats, variables: Iterable[str] | None = None) -> dict[str, Any]:
-    """Those of `variables` that are among `names`, each array with a leading draws axis."""
+    """Give each of `variables` that is among `names` its shape, after a leading draws axis."""
     columns = columns_by_variable(names)
     template = {
         variable: _template([names[i].removeprefix(variable) for i in columns[variable]])
@@ -42,7 +45,7 @@ def shaped(names: Names, rows: Floats, variables: Iterable[str] | None = None) -
 
 
 def one_draw(values: Any, draw: int) -> Any:
-    """Of what `shaped` gives, the values of one draw, in the form of a truth."""
+    """Take one draw from what `shaped` gives, in the form that a truth has."""
     if isinstance(values, dict):
         return {name: one_draw(value, draw) for name, value in values.items()}
     if isinstance(values, tuple | list):
@@ -51,7 +54,7 @@ def one_draw(values: Any, draw: int) -> Any:
 
 
 def real_arrays(name: str, value: Any) -> Iterator[tuple[str, NDArray[Any]]]:
-    """The parts of a value, for formats that have neither tuples nor complex numbers."""
+    """Split a value into real arrays, for formats that have neither tuples nor complex numbers."""
     if isinstance(value, tuple | list):
         for place, item in enumerate(value, 1):
             part = f".{place}" if isinstance(value, tuple) else f"[{place}]"

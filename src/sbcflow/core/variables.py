@@ -25,7 +25,7 @@ def _holds_tuples(value: Any) -> bool:
 
 
 def tidy(value: Any, name: str) -> Any:
-    """A value from the user's code as Python numbers, NumPy arrays, tuples and lists of tuples."""
+    """Convert a user's value to Python numbers, NumPy arrays, tuples and lists of tuples."""
     if value is ...:
         raise UserError(f"'{name}' is still `...`: write the line that gives its value.")
     if isinstance(value, np.ndarray) and value.dtype == object:
@@ -46,6 +46,7 @@ def tidy(value: Any, name: str) -> Any:
 
 
 def tidy_dict(values: Any, what: str) -> dict[str, Any]:
+    """Apply `tidy` to a dict of values by name. Messages call the dict `what`."""
     if not isinstance(values, Mapping) or not all(isinstance(name, str) for name in values):
         raise UserError(f"{what} must be a dict keyed by names, but is {values!r:.60}.")
     for name in values:
@@ -74,7 +75,11 @@ def _element_names(name: str, shape: tuple[int, ...], is_complex: bool) -> Names
 
 
 def flatten(values: Mapping[str, Any], lead: tuple[int, ...] = ()) -> tuple[Names, Floats]:
-    """Names, and an array of shape (*lead, names), from tidy values whose arrays start so."""
+    """Lay tidy values out as the names of their elements, and an array with a column for each.
+
+    Every array must start with the axes `lead`, such as (draws,), which the result keeps. A number
+    `mu` and a vector `b` of two give the names `mu`, `b[1]` and `b[2]`.
+    """
     names: list[str] = []
     columns = [np.empty((*lead, 0))]
 
@@ -102,7 +107,7 @@ def unflatten(truth: Mapping[str, Any], rows: Floats) -> dict[str, Any]:
     def take(like: NDArray[Any], _: str) -> NDArray[Any]:
         nonlocal start
         is_complex = like.dtype.kind == "c"
-        end = start + like.size * (1 + is_complex)
+        end = start + like.size * (2 if is_complex else 1)
         block: NDArray[Any] = np.array(rows[:, start:end], order="C")
         start = end
         if is_complex:
@@ -115,13 +120,14 @@ def unflatten(truth: Mapping[str, Any], rows: Floats) -> dict[str, Any]:
 
 
 def row_bytes(rows: Floats) -> list[bytes]:
-    """For each row, a key that only a row with the very same values shares."""
+    """Give each row's bytes, by which rows with the very same values can be found in a dict."""
     if not rows.size:
         return [b""] * len(rows)
     return np.ascontiguousarray(rows).view(f"V{rows[0].nbytes}").ravel().tolist()
 
 
 def variable_of(name: str) -> str:
+    """Name the variable that an element belongs to: `theta` for `theta[2,1]`."""
     return name.partition("[")[0].partition(".")[0]
 
 
@@ -148,7 +154,11 @@ def _describe_shape(elements: list[str]) -> str:
 
 @lru_cache(maxsize=32)
 def match(variables: Names, wanted: Names, available: Names) -> NDArray[np.intp]:
-    """Where the elements `wanted` of truth's `variables` lie among a fit's, by name and index."""
+    """Find the columns of a fit, named `available`, that hold the truth's elements `wanted`.
+
+    It raises `UserError` if the fit lacks one of the truth's `variables`, or gives it another
+    shape.
+    """
     for variable in variables:
         in_truth = [wanted[i] for i in columns_of(wanted, [variable])]
         in_fit = [available[i] for i in columns_of(available, [variable])]

@@ -46,10 +46,10 @@ class Density(Protocol):
         """The log density, which is −infinity wherever the model refuses the point."""
 
     def gradient(self, point: Floats) -> tuple[float, Floats]:
-        """`value` and its gradient, which the next evaluation may overwrite."""
+        """Give `value` and its gradient, in an array that the next evaluation may overwrite."""
 
     def gradients_at(self, points: Floats) -> tuple[Floats, Floats]:
-        """`gradient` at each row, with −infinity and zeros unless both are finite."""
+        """Give `gradient` at each row, with −infinity and zeros unless both are finite."""
 
     def start(self, rng: np.random.Generator, inits: Any = None) -> Floats:
         """A point with a finite density and gradient, from the setting `inits`."""
@@ -76,7 +76,7 @@ class Model:
 
     @property
     def fingerprint(self) -> str | None:
-        """It covers everything that the program's fits depend on."""
+        """This changes with anything that the program's fits depend on."""
         return None
 
     @property
@@ -95,7 +95,7 @@ class Model:
 
     @property
     def outcomes(self) -> list[str]:
-        """Those of the data that the program gives a distribution."""
+        """The data variables to which the program gives a distribution, such as `y`."""
         return []
 
     @property
@@ -104,7 +104,7 @@ class Model:
 
     @property
     def derived(self) -> list[str]:
-        """The variables that it computes from the parameters, such as generated quantities."""
+        """The variables that are computed from the parameters, such as generated quantities."""
         return []
 
     @property
@@ -131,25 +131,25 @@ class Model:
         return True
 
     def typed(self, values: Values, names: Sequence[str]) -> Values:
-        """The values, with those among the declared `names` in their declared types."""
+        """Convert the values that have these declared `names` to their declared types."""
         return values
 
     def complete_data(self, data: Values) -> Values:
-        """The data as the program needs them. It raises `UserError` if any are missing or wrong."""
+        """Give the data as the program needs them. Missing or wrong data raise `UserError`."""
         return data
 
     def check_truth(self, truth: Values, data: Values, stored: Sequence[str]) -> None:
         """Refuse a truth that breaks the declarations, or whose `stored` variables have none."""
 
     def draw(self, rng: np.random.Generator, given: Values) -> tuple[Values, Values]:
-        """A truth and its data, from the program that is the model's `simulator`."""
+        """Draw a truth and its data from the program that is the model's `simulator`."""
         raise NotImplementedError
 
     def prepare(self, cores: int, *, needs_density: bool) -> None:
         """Do the work that all of a job's fits share, before any clock starts."""
 
     def bind(self, data: Values, scratch: Path) -> "BoundModel":
-        """The model with one dataset. It may write temporary files under `scratch`."""
+        """Join the model to one dataset. The result may write temporary files under `scratch`."""
         return BoundModel(self, data, scratch)
 
     def write_script(self, folder: Path, files: Mapping[str, str]) -> str:
@@ -192,11 +192,11 @@ class BoundModel:
         """Announce a point, in case it is cheaper to evaluate it along with others."""
 
     def variables_at(self, parameters: Values, seed: int) -> Columns:
-        """Every variable at one point. Parameters that are not given get random values."""
+        """Compute every variable at one point. Parameters that are not given get random values."""
         raise NotImplementedError
 
     def derive(self, variable: str, names: Names, rows: Floats, seed: int) -> Columns:
-        """Columns that include a derived variable's, at each row of values for the parameters."""
+        """Compute a derived variable, and maybe others, at each row of parameter values."""
         raise NotImplementedError
 
     def explain_nan(self, names: Names, rows: Floats, seed: int) -> None:

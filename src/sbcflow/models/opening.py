@@ -13,7 +13,7 @@ PACKAGES = ("cmdstanpy", "stanli", "bridgestan")
 
 
 def open_model(entry: ModelEntry, builds: Path) -> Model:
-    """The model that an entry describes. Whatever it must build goes into the folder `builds`."""
+    """Open the model that an entry describes. Whatever it builds goes into the folder `builds`."""
     for key, library in LIBRARIES.items():
         if getattr(entry, key):
             return library(entry, builds)
@@ -21,5 +21,5 @@ def open_model(entry: ModelEntry, builds: Path) -> Model:
 
 
 def open_program(path: Path) -> Model:
-    """A program that is in no study yet, of which only the declarations are wanted."""
+    """Open a program that is in no study yet, in order to read its declarations."""
     return open_model(ModelEntry(stan=str(path), simulator=str(path)), Path())

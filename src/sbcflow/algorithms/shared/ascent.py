@@ -13,7 +13,10 @@ _OUTLIER = 10.0  # times the typical length of a gradient
 def ascend(
     gradient: Callable[[Floats], Floats], start: Floats, iterations: int, rate: float
 ) -> Floats:
-    """The rate falls to zero along a cosine, which averages the noise out of the last iterate."""
+    """Follow a noisy gradient from `start`, and give the last iterate.
+
+    The rate falls to zero along a cosine, which averages the noise out of that iterate.
+    """
     point, mean, square = start.copy(), np.zeros_like(start), np.zeros_like(start)
     typical = np.inf
     for step in range(1, iterations + 1):

@@ -69,7 +69,7 @@ class Chain:
 
 
 class StepSize:
-    """Dual averaging (Hoffman and Gelman 2014), with Stan's constants."""
+    """This tunes the step size by dual averaging (Hoffman and Gelman 2014), as Stan does."""
 
     def __init__(self, chain: Chain, first: float, acceptance: float) -> None:
         grows = chain.move(first, 1).acceptance > acceptance

@@ -23,7 +23,7 @@ class Layer(NamedTuple):
 
 
 def sinh_arcsinh(size: int) -> Layer:
-    """A skew and a weight of tails for each coordinate (Jones and Pewsey 2009)."""
+    """Give each coordinate a skew and a weight of tails (Jones and Pewsey 2009)."""
 
     def apply(weights: list[Floats], x: Floats) -> tuple[Floats, Floats, Back]:
         skew, log_tails = weights
@@ -78,7 +78,7 @@ def autoregressive(order: Floats, hidden: int, rng: np.random.Generator) -> Laye
 
 
 class Flow:
-    """Layers one after another, with all their weights in one vector."""
+    """A flow applies layers one after another, and keeps all their weights in one vector."""
 
     def __init__(self, layers: list[Layer]) -> None:
         self._layers = layers
@@ -92,11 +92,11 @@ class Flow:
     def __call__(
         self, weights: Floats, x: Floats
     ) -> tuple[Floats, Floats, Callable[[Floats], Floats]]:
-        """As a layer does, but the way back gives only the gradient by the weights."""
+        """Map draws as a layer does, except that the way back gives only the weights' gradient."""
         self._weights[:] = weights
         total, backs = np.zeros(len(x)), []
-        for layer, own in zip(self._layers, self._views, strict=True):
-            x, log_determinant, step_back = layer.apply(own, x)
+        for layer, layer_weights in zip(self._layers, self._views, strict=True):
+            x, log_determinant, step_back = layer.apply(layer_weights, x)
             total += log_determinant
             backs.append(step_back)
 

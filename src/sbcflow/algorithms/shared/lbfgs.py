@@ -26,7 +26,7 @@ def _dot(a: Floats, b: Floats) -> Floats:
 
 
 def _scales_at(objective: Objective, point: Floats) -> Floats:
-    """The inverse of the curvature along each coordinate."""
+    """Estimate the inverse of the curvature along each coordinate, by finite differences."""
     probes = _PROBE * (1 + np.abs(point))
     slopes = objective(np.vstack([point, point + np.diag(probes)]))[1]
     scales = probes / np.abs(np.diag(slopes[1:]) - slopes[0])
@@ -34,6 +34,7 @@ def _scales_at(objective: Objective, point: Floats) -> Floats:
 
 
 def _direction(slopes: Floats, scales: Floats, pairs: Sequence[Pair]) -> Floats:
+    """Multiply the gradients by the estimated inverse Hessian, with the two-loop recursion."""
     direction, shares = slopes.copy(), []
     for step, fall, inverse in reversed(pairs):
         shares.append(inverse * _dot(step, direction))
@@ -45,7 +46,7 @@ def _direction(slopes: Floats, scales: Floats, pairs: Sequence[Pair]) -> Floats:
 
 
 def _updated(scales: Floats, step: Floats, fall: Floats) -> Floats:
-    """The diagonal of a BFGS update (Gilbert and Lemaréchal 1989)."""
+    """Take the diagonal of a BFGS update as the new scales (Gilbert and Lemaréchal 1989)."""
     a, b, c = _dot(fall * scales, fall), _dot(fall, step), _dot(step / scales, step)
     new = b / (a / scales * (1 - step**2 / (scales * c)) + fall**2)
     return np.where((b > 0) & (new > 0) & np.isfinite(new), new, scales)
@@ -54,7 +55,7 @@ def _updated(scales: Floats, step: Floats, fall: Floats) -> Floats:
 def _search(
     objective: Objective, points: Floats, scales: Floats, evaluations: int, tolerance: float
 ) -> tuple[Floats, Floats, Floats]:
-    """Where each search ends, how far it rose, and how many evaluations it took."""
+    """Give the end of each search, how far it rose, and how many evaluations it took."""
     values, slopes = objective(points)
     ends, rises, used = points.copy(), np.zeros(len(points)), np.zeros(len(points))
     active = np.arange(len(points))
@@ -76,7 +77,7 @@ def _search(
         pairs.append((step, fall, np.where(curved, 1 / product, 0)))
         scales = _updated(scales, step, fall)
         lengths = np.where(
-            curved, np.minimum(4 * lengths, 1), lengths * (0.25 + 1.75 * rose[:, None])
+            curved, np.minimum(4 * lengths, 1), lengths * np.where(rose[:, None], 2, 0.25)
         )
         rises[active] += np.where(rose, new_values - values, 0)
         used[active] += 1
@@ -98,7 +99,7 @@ def _search(
 def maximise(
     objective: Objective, starts: Floats, evaluations: int, tolerance: float
 ) -> tuple[Floats, int]:
-    """Where each search ends, and how many had not converged within about `evaluations` steps.
+    """Give the end of each search, and how many did not converge in about `evaluations` steps.
 
     `objective` gives values and gradients at rows, and −infinity where there are none.
     """

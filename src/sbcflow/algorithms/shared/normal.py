@@ -25,22 +25,25 @@ class Normal(NamedTuple):
     """The covariance is `factor @ factor.T`."""
 
     def place(self, standard: Floats) -> Floats:
+        """Turn draws from a standard normal into draws from this one."""
         return self.mean + standard @ self.factor.T
 
 
 def _triangular(factor: Floats) -> Floats:
-    """The Cholesky factor of `factor @ factor.T`, without squaring its condition number."""
+    """Find the Cholesky factor of `factor @ factor.T`, without squaring its condition number."""
     lower = np.linalg.qr(factor.T, mode="r").T
     return lower * np.sign(np.diag(lower))
 
 
 def _standard_draws(size: int, rng: np.random.Generator) -> Floats:
-    """Draws whose mean and covariance are exactly those of a standard normal."""
+    """Make draws whose mean and covariance are exactly those of a standard normal."""
     half = np.linalg.qr(rng.normal(size=(size + 4, size)))[0] * np.sqrt(size + 4)
     return np.vstack([half, -half])
 
 
 def _climb(target: Target, start: Floats, draws: Floats) -> tuple[float, Normal]:
+    """Fit a normal from one start, and give its ELBO too."""
+
     def assess(normal: Normal) -> tuple[float, Floats]:
         values, slopes = target.density.gradients_at(normal.place(draws))
         return values.mean() + np.linalg.slogdet(normal.factor)[1], slopes @ normal.factor
@@ -72,7 +75,7 @@ def _climb(target: Target, start: Floats, draws: Floats) -> tuple[float, Normal]
 
 
 def locate(target: Target, starts: int = 1) -> Normal:
-    """With several starts, the mean and covariance of an even mixture of their fits."""
+    """Fit a rough normal. With several starts, it has the moments of their fits' even mixture."""
     draws = _standard_draws(target.density.size, target.rng)
     fits = [_climb(target, start, draws) for start in target.starts(starts)]
     best = max(elbo for elbo, _ in fits)

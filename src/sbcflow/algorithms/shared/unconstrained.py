@@ -32,6 +32,7 @@ class Target:
 
 
 def counts(density: Density) -> dict[str, float]:
+    """Give the evaluations so far, as columns of the fit's row in `fits.parquet`."""
     return {"densities": density.densities, "gradients": density.gradients}
 
 
@@ -69,5 +70,5 @@ def _fit[S: SettingsWithInits](
 def on_density[S: SettingsWithInits](
     settings: type[S], find: Callable[[Target, S], Draws], **more: Any
 ) -> Method[S]:
-    """A method from a function whose draws are on the unconstrained scale, and have no names."""
+    """Make a method of `find`, whose draws are on the unconstrained scale and have no names."""
     return Method(settings, partial(_fit, find), needs_density=lambda _: True, **more)

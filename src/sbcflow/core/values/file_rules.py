@@ -22,6 +22,6 @@ def too_deep(name: str) -> str:
 
 
 def whole_number(digits: str) -> int | float:
-    """An integer, or a real if it is too large for NumPy's integers."""
+    """Read digits as an integer, or as a real if they are too large for NumPy's integers."""
     number = float(digits)
     return int(digits) if abs(number) < 2**63 else number

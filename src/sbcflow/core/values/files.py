@@ -52,7 +52,7 @@ def read_values(path: Path) -> dict[str, Any]:
 
 
 def values_as_json(values: Mapping[str, Any]) -> str:
-    """The values in CmdStan's JSON, which `read_values` reads back."""
+    """Write the values as CmdStan's JSON, which `read_values` reads back."""
     return stanio.dump_stan_json(values)
 
 
@@ -70,7 +70,7 @@ def _files_by_name(folder: Path) -> dict[str, Path]:
 
 
 def dataset_files(folder: Path) -> list[tuple[Path, Path]]:
-    """The pairs `truth/NAME` and `data/NAME`, in the order of their names: 2 before 10."""
+    """Pair each `truth/NAME` with its `data/NAME`, in the order of their names: 2 before 10."""
     truths, datasets = _files_by_name(folder / "truth"), _files_by_name(folder / "data")
     if unpaired := truths.keys() ^ datasets.keys():
         raise UserError(f"{folder}: '{min(unpaired)}' must be in both truth/ and data/.")

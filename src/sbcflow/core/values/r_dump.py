@@ -39,7 +39,7 @@ _WRITE_IT = "Write the file with R's dump() or cmdstanr's write_stan_json()."
 
 
 def read_r_dump(text: str) -> dict[str, Any]:
-    """Each variable as a number or an array. An error starts with the line that it is on."""
+    """Read each variable as a number or an array. An error starts with the line that it is on."""
     return _Reader(text).variables()
 
 
@@ -164,7 +164,7 @@ class _Reader:
         return np.reshape(value, shape, order="F").copy()
 
     def _pass_over_attribute(self) -> None:
-        """Attributes such as `dimnames` mean nothing to Stan."""
+        """Skip an attribute such as `dimnames`, which means nothing to Stan."""
         brackets = 0
         while self._next() and (brackets or self._next() not in (",", ")")):
             brackets += {"(": 1, ")": -1}.get(self._take(), 0)
@@ -223,7 +223,7 @@ class _Reader:
         return int(number)
 
     def _allow(self, count: int) -> int:
-        """A few characters, such as `1:2000000000`, could otherwise fill the memory."""
+        """Count numbers towards the limit, since `1:2000000000` could otherwise fill the memory."""
         self._numbers_made += count
         if self._numbers_made > MAX_NUMBERS:
             raise self._error(

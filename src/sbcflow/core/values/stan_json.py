@@ -16,7 +16,7 @@ _STRING_OR_INF = re.compile(r'("(?:[^"\\]|\\.)*+"?)|\bInf\b')
 
 
 def read_stan_json(text: str) -> dict[str, Any]:
-    """Each variable as a number, an array, a tuple or a list of tuples."""
+    """Read each variable as a number, an array, a tuple or a list of tuples."""
     values: dict[str, Any] = {}
     for name, value in _parse(text).items():
         try:
@@ -59,7 +59,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _convert(value: Any, name: str, depth: int) -> Any:
-    """The value with tuples for its objects, and numbers for its strings such as "-Inf"."""
+    """Turn a value's objects into tuples, and its strings such as "-Inf" into numbers."""
     if isinstance(value, int | float):
         return value
     if value is None or value == "NA":

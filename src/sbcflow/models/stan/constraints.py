@@ -73,7 +73,7 @@ _FUNCTIONS = {"min": np.min, "max": np.max}
 
 @cache
 def _parsed(declaration: str) -> tuple[str, dict[str, tuple[str, ast.expr]]]:
-    """The variable's type, and for `lower` and `upper` the bound's text and its syntax tree."""
+    """Read a declaration's type, and the text and syntax tree of its `lower` and `upper`."""
     found = re.match(r"(?:array\s*\[.*?\]\s*)?(\w+)\s*(?:<([^<>]*)>)?", declaration)
     bounds = {}
     for part in re.split(r",\s*(?=lower|upper)", found[2] or "") if found else []:
@@ -87,7 +87,7 @@ def _parsed(declaration: str) -> tuple[str, dict[str, tuple[str, ast.expr]]]:
 
 
 def _value_of(node: ast.expr, known: Mapping[str, Any]) -> Any:
-    """A bound made of numbers, data, true values, sums, `min` and `max`; NaN for any other."""
+    """Evaluate a bound of numbers, data, true values, sums, `min` and `max`. Others give NaN."""
     match node:
         case ast.Constant(value=int() | float() as number):
             return number
@@ -125,7 +125,7 @@ def _check(name: str, value: Floats, declaration: str, known: Mapping[str, Any])
 def check_constraints(
     truth: dict[str, Any], data: dict[str, Any], declarations: Mapping[str, dict[str, Any]]
 ) -> None:
-    """`declarations` has the `text` that declares each variable, such as `real<lower=0> tau`."""
+    """Refuse a true value that breaks its declaration, such as −1 for `real<lower=0> tau`."""
     for name, value in truth.items():
         is_real = isinstance(value, int | float | np.ndarray) and not np.iscomplexobj(value)
         if name in declarations and is_real and np.size(value):

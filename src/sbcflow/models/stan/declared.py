@@ -18,14 +18,14 @@ _LARGEST_INT = 2**31 - 1
 
 
 def outputs(declarations: Declarations) -> Variables:
-    """The variables that a fit has draws of."""
+    """Give the variables that a fit has draws of, from all three blocks."""
     return {
         name: declared for block in OUTPUT_BLOCKS for name, declared in declarations[block].items()
     }
 
 
 def conform(name: str, value: Any, declared: dict[str, Any]) -> Any:
-    """The value in its declared type. Stan itself checks the sizes.
+    """Convert a value to its declared type. Stan itself checks the sizes.
 
     Whole numbers become integers, and pairs complex numbers, where Stan wants those.
     """
@@ -97,7 +97,7 @@ def _check_dimensions(name: str, array: NDArray[Any], wanted: int) -> None:
 
 
 def _tuple_from_slots(name: str, declared: dict[str, Any], values: dict[str, Any]) -> Any:
-    """R dump gives a tuple `t` as the variables `t.1`, `t.2` and so on. Without them it is None."""
+    """Find a value. R dump gives a tuple `t` as `t.1`, `t.2` and so on, which this joins."""
     if name in values or not isinstance(declared["type"], list) or declared["dimensions"]:
         return values.get(name)
     slots = enumerate(declared["type"], 1)
@@ -106,7 +106,7 @@ def _tuple_from_slots(name: str, declared: dict[str, Any], values: dict[str, Any
 
 
 def conform_values(values: dict[str, Any], variables: Variables) -> dict[str, Any]:
-    """The values, with those that are among the declared `variables` in their declared types."""
+    """Convert those of the values that are among `variables` to their declared types."""
     values = dict(values)
     for name, declared in variables.items():
         if (value := _tuple_from_slots(name, declared, values)) is not None:
@@ -117,7 +117,7 @@ def conform_values(values: dict[str, Any], variables: Variables) -> dict[str, An
 
 
 def conform_data(data: dict[str, Any], declarations: Declarations) -> dict[str, Any]:
-    """The data in their declared types, with every variable that the Stan program declares."""
+    """Convert the data to their declared types, and add any empty container that they lack."""
     inputs = declarations["inputs"]
     data = conform_values(data, inputs)
     lacking = [name for name in inputs if name not in data]
@@ -125,6 +125,7 @@ def conform_data(data: dict[str, Any], declarations: Declarations) -> dict[str, 
 
 
 def check_truth(truth: dict[str, Any], declarations: Declarations) -> None:
+    """Refuse a true value that the program does not declare, or declares with another type."""
     known = outputs(declarations)
     for name, value in truth.items():
         if name not in known:

@@ -12,7 +12,7 @@ from sbcflow.models.stan import sources
 
 @contextmanager
 def readable_includes(entry: ModelEntry) -> Iterator[tuple[list[Path], dict[Path, Path]]]:
-    """The folders in which to look for the model's includes, and the original of each copy.
+    """Give the folders in which to look for the model's includes, and the original of each copy.
 
     Files with a mark are copied without it into a temporary folder, which is searched first.
     """

@@ -24,7 +24,7 @@ _OPERATORS: dict[type, Callable[[int, int], int]] = {
 
 
 def empty_container(name: str, declared: dict[str, Any], data: dict[str, Any]) -> NDArray[Any]:
-    """The value of a declared variable that the data lack. It is an error if that has elements.
+    """Make the value of a declared variable that the data lack, or raise if it has elements.
 
     Where a size is beyond simple arithmetic, such as `sum(n)`, Stan itself checks that it is zero.
     """
@@ -40,7 +40,7 @@ def empty_container(name: str, declared: dict[str, Any], data: dict[str, Any]) -
 
 
 def _sizes(declaration: str, data: dict[str, Any]) -> list[int | None]:
-    """The sizes in a declaration such as `array[N - 1] vector[K] x`, with None for the unknown."""
+    """Work out the sizes in `array[N - 1] vector[K] x` or the like, with None where that fails."""
     terms = ", ".join(_BRACKETS.findall(_BOUNDS.sub("", declaration)))
     in_python = _CONDITIONAL.sub(r"((\2) if (\1) else (\3))", terms)
     try:

@@ -16,14 +16,14 @@ def read_code(path: Path) -> str:
 
 
 def include_folders(entry: ModelEntry) -> list[Path]:
-    """Where stanc looks for an `#include`, in order."""
+    """List the folders in which stanc looks for an `#include`, in order."""
     assert entry.stan is not None
     given = cast(list[str], entry.stanc_options.get("include-paths", []))
     return [*(Path(folder).resolve() for folder in given), Path(entry.stan).resolve().parent]
 
 
 def _includes(path: Path, folders: list[Path] | None) -> Iterator[tuple[str, Path]]:
-    """The names and files that `path` includes from `folders` or, as in C++, from beside itself."""
+    """Yield each name and file that `path` includes from `folders`, or else from beside itself."""
     for groups in INCLUDE.findall(read_code(path)):
         name = "".join(groups)
         # stanc joins even a name that starts with a slash to its folders.
@@ -33,7 +33,7 @@ def _includes(path: Path, folders: list[Path] | None) -> Iterator[tuple[str, Pat
 
 
 def _with_includes(path: Path, folders: list[Path] | None) -> list[Path]:
-    """A file and all that it includes, at any depth."""
+    """List a file and all that it includes, at any depth."""
     files = [path]
     for file in files:
         for _, found in _includes(file, folders):
@@ -43,7 +43,7 @@ def _with_includes(path: Path, folders: list[Path] | None) -> list[Path]:
 
 
 def included_files(entry: ModelEntry) -> dict[str, Path]:
-    """The Stan files that a program includes at any depth, by their names in `#include`."""
+    """Find the Stan files that a program includes at any depth, by their names in `#include`."""
     assert entry.stan is not None
     folders = include_folders(entry)
     files = _with_includes(Path(entry.stan), folders)
@@ -51,6 +51,7 @@ def included_files(entry: ModelEntry) -> dict[str, Path]:
 
 
 def source_files(entry: ModelEntry) -> list[Path]:
+    """List the program, its C++ header, and every file that either includes."""
     assert entry.stan is not None
     header = _with_includes(Path(entry.user_header), None) if entry.user_header else []
     return _with_includes(Path(entry.stan), include_folders(entry)) + header

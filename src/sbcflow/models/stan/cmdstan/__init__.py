@@ -1,1 +1,1 @@
-"""Compile Stan programs with CmdStan and run them. Only this package knows its command line."""
+"""Build Stan programs with CmdStan and run them. Only this package knows its command line."""

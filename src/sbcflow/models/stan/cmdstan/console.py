@@ -22,13 +22,13 @@ class LineSearchFailed(FitFailed):
 
 
 def plain(message: str) -> str:
-    """Stan's message without its C++ names and the temporary path of the program."""
+    """Take the C++ names and the program's temporary path out of a message of Stan's."""
     message = re.sub(r"\(in '[^']*?([^'/]*)', (line \d+)[^)]*\)", r"(\1, \2)", message)
     return re.sub(r"Exception: |\w+_model_namespace::\w+: |stan::[\w:]+: ", "", message).strip()
 
 
 def complaint_in(console: str) -> str:
-    """Stan's first reason for refusing a point or for writing NaN, or nothing if it gave none."""
+    """Find Stan's first reason for refusing a point or for writing NaN, if it gave one."""
     found = re.search(r"(?m)^.*Exception: .*", console)
     return plain(found[0][found[0].index("Exception: ") :])[:500] if found else ""
 
@@ -39,6 +39,7 @@ def has_started(console: str) -> bool:
 
 
 def failure_of(code: int, console: str) -> FitFailed | MachineError | UserError:
+    """Choose the error for a process that ended with this exit code and this console."""
     if "std::bad_alloc" in console:
         return MachineError("Stan ran out of memory.", may_be_the_dataset=True)
     if -code == signal.SIGILL:

@@ -21,7 +21,7 @@ _BYTES_AT_ONCE = 1 << 20  # which stay in the processor's cache
 
 class Table(NamedTuple):
     columns: Names
-    """The method's own, which end in `__`, and then the names of the program's variables."""
+    """The method's columns, such as `lp__`, come first, and the program's variables follow."""
     rows: Floats
     """Rows × columns, or chains × rows × columns."""
 
@@ -29,7 +29,7 @@ class Table(NamedTuple):
         return self.rows[..., self.columns.index(name)]
 
     def variables(self) -> tuple[Names, Floats]:
-        """The columns of the program's variables, without the method's own."""
+        """Give the names and values of the program's variables, without columns such as `lp__`."""
         places = (i for i, name in enumerate(self.columns) if not name.endswith("__"))
         first = next(places, len(self.columns))
         return self.columns[first:], self.rows[..., first:]
@@ -49,13 +49,17 @@ def _place_in_variable(name: str) -> list[int]:
     """Stan lists elements with the first index fastest, and tuple slots and parts in order."""
     place: list[int] = []
     for slot, index, part in re.findall(r"\.(\d+)|\[(.*?)\]|\.(real|imag)", name):
-        place += [part == "imag"] if part else map(int, reversed((slot or index).split(",")))
+        place += (
+            [("real", "imag").index(part)]
+            if part
+            else map(int, reversed((slot or index).split(",")))
+        )
     return place
 
 
 @lru_cache(maxsize=32)
 def header_for(names: Names, parameters: Names) -> tuple[str, list[int]]:
-    """The header that CmdStan wants for the parameters, and their columns among `names`."""
+    """Give the header that CmdStan wants for the parameters, and their columns among `names`."""
     columns = [
         column
         for parameter in parameters
@@ -86,23 +90,23 @@ def _numbers(lines: bytes, width: int) -> Floats:
 
 
 class Output:
-    """A file of CmdStan's. It is read piece by piece, since a wide one can take gigabytes."""
+    """An output file of CmdStan's is read piece by piece, since a wide one can take gigabytes."""
 
     def __init__(self, path: Path, console: Path) -> None:
         self.path, self._console = path, console
         self.header = ""
         self.comments = b""
-        """Those that `pieces` has passed since the header."""
+        """The comment lines that `pieces` has read since the header."""
 
     def of_chain(self, chain: int) -> "Output":
-        """Where a process that ran several chains wrote one of them, counted from 1."""
+        """Give the file of one chain, counted from 1, of a process that ran several."""
         return Output(self.path.with_stem(f"{self.path.stem}_{chain}"), self._console)
 
     def console(self) -> str:
         return self._console.read_text(errors="replace")
 
     def pieces(self) -> Iterator[bytes]:
-        """The rows, as runs of whole lines with no comment among them."""
+        """Yield the rows as runs of whole lines, with no comment among them."""
         self.comments = b""
         with self.path.open("rb") as file:
             self.header = next((x for x in file if x[:1] != b"#"), b"").decode().strip()
@@ -119,7 +123,7 @@ class Output:
                     yield text[start:]
 
     def table(self, pieces: Iterator[bytes] | None = None) -> Table:
-        """All the rows, or those of some of the `pieces`."""
+        """Read all the rows as numbers, or only those in the given `pieces`."""
         try:
             parts = [_numbers(x, self.header.count(",") + 1) for x in pieces or self.pieces()]
         except ValueError as error:
@@ -130,6 +134,7 @@ class Output:
 
 
 def write_table(path: Path, header: str, rows: Floats) -> None:
+    """Write rows for CmdStan to read, with enough digits to give back each double exactly."""
     buffers = [None, pa.py_buffer(np.ascontiguousarray(rows, dtype=float))]
     numbers = pa.Array.from_buffers(pa.float64(), rows.size, buffers).cast(pa.large_string())
     _, offsets, text = numbers.buffers()

@@ -19,7 +19,7 @@ _parse_header = lru_cache(maxsize=4)(stanio.parse_header)
 
 
 def generate(program: Program, data: dict[str, Any], seed: int) -> dict[str, Any]:
-    """One draw of each of the program's variables, in its declared type."""
+    """Draw each of the program's variables once, and give it in its declared type."""
     with tempfile.TemporaryDirectory() as folder:
         try:
             output = Session(program, data, Path(folder)).run(

@@ -14,7 +14,7 @@ from sbcflow.core.bundled import ROOT
 from sbcflow.core.errors import UserError
 from sbcflow.core.locks import locked
 
-_OLDEST = [2, 37]  # that CmdStanPy 2.0 works with
+_OLDEST = [2, 37]  # CmdStanPy 2.0 works with no older version
 
 
 def cmdstan_folder() -> Path:
@@ -32,7 +32,7 @@ def cmdstan_version() -> str:
 
 
 def cache_folder() -> Path:
-    """Where compiled programs, and any CmdStan that sbcflow installs, are kept for all studies."""
+    """This folder keeps built programs, and any CmdStan that sbcflow installs, for all studies."""
     return Path(os.environ.get("SBCFLOW_CACHE") or platformdirs.user_cache_path("sbcflow"))
 
 
@@ -53,7 +53,7 @@ def _install() -> None:
             shutil.rmtree(prefix, ignore_errors=True)
             try:
                 toolchain.install(ROOT / "envs", [spec], prefix)
-            except Exception as error:  # rattler's share no base class
+            except Exception as error:  # rattler's exceptions share no base class
                 raise UserError(f"CmdStan could not be installed: {error}") from None
     # The user's own conda environment, if they are in one, stays the active one.
     variables = json.loads((prefix / "activation.json").read_text())

@@ -14,11 +14,11 @@ from sbcflow.models.stan.cmdstan.arguments import options
 from sbcflow.models.stan.cmdstan.console import LineSearchFailed
 from sbcflow.models.stan.cmdstan.session import Session
 
-_NEWTON_TOLERANCE = 1e-8  # Stan's
+_NEWTON_TOLERANCE = 1e-8  # Stan's Newton optimiser stops at this improvement
 
 
 def _hessian_trouble(path: Path) -> str:
-    """Stan does not check the Hessian that it wrote, and would go on to draw finite nonsense."""
+    """Say why the Hessian is unusable, if it is. Stan would go on to draw finite nonsense."""
     try:
         hessian = np.array(json.loads(path.read_bytes())["Hessian"], dtype=float)
     except ValueError:  # Stan writes an infinity as `Inf`, which is not JSON
@@ -29,7 +29,7 @@ def _hessian_trouble(path: Path) -> str:
 
 
 def _has_converged(console: str) -> bool:
-    """CmdStan before 2.39 says this only on its console."""
+    """Tell whether the optimiser converged. CmdStan before 2.39 says so only on its console."""
     if improvements := re.findall(r"(?m)^Iteration .* Improved by (\S+)\.$", console):
         return abs(float(improvements[-1])) <= _NEWTON_TOLERANCE
     return "Maximum number of iterations hit" not in console
@@ -75,8 +75,8 @@ def fit(stan: Session, settings: LaplaceSettings, draws: int, seed: int) -> Draw
             raise FitFailed(f"Stan could not find the Hessian at the mode. {failure}") from None
         cause = _hessian_trouble(hessian) or f"Stan stopped at one of the draws. {failure}"
         raise FitFailed(cause) from None
-    if flaw := _hessian_trouble(hessian):
-        raise FitFailed(flaw)
+    if cause := _hessian_trouble(hessian):
+        raise FitFailed(cause)
 
     names, values = table.variables()
     log_p, log_q = table.column("log_p__"), table.column("log_q__")

@@ -36,7 +36,7 @@ def _metric(settings: NutsSettings) -> str | None:
 
 
 def arguments(settings: NutsSettings, draws: int, metric_file: object = None) -> list[str]:
-    """The method's part of the command line, apart from the number of chains."""
+    """Write the method's part of the command line, apart from the number of chains."""
     iterations = settings.iter_sampling or math.ceil(draws / settings.chains) * settings.thin
     sampler = options(
         method="sample",
@@ -82,7 +82,7 @@ def _sample(stan: Session, settings: NutsSettings, draws: int, seed: int) -> lis
 
 
 def _read_chain(output: Output) -> tuple[Table, float, float]:
-    """A chain's draws, its leapfrog steps with those of its warm-up, and its seconds."""
+    """Read a chain's draws, its leapfrog steps including those of warm-up, and its seconds."""
     steps: list[int] = []
 
     def after_warm_up() -> Iterator[bytes]:
@@ -114,7 +114,7 @@ def fit(stan: Session, settings: NutsSettings, draws: int, seed: int) -> Draws:
             "lp": table.column("lp__"),
             "diverging": table.column("divergent__"),
             "energy": table.column("energy__"),
-            "reached_max_treedepth": (table.column("treedepth__") >= depth_limit) * 1.0,
+            "reached_max_treedepth": (table.column("treedepth__") >= depth_limit).astype(float),
         },
         diagnostics={
             "longest_chain_seconds": max(seconds),

@@ -22,6 +22,7 @@ from sbcflow.models.stan.declared import Declarations
 
 
 def _fingerprint_of(entry: ModelEntry) -> str:
+    """Fingerprint all that decides the program's results: its code, options and CmdStan."""
     local = cmdstan_folder() / "make" / "local"
     flags = local.read_text() if local.exists() else ""
     return fingerprint(
@@ -58,7 +59,7 @@ class Program:
             write_text(self._size_file, str(draft.stat().st_size))
 
     def is_whole(self) -> bool:
-        """Whether the executable has the size with which it was written. This runs nothing."""
+        """Tell, without running it, whether the executable still has the size it was built with."""
         size = str(self.path.stat().st_size)
         return self._size_file.exists() and self._size_file.read_text() == size
 

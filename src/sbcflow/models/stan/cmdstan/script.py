@@ -25,7 +25,7 @@ class Script:
         self.files: dict[str, str] = {}
 
     def _portable(self, argument: str, is_output: bool) -> str:
-        """The argument without its temporary folder. Any file that it reads is kept."""
+        """Take the temporary folder out of an argument, and keep any input file that it names."""
         value = argument.partition("=")[2]
         if is_output:
             self._outputs.add(value)

@@ -48,7 +48,7 @@ class Session:
         self._files = itertools.count(1)
 
     def new_path(self, name: str) -> Path:
-        """No file is written twice, so that each command can be run again."""
+        """Name a new file. No file is written twice, so that each command can be run again."""
         # The number goes last, since CmdStan would read `init=2-inits.json` as a range of 2.
         return self.folder.absolute() / name.replace(".", f"-{next(self._files)}.")
 
@@ -68,7 +68,7 @@ class Session:
         is_algorithm: bool = True,
         **more_output: object,
     ) -> Output:
-        """Run one process, with its console beside its output. Only an algorithm's is scripted."""
+        """Run one process, with its console beside its output. An algorithm's joins the script."""
         init: object = inits
         if isinstance(inits, dict):
             init = self.write_json("inits", inits)
@@ -101,12 +101,12 @@ class Session:
         return table
 
     def variables_at(self, parameters: dict[str, Any], seed: int) -> tuple[Names, Floats]:
-        """Every variable of the program, given a value for each of its parameters."""
+        """Compute every variable of the program from a value for each of its parameters."""
         names, (row,) = self.evaluate(ONE_DRAW, seed, parameters).variables()
         return names, row
 
     def generated(self, names: Names, rows: Floats, seed: int) -> tuple[Names, Floats]:
-        """The generated quantities at each row, which has a value for each parameter."""
+        """Compute the generated quantities at each row, which has a value for each parameter."""
         header, columns = self._header(names)
         write_table(path := self.new_path("points.csv"), header, rows[:, columns])
         method = ["method=generate_quantities", f"fitted_params={path}"]
@@ -135,6 +135,7 @@ class Session:
         return np.array([self._densities.get(key, np.nan) for key in keys])
 
     def _find_densities(self, header: str, points: Floats, seed: int, past_refusals: bool) -> None:
+        """Note the density or the refusal at each new point, in few processes."""
         keys = row_bytes(points)
         for row in np.flatnonzero(~np.isfinite(points).all(axis=1)):  # CmdStan would misread them
             self._refusals[keys[row]] = FitFailed("A parameter is not finite.")
@@ -164,7 +165,11 @@ class Session:
     def _densities_until_refused(
         self, header: str, points: Floats, seed: int
     ) -> tuple[list[float] | None, FitFailed]:
-        """CmdStan stops at the first row that it refuses, or before all (None), and says why."""
+        """Give the densities before the first row that CmdStan refuses, and its reason.
+
+        They are None if CmdStan stopped before it evaluated any row, as it does when one of them
+        lies outside the declared constraints.
+        """
         write_table(path := self.new_path("points.csv"), header, points)
         method = ["method=log_prob", f"constrained_params={path}", "jacobian=1"]
         output, reason = self.new_path("densities.csv"), FitFailed("Stan gave no density.")

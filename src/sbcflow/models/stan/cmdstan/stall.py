@@ -23,6 +23,7 @@ FIRST_BFGS_SECONDS = 600
 
 
 def is_stalled(console: str, seconds_to_last_line: float, processor_seconds: float) -> bool:
+    """Tell whether a search has been silent for far longer than its iterations took."""
     if "algorithm = newton" in console:  # it has another line search, and slow iterations
         return False
     # A path writes its draws in silence too, once its search has ended.
@@ -43,7 +44,7 @@ def is_stalled(console: str, seconds_to_last_line: float, processor_seconds: flo
 def killing_if_stalled(
     process: "subprocess.Popen[bytes]", console: Path
 ) -> Iterator[threading.Event]:
-    """Gives an event that is set if the process had to be killed."""
+    """Watch a process, and give an event that is set if it had to be killed."""
     start, over, stalled = time.time(), threading.Event(), threading.Event()
 
     def watch() -> None:

@@ -18,7 +18,7 @@ _REPEATS = 50  # to tell the generated quantities that are random
 
 
 def _density_in_cmdstan(cmdstan: Session, kind: str, point: Any, seed: int) -> Floats | None:
-    """The log density and then its gradient, unless CmdStan refuses or they are not finite."""
+    """Give the log density and then its gradient, or None if they are refused or not finite."""
     path = cmdstan.folder / "checked.json"
     path.write_text(json.dumps(point, default=np.ndarray.tolist))
     try:
@@ -36,6 +36,7 @@ def _differ(ours: Floats, theirs: Floats, scale: Any) -> Any:
 
 
 def _variables_mismatch(density: Density, cmdstan: Session, point: Floats, seed: int) -> str:
+    """Say which variable stanli and CmdStan compute differently at a point, if any."""
     names, rng = density.names(everything=True), np.random.default_rng(seed)
     is_random = density.program.is_random
     rows = density.constrain(np.tile(point, (_REPEATS if is_random else 1, 1)), rng)
@@ -54,7 +55,7 @@ def _variables_mismatch(density: Density, cmdstan: Session, point: Floats, seed:
 
 
 def _mismatch(density: Density, cmdstan: Session, seed: int) -> str | None:
-    """How the two disagree: empty if they do not, and None if no point could be compared."""
+    """Say how stanli and CmdStan disagree, if they do. None means that no point was compared."""
     rng, offsets, refused = np.random.default_rng(seed), [], 0
     for point in rng.uniform(-START_RADIUS, START_RADIUS, (START_TRIES, density.size)):
         if np.isinf(density.gradients_at(point[None])[0][0]):

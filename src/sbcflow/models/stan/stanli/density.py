@@ -16,7 +16,7 @@ from sbcflow.models.stan.cmdstan.arguments import stan_seed
 from sbcflow.models.stan.cmdstan.csv_files import element_names
 from sbcflow.models.stan.stanli.interpreted import Interpreted
 
-START_RADIUS, START_TRIES = 2.0, 100  # Stan's
+START_RADIUS, START_TRIES = 2.0, 100  # as in Stan's own initialisation
 _LATER_BLOCKS = ("transformed parameters", "model", "generated quantities")
 
 
@@ -90,7 +90,7 @@ class Density:
         return value if value < np.inf else -np.inf
 
     def gradient(self, point: Floats) -> tuple[float, Floats]:
-        """`value` and its gradient, which the next evaluation overwrites."""
+        """Give `value` and its gradient, in an array that the next evaluation overwrites."""
         self.densities += 1
         self.gradients += 1
         self._point[:] = point
@@ -98,7 +98,7 @@ class Density:
         return value if value < np.inf else -np.inf, self._slope
 
     def gradients_at(self, points: Floats) -> tuple[Floats, Floats]:
-        """`gradient` at each row; −infinity and zeros unless both are finite."""
+        """Give `gradient` at each row, with −infinity and zeros unless both are finite."""
         values, slopes = np.empty(len(points)), np.empty(points.shape)
         for row, point in enumerate(points):
             values[row], slopes[row] = self.gradient(point)
@@ -107,7 +107,7 @@ class Density:
         return values, slopes
 
     def _with_values(self, point: Floats, inits: Mapping[str, Any]) -> Floats:
-        """stanli's own `param_initialize` wants every parameter, and no other name."""
+        """Put some parameters' values into a point. stanli's `param_initialize` needs them all."""
         values = self.param_constrain(point)
         columns = self.parameters(np.arange(len(values), dtype=float))
         for name in columns.keys() & inits.keys():
@@ -139,11 +139,11 @@ class Density:
         return element_names(",".join(names))
 
     def parameters(self, values: Floats) -> dict[str, Any]:
-        """What `param_constrain` gave, by name."""
+        """Arrange the values that `param_constrain` gave by name, in their declared shapes."""
         return one_draw(shaped(self.names(), values[None]), 0)
 
     def constrain(self, points: Floats, rng: np.random.Generator) -> Floats:
-        """Every variable at points × size. As in Stan, those that raise are NaN."""
+        """Compute every variable at each row of `points`. As in Stan, those that raise are NaN."""
         stream = self._model.new_rng(int(rng.integers(2**31)))
         rows = np.empty((len(points), self._model.param_num(include_tp=True, include_gq=True)))
         out = np.empty(rows.shape[1])

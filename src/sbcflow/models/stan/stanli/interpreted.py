@@ -21,13 +21,13 @@ class Interpreted:
         self._text = sources.read_code(Path(entry.stan))
         code = statements.code_of(entry)
         self.keeps_constants = not re.search(r"~|_lup[dm]f\b", code)
-        """stanli has only `propto=True`, under which those forms drop constant terms."""
+        """stanli always sets `propto=True`, under which `~` and `_lupdf` drop constant terms."""
         self.is_random = bool(re.search(r"_rng\b", code))
         self.mir = cache(self._mir)
         self.mir(())
 
     def _mir(self, without: tuple[str, ...]) -> str:
-        """stanli's form of the program, up to the first of the blocks in `without`."""
+        """Translate the program for stanli, up to the first of the blocks in `without`."""
         code = statements.without_comments(self._text)
         found = (re.search(rf"\b{block.replace(' ', r'\s+')}\s*{{", code) for block in without)
         end = min((block.start() for block in found if block), default=None)
