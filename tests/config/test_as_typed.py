@@ -151,7 +151,12 @@ def bomb(entry):
         pytest.param(bomb("{{<<: [{}]}}"), "aliases repeat over 200,000", id="merges"),
         pytest.param("a: &a [*a]", "nested over 32 levels", id="a loop"),
         pytest.param("a: " + "[" * 40 + "]" * 40, "nested over 32 levels", id="deep"),
-        pytest.param("a: " + "[" * 2000 + "]" * 2000, "nested over 32 levels", id="deeper"),
+        pytest.param(
+            "a: " + "[" * 2000 + "]" * 2000,
+            "nested over 32 levels",
+            id="deeper",
+            marks=pytest.mark.slow,
+        ),
     ],
 )
 def test_a_config_that_would_fill_the_memory_or_the_stack_is_refused(tmp_path, text, message):
@@ -177,6 +182,7 @@ def test_a_stanc_option_can_be_switched_off_in_words(plan):
     assert model_with(plan, "stanc_options: {O1: 'false'}").stanc_options == {"O1": False}
 
 
+@pytest.mark.slow
 def test_a_name_too_long_for_the_path_of_a_socket(project):
     project.config["name"] = "ж" * 48
     project.snakemake("tables")

@@ -1,11 +1,12 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from sbcflow.simulate.replicating import spread_index
 
 from sbcflow.core.records import fingerprint
 from sbcflow.core.shapes import one_draw, shaped
 from sbcflow.core.variables import flatten, tidy_dict
+from sbcflow.simulate.posterior import spread_index
 
 shapes = st.lists(st.integers(1, 11), max_size=2)
 arrays = st.builds(
@@ -17,6 +18,7 @@ tuples = st.tuples(arrays, st.one_of(arrays, st.tuples(arrays, arrays)))
 values = st.one_of(arrays, tuples, tuples.map(lambda t: [t, t]), tuples.map(lambda t: [[t], [t]]))
 
 
+@pytest.mark.slow
 @given(st.dictionaries(st.sampled_from(["a", "ab", "c"]), values, min_size=1), st.randoms())
 def test_named_scalars_in_any_order_get_their_shapes_back(truth, random):
     truth = tidy_dict(truth, "truth")
