@@ -71,9 +71,8 @@ class Algorithm:
     def as_entry(self, given: Collection[str] = ()) -> dict[str, Any]:
         """Write its entry: the method, any setting that is not a default, and those in `given`."""
         named = self.settings.model_dump(include=set(given))
-        return (
-            {"method": self.method_name} | named | self.settings.model_dump(exclude_defaults=True)
-        )
+        changed = self.settings.model_dump(exclude_defaults=True)
+        return {"method": self.method_name} | named | changed
 
 
 def resolve(name: str, entry: dict[str, Any], rank_draws: int) -> Algorithm:

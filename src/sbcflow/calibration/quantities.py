@@ -75,17 +75,14 @@ def _describe(ranked: Ranked, column: int, counts: Counts, seed: int) -> dict[st
     possible = len(counts)
     ecdf = np.cumsum(counts) / total
     rng = np.random.default_rng(int(fingerprint(seed, *ranked.cell, name, "symmetry"), 16))
-    return (
-        row
-        | _moments(ranked, column)
-        | {
-            "shape": "ok",
-            "p_value": uniformity.p_value(counts),
-            "calibration_error": np.abs(ecdf - np.arange(1, possible + 1) / possible).max(),
-            "truth_below_median": (ecdf[possible // 2 - 1] + ecdf[(possible - 1) // 2]) / 2,
-            "vsbc_p": symmetry_p_value(counts, rng),
-        }
-    )
+    row |= _moments(ranked, column)
+    return row | {
+        "shape": "ok",
+        "p_value": uniformity.p_value(counts),
+        "calibration_error": np.abs(ecdf - np.arange(1, possible + 1) / possible).max(),
+        "truth_below_median": (ecdf[possible // 2 - 1] + ecdf[(possible - 1) // 2]) / 2,
+        "vsbc_p": symmetry_p_value(counts, rng),
+    }
 
 
 def assess_quantities(ranked: Ranked, study: Study) -> tuple[pd.DataFrame, Counts]:
@@ -121,10 +118,6 @@ def assess_quantities(ranked: Ranked, study: Study) -> tuple[pd.DataFrame, Count
 def coverage_table(tested: pd.DataFrame, counts: Counts) -> pd.DataFrame:
     """A cell's rows of `coverage.csv`, one for each tested quantity and each width."""
     result = coverage(counts[tested.index], np.array(WIDTHS))
-    return pd.DataFrame(
-        {
-            "quantity": np.repeat(tested["quantity"].to_numpy(), len(WIDTHS)),
-            "width": np.tile(WIDTHS, len(tested)),
-            **{name: values.ravel() for name, values in result._asdict().items()},
-        }
-    )
+    rows = pd.MultiIndex.from_product([tested["quantity"], WIDTHS], names=["quantity", "width"])
+    columns = {name: values.ravel() for name, values in result._asdict().items()}
+    return pd.DataFrame(columns, rows).reset_index()

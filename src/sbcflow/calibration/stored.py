@@ -8,17 +8,8 @@ import pandas as pd
 from sbcflow.config.grid import Size
 
 _TEXT_COLUMNS = (
-    "model",
-    "algorithm",
-    "quantity",
-    "worst_quantity",
-    "doubts",
-    "message",
-    "failed_checks",
-    "inconclusive_checks",
-    "normalised",
-    "statistic",
-    "data",
+    *("model", "algorithm", "quantity", "worst_quantity", "doubts", "message", "failed_checks"),
+    *("inconclusive_checks", "normalised", "statistic", "data"),
 )
 
 

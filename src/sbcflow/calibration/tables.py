@@ -1,5 +1,6 @@
 """Write a study's tables, holding one cell in memory at a time."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
@@ -29,9 +30,8 @@ def _with_cell(cell: Cell, table: pa.Table) -> pa.Table:
 def _usable_ranks(table: pa.Table, max_rank: int) -> pa.Table:
     ranks = ranks_of(table.filter(pc.equal(table["status"], "ok")))
     place = ranks.column_names.index("rank") + 1
-    return ranks.add_column(
-        place, "max_rank", pa.repeat(pa.scalar(max_rank, pa.int32()), len(ranks))
-    )
+    column = pa.repeat(pa.scalar(max_rank, pa.int32()), len(ranks))
+    return ranks.add_column(place, "max_rank", column)
 
 
 def write_tables(
@@ -41,7 +41,7 @@ def write_tables(
 
     Each cell comes with its planned number of simulations and the rows of its rank files.
     """
-    summary, frames = [], {"calibration": [], "coverage": []}  # type: ignore[var-annotated]
+    summary, frames = [], defaultdict(list)
     with ExitStack() as stack:
         writers: dict[str, pq.ParquetWriter] = {}
 
@@ -62,9 +62,8 @@ def write_tables(
                 append("ranks", _with_cell(cell, _usable_ranks(part, study.rank_draws)))
 
             summary.append(summarise(calibration))
-            for name, frame in zip(
-                frames, (calibration.quantities, calibration.coverage), strict=True
-            ):
+            of_cell = {"calibration": calibration.quantities, "coverage": calibration.coverage}
+            for name, frame in of_cell.items():
                 frames[name].append(frame.assign(**cell._asdict())[[*Cell._fields, *frame.columns]])
 
     tables = {name: pd.concat(parts) for name, parts in frames.items()}

@@ -11,13 +11,7 @@ _STANC_OPTIONS = (
     *("use-opencl", "warn-pedantic", "warn-uninitialized"),
 )
 # The makefile asks only whether these are set.
-_CPP_SWITCHES = (
-    "STAN_THREADS",
-    "STAN_MPI",
-    "STAN_OPENCL",
-    "STAN_NO_RANGE_CHECKS",
-    "STAN_CPP_OPTIMS",
-)
+_CPP_SWITCHES = [f"STAN_{n}" for n in ("THREADS", "MPI", "OPENCL", "NO_RANGE_CHECKS", "CPP_OPTIMS")]
 
 
 def _switch(value: Any) -> Any:

@@ -73,7 +73,5 @@ def expand_grid(study: Study, algorithms: Collection[str]) -> dict[Cell, int]:
     if (fits := sum(cells.values())) > MAX_FITS:
         raise UserError(f"grid: it has {fits:,} fits, and the limit is {MAX_FITS:,}.")
     _require_distinct_folders("models", study.models)
-    _require_distinct_folders(
-        "algorithms", [*study.algorithms, *(cell.algorithm for cell in cells)]
-    )
+    _require_distinct_folders("algorithms", [*study.algorithms, *(c.algorithm for c in cells)])
     return cells

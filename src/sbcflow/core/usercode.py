@@ -96,11 +96,9 @@ class UserFile:
     def raising(self, kind: Callable[[str], Exception], where: str) -> Iterator[None]:
         """Run this file's code. What it raises becomes `kind`, unless the cause lies outside it."""
         recorder = reads.current()
+        recording = recorder.during_call(self._known) if recorder else nullcontext()
         try:
-            with (
-                chdir(self._working_folder),
-                recorder.during_call(self._known) if recorder else nullcontext(),
-            ):
+            with chdir(self._working_folder), recording:
                 yield
         except (Exception, SystemExit) as error:
             if isinstance(error, MemoryError) or getattr(error, "errno", None) in _MACHINE_ERRNOS:

@@ -62,9 +62,8 @@ def _groups(folder: Path, summary: pd.DataFrame, limit: int | None) -> list[dict
     at_90 = read_table(folder, "coverage").query("width == 0.9")
     quantities = read_table(folder, "calibration").merge(at_90, "left", [*cell, "quantity"])
     quantities_of = by_model_and_size(quantities)
-    fits = pd.read_parquet(
-        folder / "fits.parquet", columns=[*cell, "sim", "status", "message", "seconds"]
-    )
+    columns = [*cell, "sim", "status", "message", "seconds"]
+    fits = pd.read_parquet(folder / "fits.parquet", columns=columns)
     fits_of = by_model_and_size(fits)
 
     groups = []

@@ -10,9 +10,9 @@ from sbcflow.fit.findings import Check
 
 
 def seconds(value: float) -> str:
-    return (
-        "–" if pd.isna(value) else f"{value:,.0f}" if value >= 100 else f"{value:#.2g}".rstrip(".")
-    )
+    if pd.isna(value):
+        return "–"
+    return f"{value:,.0f}" if value >= 100 else f"{value:#.2g}".rstrip(".")
 
 
 def p_value(value: float) -> str:
@@ -27,17 +27,12 @@ def _aligned(rows: list[tuple[str, ...]], sides: str) -> list[str]:
 
 def summary_text(summary: pd.DataFrame) -> str:
     header = ("model", "algorithm", "N", "verdict", "p", "usable fits", "failed", "s per fit")
-    rows = [
-        (
-            *(row["model"], row["algorithm"], size_text(row["N"]), row["verdict"]),
-            *(
-                p_value(row["p_value"]),
-                f"{row['fits_ok']} of {row['fits_ok'] + row['fits_failed']}",
-            ),
-            *(str(row["fits_failed"]), seconds(row["median_seconds"])),
-        )
-        for row in summary.to_dict("records")
-    ]
+    rows = []
+    for row in summary.to_dict("records"):
+        cell = (row["model"], row["algorithm"], size_text(row["N"]))
+        usable, failed = row["fits_ok"], row["fits_failed"]
+        fits = (f"{usable} of {usable + failed}", str(failed), seconds(row["median_seconds"]))
+        rows.append((*cell, row["verdict"], p_value(row["p_value"]), *fits))
     heading, *lines = _aligned([header, *rows], "<<><>>>>")
     parts = [heading]
     for line, reading in zip(lines, summary["reading"], strict=True):
@@ -63,12 +58,9 @@ def checks_in_brief(row: dict[Any, Any]) -> str:
 def observed_text(observed: pd.DataFrame) -> str:
     header = ("model", "algorithm", "distance", "noise", "elpd", "checks")
     numbers = {"wasserstein": ".3f", "wasserstein_noise": ".3f", "elpd_loo": ".1f"}
-    rows = [
-        (
-            *(row["model"], row["algorithm"]),
-            *("–" if pd.isna(row[k]) else format(row[k], form) for k, form in numbers.items()),
-            textwrap.shorten(checks_in_brief(row), 80),
-        )
-        for row in observed.to_dict("records")
-    ]
+    rows = []
+    for row in observed.to_dict("records"):
+        scores = ("–" if pd.isna(row[k]) else format(row[k], form) for k, form in numbers.items())
+        checks = textwrap.shorten(checks_in_brief(row), 80)
+        rows.append((row["model"], row["algorithm"], *scores, checks))
     return "\n".join(["On the observed data:", *_aligned([header, *rows], "<<>>><")]) + "\n"

@@ -109,9 +109,8 @@ class Functions:
         if function not in self._seen_to_be_rowwise:
             # A slip in broadcasting can keep the right shape, and would fail a correct model.
             backwards = self._evaluate(function, truth, rows[:0:-1], data)[1]
-            if backwards.shape != values[1:].shape or not np.allclose(
-                backwards, values[:0:-1], rtol=1e-4, equal_nan=True
-            ):
+            is_alike = backwards.shape == values[1:].shape
+            if not (is_alike and np.allclose(backwards, values[:0:-1], rtol=1e-4, equal_nan=True)):
                 raise UserError(
                     f"{function}() gives a draw a value that depends on the other draws, or on "
                     "chance. Each array in `params` has a leading draws axis: check the axes."

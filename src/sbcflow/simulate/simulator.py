@@ -51,7 +51,7 @@ class Simulator:
         options = tidy_dict(self.model.entry.options, "options")
         return self.model.draw(rng, self.fixed | options | size)
 
-    def _from_folder(self, _: np.random.Generator, seeds: Seeds) -> tuple[Values, Values]:
+    def _from_folder(self, seeds: Seeds) -> tuple[Values, Values]:
         model, (truth_file, data_file) = self.model, self._files[seeds.sim]
         truth, data = read_values(truth_file), read_values(data_file)
         with blaming(truth_file):
@@ -62,15 +62,14 @@ class Simulator:
             return truth, model.typed(data, model.data_names)
 
     def _draw(self, rng: np.random.Generator, seeds: Seeds, redraws: int) -> tuple[Values, Values]:
-        sources = {
-            "python": self._from_function,
-            "program": self._from_program,
-            "folder": self._from_folder,
-        }
         if self.posterior:
             pair: Any = self.posterior.draw(self.functions, rng, seeds, redraws)
+        elif self.is_folder:
+            pair = self._from_folder(seeds)
+        elif self.model.entry.simulator_kind == "program":
+            pair = self._from_program(rng, seeds)
         else:
-            pair = sources[self.model.entry.simulator_kind](rng, seeds)
+            pair = self._from_function(rng, seeds)
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise UserError(f"simulate() must return (truth, data), but gave {pair!r:.60}.")
         return tidy_dict(pair[0], "truth"), tidy_dict(pair[1], "data")

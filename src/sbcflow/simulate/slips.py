@@ -6,6 +6,7 @@ Each function here gives a sentence on the slip that it looks for, or nothing if
 import sys
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 from operator import attrgetter
 
 from sbcflow.config.grid import Size
@@ -28,9 +29,8 @@ def _is_constant(
     """Whether some part of a simulation is the same in each of many."""
     sims = range(1, min(_TIMES_THE_SAME, simulator.available))
     others = (simulator.simulate(first.seeds._replace(sim=sim)) for sim in sims)
-    return bool(sims) and all(
-        fingerprint(part(other)) == fingerprint(part(first)) for other in others
-    )
+    value = fingerprint(part(first))
+    return bool(sims) and all(fingerprint(part(other)) == value for other in others)
 
 
 def _constant_among(
@@ -114,12 +114,8 @@ def _unvarying_data(simulator: Simulator, first: Simulation) -> str | None:
 def _unvarying_truth(simulator: Simulator, first: Simulation) -> str | None:
     model, stored = simulator.model, simulator.functions.stored(first.truth)
     # A simplex or a correlation matrix of size 1 has only one value to take.
-    free = [
-        name
-        for name in model.parameters
-        if _elements(stored, name) > (0 if model.is_scalar(name) else 1)
-    ]
-    if fixed := _constant_among(simulator, first, free, _TRUTH):
+    free = [n for n in model.parameters if model.is_scalar(n) or _elements(stored, n) > 1]
+    if fixed := _constant_among(simulator, first, [n for n in free if n in stored], _TRUTH):
         return (
             f"true {fixed[0]} is the same in every simulation, but the program has it as a "
             "parameter. Draw it from its prior, or leave it out of truth."
@@ -156,9 +152,8 @@ def _randomness_at_loading(simulator: Simulator, first: Simulation) -> str | Non
         again = replace(simulator, functions=functions).simulate(first.seeds)
         place = functions.place_of(first.seeds)
         with blaming(place), simulator.calling(place):
-            ranked = [
-                functions.at_truth(f, first.truth, first.data) for f in functions.ranked_functions
-            ]
+            at_truth = partial(functions.at_truth, truth=first.truth, data=first.data)
+            ranked = list(map(at_truth, functions.ranked_functions))
         return fingerprint(again.truth, again.data, ranked)
 
     as_first_loaded, modules = results(simulator.functions), dict(sys.modules)

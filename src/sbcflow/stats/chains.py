@@ -139,9 +139,8 @@ def rhat_limit(quantities: int, chains: int) -> float:
     R-hat's excess over 1 is about proportional to a chi-squared over the split chains.
     """
     freedom = 2 * chains - 1
-    return 1 + 0.01 * float(
-        special.chdtri(freedom, 0.01 / quantities) / special.chdtri(freedom, 0.01)
-    )
+    widening = special.chdtri(freedom, 0.01 / quantities) / special.chdtri(freedom, 0.01)
+    return 1 + 0.01 * float(widening)
 
 
 def effective_among_copies(draws: Floats) -> float:

@@ -68,6 +68,5 @@ def smooth(log_ratios: Floats) -> Weights:
     weights = np.exp(log_weights - log_weights.max())
     weights /= weights.sum()
     # NaN would slip past any comparison with the limit.
-    return Weights(
-        weights, np.inf if np.isnan(k_hat) else float(k_hat), 1 / float(weights @ weights)
-    )
+    ess = 1 / float(weights @ weights)
+    return Weights(weights, np.inf if np.isnan(k_hat) else float(k_hat), ess)

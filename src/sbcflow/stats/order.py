@@ -46,9 +46,8 @@ def as_chains(draws: Floats) -> Floats | None:
     not, even if they come grouped by mode; and draws that are sorted by any quantity are no chain.
     Several chains may take turns, as those of emcee's `get_chain(flat=True)` do.
     """
-    strides = np.arange(1, (len(draws) - 1) // (2 * _LAG) + 1)
-    strides = strides[len(draws) % strides == 0]
-    if not draws.size or not strides.size:
+    strides = [k for k in range(1, (len(draws) - 1) // (2 * _LAG) + 1) if not len(draws) % k]
+    if not draws.size or not strides:
         return None
     places = _places(_spread_columns(draws))
     step, chains = min((_step_of_wandering(places, stride), stride) for stride in strides)

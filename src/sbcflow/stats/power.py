@@ -36,9 +36,8 @@ def detectable(alpha: float, total: int, possible: int) -> Detectable:
     lower, upper = (limit[i - 1] for limit in band(alpha, total, possible))
     # The rank is below i when the truth is below the i-th smallest draw, a Beta on (0, 1).
     nodes, weights = np.polynomial.hermite_e.hermegauss(15)
-    ith_draw = special.ndtri(
-        special.betaincinv(i[:, None], possible - i[:, None], special.ndtr(nodes))
-    )
+    ith_share = special.betaincinv(i[:, None], possible - i[:, None], special.ndtr(nodes))
+    ith_draw = special.ndtri(ith_share)
 
     def power(bias: float, scale: float) -> float:
         below = special.ndtr(bias + scale * ith_draw) @ weights / weights.sum()

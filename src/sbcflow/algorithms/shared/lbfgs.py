@@ -76,9 +76,8 @@ def _search(
         step, fall = np.where(rose[:, None], step, 0), np.where(curved, fall, 0)
         pairs.append((step, fall, np.where(curved, 1 / product, 0)))
         scales = _updated(scales, step, fall)
-        lengths = np.where(
-            curved, np.minimum(4 * lengths, 1), lengths * np.where(rose[:, None], 2, 0.25)
-        )
+        changed = lengths * np.where(rose[:, None], 2, 0.25)
+        lengths = np.where(curved, np.minimum(4 * lengths, 1), changed)
         rises[active] += np.where(rose, new_values - values, 0)
         used[active] += 1
         points, values = points + step, np.where(rose, new_values, values)

@@ -3,18 +3,18 @@
 No posterior can reach a truth outside them, so every algorithm would fail for the simulator's slip.
 """
 
-import ast
-import operator
 import re
 from collections.abc import Callable, Mapping
-from functools import cache
 from typing import Any
 
 import numpy as np
 
 from sbcflow.core.errors import UserError
 from sbcflow.core.variables import Floats, flatten
+from sbcflow.models.stan.expressions import evaluate
 
+_TYPE_AND_BOUNDS = re.compile(r"(?:array\s*\[.*?\]\s*)?(\w+)\s*(?:<([^<>]*)>)?")
+_BOUND = re.compile(r"\b(lower|upper)\s*=\s*(.+?)\s*(?=,\s*(?:lower|upper)\s*=|$)")
 # A truth that has been through a text file is a simplex only to so many digits.
 _ROUNDING = 1e-3
 
@@ -67,46 +67,14 @@ _TYPES: dict[str, dict[str, Callable[[Floats], Any]]] = {
         "has a row whose length is not 1": lambda matrix: _is_near((matrix**2).sum(axis=-1), 1),
     },
 }
-_OPERATORS = {ast.Add: operator.add, ast.Sub: operator.sub}
-_FUNCTIONS = {"min": np.min, "max": np.max}
-
-
-@cache
-def _parsed(declaration: str) -> tuple[str, dict[str, tuple[str, ast.expr]]]:
-    """Read a declaration's type, and the text and syntax tree of its `lower` and `upper`."""
-    found = re.match(r"(?:array\s*\[.*?\]\s*)?(\w+)\s*(?:<([^<>]*)>)?", declaration)
-    bounds = {}
-    for part in re.split(r",\s*(?=lower|upper)", found[2] or "") if found else []:
-        side, _, text = map(str.strip, part.partition("="))
-        try:
-            if side in ("lower", "upper"):
-                bounds[side] = text, ast.parse(text, mode="eval").body
-        except SyntaxError:  # Stan itself checks such a bound, when the first fit is ranked
-            continue
-    return found[1] if found else "", bounds
-
-
-def _value_of(node: ast.expr, known: Mapping[str, Any]) -> Any:
-    """Evaluate a bound of numbers, data, true values, sums, `min` and `max`. Others give NaN."""
-    match node:
-        case ast.Constant(value=int() | float() as number):
-            return number
-        case ast.Name(id=name) if isinstance(known.get(name), int | float | np.ndarray):
-            return known[name]
-        case ast.UnaryOp(op=ast.USub(), operand=operand):
-            return -_value_of(operand, known)
-        case ast.BinOp(left=left, op=op, right=right) if type(op) in _OPERATORS:
-            return _OPERATORS[type(op)](_value_of(left, known), _value_of(right, known))
-        case ast.Call(func=ast.Name(id=name), args=[argument]) if name in _FUNCTIONS:
-            values = _value_of(argument, known)
-            return _FUNCTIONS[name](values) if np.size(values) else np.nan
-    return np.nan
 
 
 def _check(name: str, value: Floats, declaration: str, known: Mapping[str, Any]) -> None:
-    kind, bounds = _parsed(declaration)
-    for side, (text, tree) in bounds.items():
-        bound = _value_of(tree, known)
+    if not (found := _TYPE_AND_BOUNDS.match(declaration)):
+        return
+    kind, bounds = found.groups("")
+    for side, text in _BOUND.findall(bounds):
+        (bound,) = evaluate(text, known)
         if np.shape(bound) not in ((), value.shape):
             continue
         excess = bound - value if side == "lower" else value - bound
@@ -130,6 +98,4 @@ def check_constraints(
         is_real = isinstance(value, int | float | np.ndarray) and not np.iscomplexobj(value)
         if name in declarations and is_real and np.size(value):
             with np.errstate(invalid="ignore"):
-                _check(
-                    name, np.asarray(value, dtype=float), declarations[name]["text"], data | truth
-                )
+                _check(name, np.asarray(value, float), declarations[name]["text"], data | truth)

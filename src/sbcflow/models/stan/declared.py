@@ -1,12 +1,13 @@
 """Compare a simulation with what the Stan program declares, before any fit."""
 
+import re
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sbcflow.core.errors import UserError, unknown
-from sbcflow.models.stan.left_out import empty_container
+from sbcflow.models.stan.expressions import evaluate
 
 # What `stanc --info` says: for each block, each variable's `type` and number of `dimensions`.
 # A tuple's type is a list with the same for each slot. Each also has its declaration's `text`.
@@ -14,14 +15,14 @@ type Variables = dict[str, dict[str, Any]]
 type Declarations = dict[str, Variables]
 
 OUTPUT_BLOCKS = ("parameters", "transformed parameters", "generated quantities")
+_BOUNDS = re.compile(r"<\s*(lower|upper)\b[^>]*>")
+_BRACKETS = re.compile(r"\[((?:[^\[\]]|\[[^\[\]]*\])*)\]")
 _LARGEST_INT = 2**31 - 1
 
 
 def outputs(declarations: Declarations) -> Variables:
     """Give the variables that a fit has draws of, from all three blocks."""
-    return {
-        name: declared for block in OUTPUT_BLOCKS for name, declared in declarations[block].items()
-    }
+    return {name: kind for block in OUTPUT_BLOCKS for name, kind in declarations[block].items()}
 
 
 def conform(name: str, value: Any, declared: dict[str, Any]) -> Any:
@@ -116,12 +117,27 @@ def conform_values(values: dict[str, Any], variables: Variables) -> dict[str, An
     return values
 
 
+def _empty_container(name: str, declared: dict[str, Any], data: dict[str, Any]) -> NDArray[Any]:
+    """Make the value of a variable that the data leave out, as they may if it has no elements.
+
+    Where a size is beyond simple arithmetic, such as `sum(n)`, Stan itself checks that it is zero.
+    """
+    sizes = evaluate(", ".join(_BRACKETS.findall(_BOUNDS.sub("", declared["text"]))), data)
+    if not declared["dimensions"] or all(sizes := list(np.nan_to_num(sizes))):
+        choice = unknown("name", name, data)
+        raise UserError(f"the data lack what the Stan program declares: {choice}")
+    shape = [max(int(size), 0) for size in sizes]
+    if len(shape) != declared["dimensions"]:  # as for cov_matrix[K]
+        shape = [0] * declared["dimensions"]
+    return np.empty(shape, dtype=np.int64 if declared["type"] == "int" else np.float64)
+
+
 def conform_data(data: dict[str, Any], declarations: Declarations) -> dict[str, Any]:
     """Convert the data to their declared types, and add any empty container that they lack."""
     inputs = declarations["inputs"]
     data = conform_values(data, inputs)
     lacking = [name for name in inputs if name not in data]
-    return data | {name: empty_container(name, inputs[name], data) for name in lacking}
+    return data | {name: _empty_container(name, inputs[name], data) for name in lacking}
 
 
 def check_truth(truth: dict[str, Any], declarations: Declarations) -> None:

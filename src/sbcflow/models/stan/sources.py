@@ -1,7 +1,9 @@
 """The files that a Stan program is made from. Planning uses this, so it runs no compiler."""
 
 import re
+import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import cast
 
@@ -15,7 +17,7 @@ def read_code(path: Path) -> str:
     return path.read_text(encoding="utf-8-sig", errors="replace")
 
 
-def include_folders(entry: ModelEntry) -> list[Path]:
+def _include_folders(entry: ModelEntry) -> list[Path]:
     """List the folders in which stanc looks for an `#include`, in order."""
     assert entry.stan is not None
     given = cast(list[str], entry.stanc_options.get("include-paths", []))
@@ -45,7 +47,7 @@ def _with_includes(path: Path, folders: list[Path] | None) -> list[Path]:
 def included_files(entry: ModelEntry) -> dict[str, Path]:
     """Find the Stan files that a program includes at any depth, by their names in `#include`."""
     assert entry.stan is not None
-    folders = include_folders(entry)
+    folders = _include_folders(entry)
     files = _with_includes(Path(entry.stan), folders)
     return {name: found for file in files for name, found in _includes(file, folders)}
 
@@ -54,4 +56,21 @@ def source_files(entry: ModelEntry) -> list[Path]:
     """List the program, its C++ header, and every file that either includes."""
     assert entry.stan is not None
     header = _with_includes(Path(entry.user_header), None) if entry.user_header else []
-    return _with_includes(Path(entry.stan), include_folders(entry)) + header
+    return _with_includes(Path(entry.stan), _include_folders(entry)) + header
+
+
+@contextmanager
+def copied_includes(entry: ModelEntry) -> Iterator[Path]:
+    """Give a temporary folder with a copy of each included file, under its name in `#include`.
+
+    The copies have no byte order mark, which stanc cannot read, and their path is safe in a shell.
+    """
+    included = included_files(entry)
+    # The folder lies so deep that a name such as "../shared.stan" stays inside.
+    depth = max((name.count("..") for name in included), default=0)
+    with tempfile.TemporaryDirectory(prefix="sbcflow-") as temporary:
+        (folder := Path(temporary, *["sbcflow-level"] * depth)).mkdir(parents=True, exist_ok=True)
+        for name, path in included.items():
+            (copy := Path(f"{folder}/{name}")).parent.mkdir(parents=True, exist_ok=True)
+            copy.write_text(read_code(path), encoding="utf-8")
+        yield folder

@@ -52,9 +52,8 @@ def overlay(cells: Cells, looks: dict[str, Look]) -> Figure:
 
     keys = [_key(name, calibration, looks[name]) for name, calibration in cells.items()]
     patches = [Patch(color=grey, label=f"band for {total:,} fits") for total, grey in bands.items()]
-    note = (
-        f"A calibrated curve stays wholly within its band {100 * (1 - study.alpha):g}% of the time."
-    )
+    alpha, possible = study.alpha, study.rank_draws + 1
+    note = f"A calibrated curve stays wholly within its band {100 * (1 - alpha):g}% of the time."
     sheet = Sheet(
         _title("ECDF difference by algorithm", cells),
         note + worst_of(len(shown), len(worst)),
@@ -66,9 +65,7 @@ def overlay(cells: Cells, looks: dict[str, Look]) -> Figure:
     for axes, quantity in zip(sheet.axes, shown, strict=False):
         axes.set_title(shortened(quantity))
         for total, grey in bands.items():
-            ranks.ecdf_band(
-                axes, total, study.rank_draws + 1, study.alpha, difference=True, colour=grey
-            )
+            ranks.ecdf_band(axes, total, possible, alpha, difference=True, colour=grey)
         for name, calibration in cells.items():
             for column in calibration.tested.index[calibration.tested["quantity"] == quantity]:
                 style = {"color": looks[name].colour, "ls": looks[name].dashes, "lw": 1}
@@ -135,10 +132,7 @@ def k_hat_spread(cells: Cells, looks: dict[str, Look]) -> Figure:
     for row, (name, values) in enumerate(k_hats.items()):
         _spread(axes, row, np.clip(values, *_K_HAT_RANGE), looks[name].colour)
     axes.axvline(MOST_K_HAT, color=ALERT, ls="--", lw=0.8)
-    axes.set(
-        xlim=(_K_HAT_RANGE[0] - 0.05, _K_HAT_RANGE[1] + 0.05),
-        xticks=[0, 0.5, MOST_K_HAT, 1, 1.5, 2],
-    )
+    axes.set(xlim=np.add(_K_HAT_RANGE, [-0.05, 0.05]), xticks=[0, 0.5, MOST_K_HAT, 1, 1.5, 2])
     return sheet.figure
 
 
@@ -150,9 +144,7 @@ def coverage_by_k_hat(cells: Cells, looks: dict[str, Look]) -> Figure:
     labels = ("Pareto k-hat of the fit", "Coverage of 90% intervals (%)")
     title = _title("Coverage against k-hat", cells)
     sheet = Sheet(title, note, len(cells), labels, columns=3, legend=len(cells))
-    sheet.legend(
-        [_key(name, cell, looks[name], looks[name].marker) for name, cell in cells.items()]
-    )
+    sheet.legend([_key(name, cells[name], looks[name], looks[name].marker) for name in cells])
     for axes, (name, calibration) in zip(sheet.axes, cells.items(), strict=True):
         ranked, order = calibration.ranked, calibration.tested.index
         column = next((c for c in order if ranked.is_parameter[c]), order[0])

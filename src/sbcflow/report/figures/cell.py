@@ -162,9 +162,8 @@ def troubled_fits(calibration: Calibration, colour: str, count: str) -> Figure |
     if not columns or len(fits) < 20 or troubled.all() or not troubled.any():
         return None
     slices = 10 if len(fits) >= 200 else 5
-    groups = {
-        c: np.array_split(np.argsort(ranked.truth[:, c], kind="stable"), slices) for c in columns
-    }
+    order = {column: np.argsort(ranked.truth[:, column], kind="stable") for column in columns}
+    groups = {column: np.array_split(rows, slices) for column, rows in order.items()}
     shares = {c: np.array([troubled[rows].mean() for rows in groups[c]]) for c in columns}
     shown = sorted(columns, key=lambda column: -shares[column].var())[:MAX_PANELS]
 

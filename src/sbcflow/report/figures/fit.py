@@ -66,10 +66,7 @@ class FitFigures:
             tree,
             col_wrap=2,
             color=list(np.resize(_CHAINS, len(self.draws.values))),
-            visuals={
-                "trace": {"width": 0.4, "alpha": 0.7},
-                "divergence": {"color": ALERT},
-            },
+            visuals={"trace": {"width": 0.4, "alpha": 0.7}, "divergence": {"color": ALERT}},
             **options(0.5 + 1.3 * np.ceil(len(truths) / 2)),
         )
         for label, true in zip(self._shown, truths, strict=True):
@@ -80,9 +77,7 @@ class FitFigures:
 
     def energy(self) -> Figure:
         plot = arviz_plots.plot_energy(self._tree(1)[0], threshold=LEAST_EBFMI, **options(2.4))
-        note = (
-            "If transitions are much narrower than the marginal, the chains are slow in the tails."
-        )
+        note = "If transitions are much narrower than the marginal, chains are slow in the tails."
         figure = titled(plot, f"Energy: {self.name}", note)
         chains = range(0, len(self.draws.values), len(self.draws.values) // 8 + 1)
         figure.axes[0].set_yticks(chains, [str(chain + 1) for chain in chains])
@@ -106,12 +101,11 @@ class FitFigures:
             plot = arviz_plots.plot_pair(tree, visuals=visuals, **size)
             grid = plot.viz["plot"].values
         for row, column in zip(*np.tril_indices(len(truths)), strict=True):
+            axes = grid[row, column]
             if row > column:
-                grid[row, column].plot(
-                    truths[column], truths[row], "X", ms=9, c=_TRUTH, mec="white"
-                )
+                axes.plot(truths[column], truths[row], "X", ms=9, c=_TRUTH, mec="white")
             elif np.isfinite(truths[row]):
-                grid[row, column].axvline(truths[row], color=_TRUTH, ls="--", lw=1)
+                axes.axvline(truths[row], color=_TRUTH, ls="--", lw=1)
         note = self._note(len(truths), "Black", "Red")
         return titled(plot, f"{'Pairs' if len(truths) > 1 else 'Draws'}: {self.name}", note)
 

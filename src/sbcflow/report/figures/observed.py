@@ -68,9 +68,8 @@ def replicated_statistics(check: str, name: str, statistics: Statistics) -> Figu
     )
     title, labels = f"{check.capitalize()} predictive statistics: {name}", ("Value", "Replicates")
     sheet = Sheet(title, note, len(shown), labels)
-    for axes, label, observed, values in zip(
-        sheet.axes, shown, statistics.observed, statistics.replicated.T, strict=False
-    ):
+    panels = zip(sheet.axes, shown, statistics.observed, statistics.replicated.T, strict=False)
+    for axes, label, observed, values in panels:
         tail = tail_probability(values, observed)
         colour = ALERT if min(tail, 1 - tail) < EXTREME else "black"
         axes.set_title(f"{shortened(label)}\np = {tail:.3f}", color=colour, linespacing=1)
@@ -103,8 +102,6 @@ def loo_comparison(table: pd.DataFrame) -> Figure:
     plot = arviz_plots.plot_compare(scores, **options(0.8 + 0.5 * len(table)))
     note = "Bars: one standard error of the difference. Within 4 of the best, models predict alike."
     figure = titled(plot, f"Models of {shortened(table['data'].iloc[0], 60)}, by PSIS-LOO", note)
-    figure.axes[0].set(
-        xlabel="Expected log predictive density, less the best's", ylabel="", title=""
-    )
-    figure.axes[0].set_ylim(0.5, len(table) + 0.5)
+    figure.axes[0].set_xlabel("Expected log predictive density, less the best's")
+    figure.axes[0].set(ylabel="", title="", ylim=(0.5, len(table) + 0.5))
     return figure

@@ -29,9 +29,7 @@ def histogram(axes: Axes, counts: Counts, alpha: float, colour: str) -> None:
     total, possible = int(counts.sum()), len(counts)
     edges = rank_bins(possible, 20 if total >= 400 else 10 if total >= 50 else 5)
     share = np.diff(edges) / possible
-    low, high = (
-        limit / (total * share) for limit in chance_limits(total, share, alpha / len(share))
-    )
+    low, high = np.divide(chance_limits(total, share, alpha / len(share)), total * share)
     heights = np.add.reduceat(counts, edges[:-1]) / (total * share)
     axes.stairs(high, edges, baseline=low, fill=True, color=CHANCE)
     axes.stairs(heights, edges, fill=True, color=colour, alpha=0.45, linewidth=0)

@@ -24,9 +24,8 @@ _NOTE = (
 
 def chance_error(cells: pd.DataFrame, alpha: float) -> "pd.Series[float]":
     """A gap that uniform ranks exceed with a chance under `alpha` (Massart 1990)."""
-    bound = np.sqrt(
-        np.log(2 * cells["quantities_tested"].clip(1) / alpha) / (2 * cells["fits_ok"].clip(1))
-    )
+    tested, usable = cells["quantities_tested"].clip(1), cells["fits_ok"].clip(1)
+    bound = np.sqrt(np.log(2 * tested / alpha) / (2 * usable))
     return pd.Series(np.minimum(bound, 1), index=cells.index)
 
 
@@ -66,9 +65,8 @@ def _sheet(title: str, label: str, groups: list[Any]) -> Sheet:
 
 def overview(summary: pd.DataFrame, looks: dict[str, Look], alpha: float) -> Figure:
     models = list(summary["model"].unique())
-    groups = sorted(
-        by_model_and_size(summary).items(), key=lambda g: (models.index(g[0][0]), g[0][1] or 0)
-    )
+    groups = list(by_model_and_size(summary).items())
+    groups.sort(key=lambda group: (models.index(group[0][0]), group[0][1] or 0))
     label = "Median seconds per fit (logarithmic scale)"
     sheet = _sheet("Calibration error against time", label, groups)
     for axes, ((model, size), cells) in zip(sheet.axes, groups, strict=False):
@@ -91,8 +89,7 @@ def calibration_by_size(summary: pd.DataFrame, looks: dict[str, Look], alpha: fl
         axes.set_title(shortened(str(model)))
         _draw(axes, cells.assign(place=place), "place", looks, alpha)
         step = len(sizes) // 8 + 1
-        axes.set_xticks(
-            range(0, len(sizes), step), [str(n) if n >= 0 else "none" for n in sizes[::step]]
-        )
+        labels = [str(size) if size >= 0 else "none" for size in sizes[::step]]
+        axes.set_xticks(range(0, len(sizes), step), labels)
         axes.set_xlim(-0.5, len(sizes) - 0.5)
     return sheet.figure

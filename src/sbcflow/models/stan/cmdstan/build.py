@@ -18,7 +18,6 @@ from sbcflow.core.records import replacing
 from sbcflow.models.stan import sources, statements
 from sbcflow.models.stan.cmdstan.install import cache_folder, cmdstan_folder
 from sbcflow.models.stan.declared import OUTPUT_BLOCKS, Declarations
-from sbcflow.models.stan.includes import readable_includes
 
 # What CmdStan builds in its own folder for the first program with some options, such as threads.
 _SHARED_PARTS = """
@@ -68,48 +67,36 @@ def _cause_in(console: str) -> str:
 
 
 @contextmanager
-def _staged(entry: ModelEntry) -> Iterator[tuple[Path, list[str], dict[Path, Path]]]:
-    """Give a copy of the program and links to its include folders. Errors name the originals.
+def _staged(entry: ModelEntry) -> Iterator[tuple[Path, Path]]:
+    """Give a copy of the program, and a folder of its includes. Errors name the originals.
 
-    Paths pass through make and a shell, so the user's are kept out of the command. The third
-    value gives the original of each included file that had to be copied too.
+    Paths pass through make and a shell, so the user's are kept out of the command.
     """
-    assert entry.stan is not None
-    with (
-        tempfile.TemporaryDirectory(prefix="sbcflow-") as name,
-        readable_includes(entry) as (include_folders, originals),
-    ):
-        folder, stem = Path(name), re.sub(r"\W", "_", Path(entry.stan).stem, flags=re.ASCII)
-        stan_file = folder / f"{stem}.stan"
-        stan_file.write_text(sources.read_code(Path(entry.stan)), encoding="utf-8")
-        links = {folder / f"include-{i}": to for i, to in enumerate(include_folders)}
-        for link, target in links.items():
-            link.symlink_to(target)
+    original = Path(str(entry.stan))
+    stem = re.sub(r"\W", "_", original.stem, flags=re.ASCII)
+    with tempfile.TemporaryDirectory() as folder, sources.copied_includes(entry) as includes:
+        stan_file = Path(folder, f"{stem}.stan")
+        stan_file.write_text(sources.read_code(original), encoding="utf-8")
         try:
-            yield stan_file, list(map(str, links)), originals
+            yield stan_file, includes
         except ValueError as error:
             _, _, from_make = str(error).partition("Console:\n")
             console = _cause_in(from_make.partition("\nCommand [")[0]) or str(error)
-            for ours, theirs in {stan_file: Path(entry.stan), **links}.items():
+            copies = {f"{includes}/{k}": path for k, path in sources.included_files(entry).items()}
+            for ours, theirs in (copies | {stan_file: original, includes: original.parent}).items():
                 console = console.replace(str(ours), str(theirs))
-            for name, original in sources.included_files(entry).items() if originals else []:
-                console = console.replace(f"{include_folders[0]}/{name}", str(original))
             raise UserError(f"{entry.stan} does not compile:\n{console.strip()[:2000]}") from None
 
 
 def declarations(entry: ModelEntry) -> Declarations:
     """Ask stanc for the variables of each block. That takes a moment, and builds nothing."""
-    with _staged(entry) as (stan_file, folders, originals):
-        options = ["--info", "--allow-undefined", f"--include-paths={','.join(folders)}"]
+    with _staged(entry) as (stan_file, includes):
+        options = ["--info", "--allow-undefined", f"--include-paths={includes}"]
         stanc = cmdstan_folder() / "bin" / "stanc"
         run = subprocess.run([stanc, *options, stan_file], capture_output=True, errors="replace")
         if run.returncode:
             raise ValueError(run.stderr)
-        info = json.loads(run.stdout)
-        # Had the fingerprint missed an include, an edit to that file would leave stale fits.
-        tracked = {path.resolve() for path in sources.source_files(entry)} | originals.keys()
-        if missed := {Path(name).resolve() for name in info["included_files"]} - tracked:
-            raise UserError(f'{entry.stan}: write the include of {min(missed)} as #include "name".')
+    info = json.loads(run.stdout)
     blocks = {block: info[block] for block in ("inputs", *OUTPUT_BLOCKS)}
     code = statements.code_of(entry)
     for variables in blocks.values():
@@ -143,11 +130,11 @@ def _build(entry: ModelEntry, executable: Path) -> None:
     cmdstanpy.disable_logging()
     cpp = {k: "true" if v is True else v for k, v in _switched_on(entry.cpp_options).items()}
     _build_shared_parts(cpp)
-    with _staged(entry) as (stan_file, folders, _):
+    with _staged(entry) as (stan_file, includes):
         header = stan_file.with_name("user-header.hpp") if entry.user_header else None
         if header and entry.user_header:
             header.write_text(f'#include "{Path(entry.user_header).resolve()}"\n', encoding="utf-8")
-        stanc = _switched_on(entry.stanc_options) | {"include-paths": folders}
+        stanc = _switched_on(entry.stanc_options) | {"include-paths": [str(includes)]}
         built = cmdstanpy.compile_stan_file(
             stan_file, stanc_options=stanc, cpp_options=cpp, user_header=header
         )

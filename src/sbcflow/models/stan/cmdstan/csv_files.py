@@ -49,24 +49,20 @@ def _place_in_variable(name: str) -> list[int]:
     """Stan lists elements with the first index fastest, and tuple slots and parts in order."""
     place: list[int] = []
     for slot, index, part in re.findall(r"\.(\d+)|\[(.*?)\]|\.(real|imag)", name):
-        place += (
-            [("real", "imag").index(part)]
-            if part
-            else map(int, reversed((slot or index).split(",")))
-        )
+        if part:
+            place.append(("real", "imag").index(part))
+        else:
+            place += map(int, reversed((slot or index).split(",")))
     return place
 
 
 @lru_cache(maxsize=32)
 def header_for(names: Names, parameters: Names) -> tuple[str, list[int]]:
     """Give the header that CmdStan wants for the parameters, and their columns among `names`."""
-    columns = [
-        column
-        for parameter in parameters
-        for column in sorted(
-            columns_of(names, [parameter]), key=lambda i: _place_in_variable(names[i])
-        )
-    ]
+    columns: list[int] = []
+    for parameter in parameters:
+        found = columns_of(names, [parameter])
+        columns += sorted(found, key=lambda column: _place_in_variable(names[column]))
     spelling = str.maketrans("[,", "..", "]")
     header = (re.sub(r"\.(?=\d)", ":", names[i]).translate(spelling) for i in columns)
     return ",".join(header), columns

@@ -22,9 +22,8 @@ def generate(program: Program, data: dict[str, Any], seed: int) -> dict[str, Any
     """Draw each of the program's variables once, and give it in its declared type."""
     with tempfile.TemporaryDirectory() as folder:
         try:
-            output = Session(program, data, Path(folder)).run(
-                ONE_DRAW, Path(folder, "one.csv"), seed
-            )
+            session = Session(program, data, Path(folder))
+            output = session.run(ONE_DRAW, Path(folder, "one.csv"), seed)
             (row,) = output.table().rows
         except FitFailed as failure:
             raise UserError(str(failure)) from None

@@ -91,9 +91,8 @@ def _read_chain(output: Output) -> tuple[Table, float, float]:
                 yield piece
             else:
                 before = output.header.split(",", 10).index("n_leapfrog__")
-                steps.extend(
-                    map(int, re.findall(rb"\n(?:[^,]*,){%d}(\d+)" % before, b"\n" + piece))
-                )
+                counts = re.findall(rb"\n(?:[^,]*,){%d}(\d+)" % before, b"\n" + piece)
+                steps.extend(map(int, counts))
 
     table = output.table(after_warm_up())
     if not (total := re.search(rb"(\S+) seconds \(Total\)", output.comments)):

@@ -29,18 +29,14 @@ class Script:
         value = argument.partition("=")[2]
         if is_output:
             self._outputs.add(value)
-        elif (
-            value.startswith(self._scratch) and value not in self._outputs and os.path.isfile(value)
-        ):
+        if value.startswith(self._scratch) and value not in self._outputs and os.path.isfile(value):
             self.files[Path(value).name] = Path(value).read_text(errors="replace")
         return argument.replace(self._scratch, "")
 
     def add(self, arguments: list[str]) -> None:
         with self._lock:  # chains that run at once start from threads
-            words = [
-                self._portable(argument, before == "output")
-                for before, argument in zip(["", *arguments], arguments, strict=False)
-            ]
+            is_output = (before == "output" for before in ["", *arguments])
+            words = map(self._portable, arguments, is_output)
             line = f"{self._command} {shlex.join(words)}\n"
             self.files[SCRIPT] = self.files.get(SCRIPT, _OPENING) + line
             if self._folder:

@@ -139,13 +139,9 @@ class Session:
         keys = row_bytes(points)
         for row in np.flatnonzero(~np.isfinite(points).all(axis=1)):  # CmdStan would misread them
             self._refusals[keys[row]] = FitFailed("A parameter is not finite.")
-        if not past_refusals and (
-            refused := [i for i, k in enumerate(keys) if k in self._refusals]
-        ):
-            keys = keys[: refused[0]]
-        left = [
-            i for i, k in enumerate(keys) if k not in self._densities and k not in self._refusals
-        ]
+        if not past_refusals:
+            keys = list(itertools.takewhile(lambda key: key not in self._refusals, keys))
+        left = [i for i, k in enumerate(keys) if not (k in self._densities or k in self._refusals)]
         step = len(left)
         while left:
             asked = left[:step]

@@ -22,9 +22,8 @@ def _density_in_cmdstan(cmdstan: Session, kind: str, point: Any, seed: int) -> F
     path = cmdstan.folder / "checked.json"
     path.write_text(json.dumps(point, default=np.ndarray.tolist))
     try:
-        (values,) = cmdstan.evaluate(
-            ["method=log_prob", f"{kind}_params={path}", "jacobian=1"], seed
-        ).rows
+        method = ["method=log_prob", f"{kind}_params={path}", "jacobian=1"]
+        (values,) = cmdstan.evaluate(method, seed).rows
     except FitFailed:
         return None
     return values if np.isfinite(values).all() else None
@@ -59,12 +58,9 @@ def _mismatch(density: Density, cmdstan: Session, seed: int) -> str | None:
     rng, offsets, refused = np.random.default_rng(seed), [], 0
     for point in rng.uniform(-START_RADIUS, START_RADIUS, (START_TRIES, density.size)):
         if np.isinf(density.gradients_at(point[None])[0][0]):
-            refused += 1
-            free = {"params_r": point}
-            if (
-                refused <= POINTS
-                and _density_in_cmdstan(cmdstan, "unconstrained", free, seed) is not None
-            ):
+            if (refused := refused + 1) > POINTS:
+                continue
+            if _density_in_cmdstan(cmdstan, "unconstrained", {"params_r": point}, seed) is not None:
                 return "it has no finite density at a point where CmdStan has one"
             continue
         # CmdStan is given the constrained values, which checks the transform too. That of a unit

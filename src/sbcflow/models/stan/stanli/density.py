@@ -20,6 +20,10 @@ START_RADIUS, START_TRIES = 2.0, 100  # as in Stan's own initialisation
 _LATER_BLOCKS = ("transformed parameters", "model", "generated quantities")
 
 
+def _pointer(array: Floats) -> ctypes.c_void_p:
+    return ctypes.c_void_p(array.ctypes.data)
+
+
 class Density:
     """A `bridgestan.StanModel` that counts its evaluations, with faster forms that never raise.
 
@@ -40,9 +44,7 @@ class Density:
         self._point, self._slope, self._value = (np.zeros(n) for n in (self.size, self.size, 1))
 
         # BridgeStan's checks of each array take several times as long as a small model's gradient.
-        point, slope, value = (
-            ctypes.c_void_p(a.ctypes.data) for a in (self._point, self._slope, self._value)
-        )
+        point, slope, value = map(_pointer, (self._point, self._slope, self._value))
         self._handle = ctypes.c_void_p(model.model)
         self._for_value = (self._handle, True, True, point, value, None)
         self._for_gradient = (self._handle, True, True, point, value, slope, None)
@@ -147,7 +149,7 @@ class Density:
         stream = self._model.new_rng(int(rng.integers(2**31)))
         rows = np.empty((len(points), self._model.param_num(include_tp=True, include_gq=True)))
         out = np.empty(rows.shape[1])
-        point, result = (ctypes.c_void_p(a.ctypes.data) for a in (self._point, out))
+        point, result = _pointer(self._point), _pointer(out)
         arguments = (self._handle, True, True, point, result, ctypes.c_void_p(stream.ptr), None)
         bare_constrain = self._model.stanlib["bs_param_constrain"]
         for row, self._point[:] in enumerate(points):

@@ -9,7 +9,6 @@ import stanli
 from sbcflow.config.study import ModelEntry
 from sbcflow.core.errors import UserError
 from sbcflow.models.stan import sources, statements
-from sbcflow.models.stan.includes import readable_includes
 
 
 class Interpreted:
@@ -32,8 +31,8 @@ class Interpreted:
         found = (re.search(rf"\b{block.replace(' ', r'\s+')}\s*{{", code) for block in without)
         end = min((block.start() for block in found if block), default=None)
         try:
-            with readable_includes(self._entry) as (folders, _):
-                return stanli.stan_to_mir(self._text[:end], folders)
+            with sources.copied_includes(self._entry) as folder:
+                return stanli.stan_to_mir(self._text[:end], [folder])
         except RuntimeError as error:
             raise self.refusal(f"cannot run it: {error}") from None
 
