@@ -2,13 +2,16 @@
 
 import numpy as np
 import pytest
-from sbcflow.fit.whole import WholeFit
 
-from sbcflow.fit.checks import overall
-from sbcflow.fit.derived import _agree
+from sbcflow.algorithms import METHODS
+from sbcflow.fit.checks import checks_of
+from sbcflow.fit.derived import agree
+from sbcflow.fit.findings import overall
 from sbcflow.fit.health import Health
 from sbcflow.fit.record import Fit
-from sbcflow.observed.reference import Reference, distance_check, measure
+from sbcflow.models.draws import Draws
+from sbcflow.observed.distances import distance_check, measure_distance
+from sbcflow.observed.reference import Reference
 from sbcflow.observed.scores import loo_check, loo_columns
 from sbcflow.report.tree import summary_table
 from sbcflow.stats.loo import Loo
@@ -16,16 +19,21 @@ from sbcflow.stats.loo import Loo
 
 def fit_of(draws, sampler=None, log_ratios=None, **diagnostics):
     names = ("x", "y")[: draws.shape[-1]]
-    return WholeFit(Fit("ok", "", 1, diagnostics), names, draws, sampler or {}, log_ratios)
+    draws = Draws(names, draws, "", sampler or {}, diagnostics, log_ratios=log_ratios)
+    return Fit("ok", "", 1, diagnostics, draws=draws)
 
 
-def verdicts(whole, method="python"):
-    return {check.name: check.verdict for check in Health(whole, method).checks}
+def health_of(fit, method="python"):
+    return Health(fit.draws, METHODS[method])
+
+
+def verdicts(fit, method="python"):
+    return {check.name: check.verdict for check in checks_of(health_of(fit, method))}
 
 
 def distance_of(draws, reference, rng):
-    reference = Reference.of("exact", fit_of(reference), "exact")
-    return measure(Health(fit_of(draws)), reference, ["x", "y"], rng).check
+    reference = Reference.of("exact", fit_of(reference), METHODS["exact"])
+    return measure_distance(health_of(fit_of(draws)), reference, ["x", "y"], rng).check
 
 
 @pytest.mark.parametrize(
@@ -56,8 +64,8 @@ def test_a_fit_with_no_checks_does_not_pass():
     ],
 )
 def test_k_hat_passes_only_if_the_draws_can_vouch_for_it(rng, k_hat, count, verdict):
-    whole = fit_of(rng.normal(size=(count, 1)), log_ratios=np.zeros(count), k_hat=k_hat)
-    assert verdicts(whole, "flow") == {"k-hat": verdict}
+    fit = fit_of(rng.normal(size=(count, 1)), log_ratios=np.zeros(count), k_hat=k_hat)
+    assert verdicts(fit, "flow") == {"k-hat": verdict}
 
 
 def test_sampler_statistics_that_are_nan_are_inconclusive(rng):
@@ -89,16 +97,16 @@ def test_a_distance_passes_only_if_it_could_have_seen_half_an_sd(distance, noise
 
 def test_copies_count_as_copies_in_the_mcse_the_ess_and_the_distance(rng):
     draws = np.repeat(rng.normal(size=(20, 1)), 50, axis=0)
-    health = Health(fit_of(draws))
+    health = health_of(fit_of(draws))
     assert health.effective_draws == 20
     mcse = summary_table(health, ["x"])["mcse_mean"].item()
     assert mcse == pytest.approx(draws.std(ddof=1) / 20**0.5)
-    assert verdicts(health.whole)["ESS"] == "fail"
+    assert verdicts(fit_of(draws))["ESS"] == "fail"
     assert distance_of(draws, rng.normal(size=(20_000, 1)), rng).verdict == "inconclusive"
 
 
 def test_resampled_draws_are_worth_no_more_than_their_weights(rng):
-    health = Health(fit_of(rng.normal(size=(1000, 1)), importance_ess=21), "pathfinder")
+    health = health_of(fit_of(rng.normal(size=(1000, 1)), importance_ess=21), "pathfinder")
     assert health.effective_draws == pytest.approx(1 / (1 / 1000 + 1 / 21))
 
 
@@ -110,20 +118,20 @@ def test_a_quantity_that_the_reference_cannot_measure_leaves_the_distance_inconc
 
 
 def test_a_reference_needs_checks_that_could_tell_unless_it_is_the_users_own(rng):
-    whole = fit_of(rng.normal(size=(1000, 1)))
+    fit = fit_of(rng.normal(size=(1000, 1)))
     methods = ("exact", "python", "nested", "ensemble", "svgd", "pathfinder")
-    refused = [name for name in methods if Reference.of(name, whole, name).objection]
+    refused = [name for name in methods if Reference.of(name, fit, METHODS[name]).trouble]
     assert refused == ["ensemble", "svgd", "pathfinder"]
-    unknown = fit_of(whole.draws, k_hat=np.nan)
-    assert "could not tell" in Reference.of("flow", unknown, "flow").objection
+    unknown = fit_of(fit.draws.values, k_hat=np.nan)
+    assert "could not tell" in Reference.of("flow", unknown, METHODS["flow"]).trouble
 
 
 @pytest.mark.parametrize("unit", [1e-20, 1e20])
 def test_nothing_depends_on_the_units(rng, unit):
     draws = rng.normal(size=(1, 1000, 1)).cumsum(axis=1)
-    plain, scaled = (summary_table(Health(fit_of(draws * u)), ["x"]) for u in (1, unit))
+    plain, scaled = (summary_table(health_of(fit_of(draws * u)), ["x"]) for u in (1, unit))
     assert scaled["mcse_mean"].item() / unit == pytest.approx(plain["mcse_mean"].item())
     assert scaled["r_hat"].item() == pytest.approx(plain["r_hat"].item(), rel=1e-3)
     values = unit * np.array([1.0, 2.0])
-    assert _agree(values, values * (1 + 1e-9))
-    assert not _agree(values, values[::-1])
+    assert agree(values, values * (1 + 1e-9))
+    assert not agree(values, values[::-1])

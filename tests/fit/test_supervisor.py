@@ -11,8 +11,8 @@ from helpers import NORMAL, POISSON, method
 
 from sbcflow.core.errors import FitFailed, MachineError, UserError
 from sbcflow.fit import watch
-from sbcflow.fit.store import batch_name
 from sbcflow.models.stan.cmdstan.console import failure_of
+from sbcflow.study.batches import batch_name
 from sbcflow.workflow import jobs
 
 pytestmark = pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
@@ -25,10 +25,10 @@ def supervised(project, verb):
         ((cell, count),) = layout.plan.cells.items()
         sims = batch_name(range(count))
         wildcards = {
-            "simulate": ("m", "5", layout.plan.datasets_fingerprint("m", 5), sims),
-            "fit": ("m", cell.algorithm, "5", layout.plan.ranks_digest(cell), sims),
+            "simulate": ("m", "5", layout.fingerprints.datasets("m", 5), sims),
+            "fit": ("m", cell.algorithm, "5", layout.fingerprints.ranks(cell), sims),
         }
-        jobs.run_job(layout, os.getppid(), verb, *wildcards[verb])
+        jobs.run_job(layout, lambda: False, verb, *wildcards[verb])
 
 
 def test_a_first_call_that_compiles_is_not_timed(project):

@@ -6,13 +6,14 @@ from contextlib import chdir
 import numpy as np
 import pytest
 from helpers import POISSON, ROOT, method
-from sbcflow.fit.whole import WholeFit
 
 import sbcflow
+from sbcflow.algorithms import METHODS
+from sbcflow.fit.checks import checks_of
 from sbcflow.fit.health import Health
-from sbcflow.fit.record import Fit
+from sbcflow.models.draws import Draws
 from sbcflow.models.stan.cmdstan.csv_files import Output
-from sbcflow.observed.reference import measure
+from sbcflow.observed.distances import measure_distance
 
 
 def inspect(project, *arguments, **options):
@@ -29,8 +30,8 @@ def test_the_worst_fit_is_repeated_with_its_ranks_and_by_its_command(project, en
     project.model |= POISSON
     ranks = project.use(6, inits={"lambda": 2}, **entry).run().table("ranks")
     fit = inspect(project, "m", "a")
-    own = ranks[ranks["quantity"] == project.summary.worst_quantity].set_index("sim")
-    distance, sim = (own["rank"] - 49.5).abs(), int(fit.folder.name)
+    worst = ranks[ranks["quantity"] == project.summary.worst_quantity].set_index("sim")
+    distance, sim = (worst["rank"] - 49.5).abs(), int(fit.folder.name)
     assert distance[sim] == distance.max()
     assert "All 3 ranks are the same as the stored ones" in page(fit)
     assert fit.tree.truth["lambda"] == ranks.query("sim == @sim")["truth"].iloc[0]
@@ -94,7 +95,7 @@ def test_each_check_fails_for_its_own_fault(rng):
         zeros = np.zeros(draws.shape[:2])
         sampler = {"diverging": zeros, "reached_max_treedepth": zeros}
         sampler |= {"energy": rng.normal(size=zeros.shape)} | changes
-        checks = Health(WholeFit(Fit("ok", "", 1), ("x",), draws, sampler)).checks
+        checks = checks_of(Health(Draws(("x",), draws, sampler=sampler), METHODS["python"]))
         assert all(bool(check.remedy) != check.passed for check in checks)
         return {check.name for check in checks if not check.passed}
 
@@ -110,7 +111,7 @@ def test_each_check_fails_for_its_own_fault(rng):
 @pytest.mark.parametrize(("k_hat", "is_given"), [(0.3, True), (0.6, False), (np.inf, False)])
 def test_bounds_are_withheld_where_k_hat_says_that_they_cannot_be_estimated(rng, k_hat, is_given):
     draws = rng.normal(size=(1000, 1))
-    whole = WholeFit(Fit("ok", "", 1, {"k_hat": k_hat}), ("x",), draws, {}, 0.1 * draws[:, 0])
-    _, table, notes, _ = measure(Health(whole), None, ["x"], rng)
+    fitted = Draws(("x",), draws, diagnostics={"k_hat": k_hat}, log_ratios=0.1 * draws[:, 0])
+    _, table, notes, _ = measure_distance(Health(fitted, METHODS["python"]), None, ["x"], rng)
     assert table["mean_bound"].notna().all() == is_given
     assert any("withheld" in note for note in notes) != is_given

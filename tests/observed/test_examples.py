@@ -13,6 +13,8 @@ from sbcflow.core.errors import UserError
 from sbcflow.core.values.files import read_values
 from sbcflow.interface.observed import Observed
 
+pytestmark = pytest.mark.slow
+
 
 def bundled(project, name, **block):
     for folder in ("stan", "scripts", "data"):

@@ -1,6 +1,7 @@
 """Observed data and posterior SBC, on the normal model, whose answers are all known."""
 
 import json
+import shutil
 from contextlib import chdir
 
 import numpy as np
@@ -10,8 +11,8 @@ from scipy import stats
 
 import sbcflow
 from sbcflow.interface.observed import Observed
-from sbcflow.observed.scores import comparison
-from sbcflow.report.observed import Measured
+from sbcflow.observed.comparison import compare_models
+from sbcflow.observed.summary import OBSERVED_COLUMNS, Summary
 from sbcflow.stats.loo import loo
 from sbcflow.workflow.run import remove_outdated
 
@@ -40,7 +41,7 @@ def write_data(project, name="data.json", y=Y):
 
 
 @pytest.fixture
-def real(project):
+def study(project):
     project.write("simulator.py", NORMAL + LOG_LIKELIHOOD + REPLICATE + JOIN)
     project.model["observed"] = write_data(project)
     project.block["simulations"] = 1
@@ -51,8 +52,8 @@ def stored(project):
     return len(list(project.results.glob("store/observed/*/*.fits")))
 
 
-def test_loo_and_predictive_checks_agree_with_their_closed_forms(real):
-    observed = Observed(real.use_python(WITH_LOG_LIK, draws=4000).run().results)
+def test_loo_and_predictive_checks_agree_with_their_closed_forms(study):
+    observed = Observed(study.use_python(WITH_LOG_LIK, draws=4000).run().results)
     (row,) = observed.summary.itertuples()
     exact = stats.norm((Y.sum() - Y) / 10, 1.1**0.5).logpdf(Y)
     # Each estimate is the reciprocal of a mean of 1 / likelihood, which gives their sum's error.
@@ -78,10 +79,10 @@ def test_loo_and_predictive_checks_agree_with_their_closed_forms(real):
         assert [column for column in table.columns[2:] if f"`{column}`" not in page] == []
 
 
-def test_distance_held_out_error_and_reruns(real):
-    real.model |= {"held_out": write_data(real, "test.json", [0.0, 3.0, 1.0]), "predictor": "y"}
-    real.use_python(method(), bias=1.0).block["algorithms"] = ["a", "exact"]
-    observed = Observed(real.run().results)
+def test_distance_held_out_error_and_reruns(study):
+    study.model |= {"held_out": write_data(study, "test.json", [0.0, 3.0, 1.0]), "predictor": "y"}
+    study.use_python(method(), bias=1.0).block["algorithms"] = ["a", "exact"]
+    observed = Observed(study.run().results)
     biased, exact = observed.summary.itertuples()
     assert biased.wasserstein == pytest.approx(1, abs=2 * biased.wasserstein_noise)
     assert 0 < exact.wasserstein < 2 * exact.wasserstein_noise
@@ -90,54 +91,71 @@ def test_distance_held_out_error_and_reruns(real):
     error = 2 * np.abs(residuals).mean() * (12 / 11 / 1000) ** 0.5
     assert exact.test_squared_error == pytest.approx(np.mean(residuals**2), abs=4 * error)
     assert observed.fit("m", "a").figure("bands").path.exists()
-    assert stored(real) == 3
+    assert stored(study) == 3
 
-    real.block["algorithms"] = "exact"
-    real.write("simulator.py", NORMAL + REPLICATE + "def statistics(d): return {'a<b>': d['y'][0]}")
-    assert "a<b>" in set(Observed(real.run().results).predictive["statistic"])
-    assert "&lt;b&gt;" in (real.results / "observed/m/exact/index.html").read_text()
-    assert stored(real) == 3
+    study.block["algorithms"] = "exact"
+    study.write(
+        "simulator.py", NORMAL + REPLICATE + "def statistics(d): return {'a<b>': d['y'][0]}"
+    )
+    assert "a<b>" in set(Observed(study.run().results).predictive["statistic"])
+    assert "&lt;b&gt;" in (study.results / "observed/m/exact/index.html").read_text()
+    assert stored(study) == 3
 
-    before = real.layout().plan
-    with chdir(real.folder):
-        fingerprints = dict(before.observed.fit_digests)
-        write_data(real, y=Y + 1)
-        assert real.layout().plan.observed.fit_digests != fingerprints
+    with chdir(study.folder):
+        fingerprints = study.layout().fingerprints.observed_pages
+        write_data(study, y=Y + 1)
+        assert study.layout().fingerprints.observed_pages != fingerprints
         for key in ("observed", "held_out", "predictor"):
-            del real.model[key]
-        remove_outdated(real.layout())
-    assert not list(real.results.glob("observed*"))
+            del study.model[key]
+        remove_outdated(study.layout())
+    assert not list(study.results.glob("observed*"))
 
 
 @pytest.mark.parametrize(
     ("join", "verdict"), [(JOIN, "pass"), ("def join(observed, new): return new", "fail")]
 )
-def test_posterior_sbc_needs_the_observed_data_in_the_second_fit(real, join, verdict):
-    real.write("simulator.py", NORMAL + LOG_LIKELIHOOD + REPLICATE + join)
-    real.block |= {"posterior": True, "simulations": 500, "N": None}
-    summary = real.run().summary
+def test_posterior_sbc_needs_the_observed_data_in_the_second_fit(study, join, verdict):
+    study.write("simulator.py", NORMAL + LOG_LIKELIHOOD + REPLICATE + join)
+    study.block |= {"posterior": True, "simulations": 500, "N": None}
+    summary = study.run().summary
     assert (summary.model, summary.verdict) == ("m.posterior", verdict)
-    truths = real.table("ranks").query("quantity == 'mu'")["truth"]
+    truths = study.table("ranks").query("quantity == 'mu'")["truth"]
     assert truths.is_unique
     assert stats.kstest(truths, stats.norm(Y.sum() / 11, 11**-0.5).cdf).pvalue > 1e-4
 
 
-def test_posterior_sbc_refuses_truths_from_a_reference_that_fails_its_checks(real):
-    real.use_python(method(after="mu[:] = mu[0]")).model["reference"] = "a"
-    real.block |= {"algorithms": "exact", "posterior": True, "N": None}
+def test_posterior_sbc_under_snakemake_tells_right_from_wrong_and_reuses_its_fits(study):
+    study.use_python(method(), 200, bias=1.0)
+    study.block |= {"algorithms": ["a", "exact"], "posterior": True, "N": None}
+    study.snakemake()
+    verdicts = study.table("summary").set_index(["model", "algorithm"])["verdict"].to_dict()
+    assert verdicts == {("m.posterior", "a"): "fail", ("m.posterior", "exact"): "pass"}
+    assert (study.stored_fits(), stored(study)) == (400, 3)
+
+    ranks = study.table("ranks")
+    shutil.rmtree(study.results / "work")  # so that every job runs again, and must find its fits
+    study.snakemake()
+    assert list(study.results.glob("work/references/m/*.json"))
+    assert (study.stored_fits(), stored(study)) == (400, 3)
+    assert study.table("ranks").equals(ranks)
+
+
+def test_posterior_sbc_refuses_truths_from_a_reference_that_fails_its_checks(study):
+    study.use_python(method(after="mu[:] = mu[0]")).model["reference"] = "a"
+    study.block |= {"algorithms": "exact", "posterior": True, "N": None}
     with pytest.raises(sbcflow.UserError, match="truths from a on m, but it failed its checks"):
-        real.run()
-    real.use_python(method(), 1001)
+        study.run()
+    study.use_python(method(), 1001)
     with pytest.raises(sbcflow.UserError, match="needs 1,001 independent truths.* holds 1,000"):
-        real.run()
+        study.run()
 
 
-def test_a_fit_that_hangs_on_the_observed_data_costs_only_itself(real):
-    real.use_python(method("time.sleep(600 * (data['N'] == 10))")).config["timeout"] = 2
-    real.block["algorithms"] = ["a", "exact"]
-    assert "Cut off after 2 s" in real.snakemake("observed")
-    assert list(Observed(real.results).summary["status"]) == ["timeout", "ok"]
-    assert "Nothing to be done" in real.snakemake("observed", "--quiet", "host")
+def test_a_fit_that_hangs_on_the_observed_data_costs_only_itself(study):
+    study.use_python(method("time.sleep(600 * (data['N'] == 10))")).config["timeout"] = 2
+    study.block["algorithms"] = ["a", "exact"]
+    assert "Cut off after 2 s" in study.snakemake("observed")
+    assert list(Observed(study.results).summary["status"]) == ["timeout", "ok"]
+    assert "Nothing to be done" in study.snakemake("observed", "--quiet", "host")
 
 
 @pytest.mark.parametrize(
@@ -162,27 +180,27 @@ def test_a_fit_that_hangs_on_the_observed_data_costs_only_itself(real):
         ({}, {"posterior": True, "N": 4}, "replicate.. has no argument N"),
     ],
 )
-def test_a_mistake_is_named(real, model, block, message):
-    real.write("nan.json", '{"N": 2, "y": [1, NaN]}')
-    real.write("part.json", '{"N": 2}')
-    real.write("plain.py", NORMAL)
-    real.write("short.py", NORMAL + REPLICATE.replace('data["N"]', "3"))
-    real.model |= model
-    real.block |= block
+def test_a_mistake_is_named(study, model, block, message):
+    study.write("nan.json", '{"N": 2, "y": [1, NaN]}')
+    study.write("part.json", '{"N": 2}')
+    study.write("plain.py", NORMAL)
+    study.write("short.py", NORMAL + REPLICATE.replace('data["N"]', "3"))
+    study.model |= model
+    study.block |= block
     with pytest.raises(sbcflow.UserError, match=message):
-        real.run()
+        study.run()
 
 
 @pytest.mark.parametrize(
     ("after", "failed"), [("mu[5] = np.nan", "Numbers, Distance"), ("mu *= 1e90", "Distance")]
 )
-def test_draws_that_cannot_be_measured_fail_the_distance(real, after, failed):
-    (row,) = Observed(real.use_python(method(after=after)).run().results).summary.itertuples()
+def test_draws_that_cannot_be_measured_fail_the_distance(study, after, failed):
+    (row,) = Observed(study.use_python(method(after=after)).run().results).summary.itertuples()
     assert (row.failed_checks, row.wasserstein) == (failed, np.inf)
 
 
-def test_awkward_variables_and_replicates_that_overflow_or_hand_data_back(real):
-    real.write(
+def test_awkward_variables_and_replicates_that_overflow_or_hand_data_back(study):
+    study.write(
         "simulator.py",
         """
         import numpy as np
@@ -201,10 +219,10 @@ def test_awkward_variables_and_replicates_that_overflow_or_hand_data_back(real):
             return observed
         """,
     )
-    real.write("data.json", '{"n": 3, "y": [2, 2, 2]}')
-    real.model["held_out"] = "data.json"
-    real.block |= {"posterior": True, "N": None}
-    observed = Observed(real.run().results)
+    study.write("data.json", '{"n": 3, "y": [2, 2, 2]}')
+    study.model["held_out"] = "data.json"
+    study.block |= {"posterior": True, "N": None}
+    observed = Observed(study.run().results)
     assert observed.summary["test_squared_error"].item() == pytest.approx(
         4, abs=16 * 0.1 / 1000**0.5
     )
@@ -215,12 +233,13 @@ def test_awkward_variables_and_replicates_that_overflow_or_hand_data_back(real):
 
 
 def test_a_model_is_compared_by_a_fit_that_could_be_checked(rng):
-    def fit(model, algorithm, **known):
+    def fit(model, algorithm, verdicts=(), **known):
         row = {"model": model, "algorithm": algorithm, "draws": 1000, "high_pareto_k": 0}
         result = loo(rng.normal(-1, 0.1, (1000, 5)))
-        return Measured.row_from(row | {"failed_checks": "", "elpd_loo": -5} | known), result
+        row = dict.fromkeys(OBSERVED_COLUMNS) | row | {"elpd_loo": -5} | known
+        return Summary(row, verdicts=dict(verdicts), loo=result._asdict())
 
-    fits = [fit("m", "blind"), fit("m", "far", wasserstein=1, failed_checks="Distance")]
-    fits += [fit("m", "short", max_rhat=1.02, failed_checks="R-hat"), fit("n", "blind")]
-    chosen = comparison(fits, "data").set_index("model")["algorithm"].to_dict()
+    fits = [fit("m", "blind"), fit("m", "far", {"Distance": "fail"}, wasserstein=1)]
+    fits += [fit("m", "short", {"R-hat": "fail"}, max_rhat=1.02), fit("n", "blind")]
+    chosen = compare_models(fits, "data").set_index("model")["algorithm"].to_dict()
     assert chosen == {"m": "short", "n": "blind"}

@@ -45,8 +45,8 @@ def lognormal_models(project, algorithm="exact", **switches):
     project.write("simulator.py", LOGNORMAL)
     model = {"stan": str(STAN / "scored.stan"), "simulator": "simulator.py"}
     project.config["models"] = {
-        name: model | {"observed": data_file(project, name, **own)}
-        for name, own in switches.items()
+        name: model | {"observed": data_file(project, name, **values)}
+        for name, values in switches.items()
     }
     project.block |= {"models": list(switches), "algorithms": algorithm, "simulations": 1}
     return project
@@ -57,7 +57,7 @@ def page(project, *place):
 
 
 @pytest.fixture
-def real(project):
+def study(project):
     project.model["observed"] = data_file(project, "data")
     project.block["simulations"] = 1
     return project
@@ -97,9 +97,9 @@ def test_held_out_data_at_which_stan_throws_give_no_score(project):
 
 
 @pytest.mark.parametrize("value", ["nan", "inf"])
-def test_one_bad_log_lik_from_python_gives_no_score(real, value):
-    real.use_python(WITH_LOG_LIK, spoil=value)
-    (row,) = Observed(real.run().results).summary.itertuples()
+def test_one_bad_log_lik_from_python_gives_no_score(study, value):
+    study.use_python(WITH_LOG_LIK, spoil=value)
+    (row,) = Observed(study.run().results).summary.itertuples()
     assert np.isnan(row.elpd_loo)
     assert row.failed_checks == "log_lik"
 
@@ -116,12 +116,12 @@ def test_models_are_compared_only_if_their_log_lik_are_on_one_scale(project):
     assert Observed(project.run().results).comparison.empty
 
 
-def test_a_comparison_whose_scale_could_not_be_checked_says_so(real):
-    real.config["models"]["n"] = real.model
-    real.use_python(WITH_LOG_LIK).block["models"] = ["m", "n"]
-    comparison = Observed(real.run().results).comparison
+def test_a_comparison_whose_scale_could_not_be_checked_says_so(study):
+    study.config["models"]["n"] = study.model
+    study.use_python(WITH_LOG_LIK).block["models"] = ["m", "n"]
+    comparison = Observed(study.run().results).comparison
     assert list(comparison["normalised"].isna()) == [True, True]
-    assert "could not be shown to integrate to 1" in page(real)
+    assert "could not be shown to integrate to 1" in page(study)
 
 
 @pytest.mark.parametrize(
@@ -162,18 +162,18 @@ def test_the_integral_finds_a_second_peak_and_a_narrow_one():
         ("stuck", "Distance, Accuracy, LOO"),
     ],
 )
-def test_draws_that_nothing_could_check_pass_nowhere(real, reference, inconclusive):
-    real.write("stuck.py", method(after="mu[:] = mu[0]"))
-    real.config["algorithms"]["stuck"] = {"method": "python", "file": "stuck.py"}
-    real.use_python(WITH_LOG_LIK, scale=0.01).model["reference"] = reference
-    observed = Observed(real.run().results)
+def test_draws_that_nothing_could_check_pass_nowhere(study, reference, inconclusive):
+    study.write("stuck.py", method(after="mu[:] = mu[0]"))
+    study.config["algorithms"]["stuck"] = {"method": "python", "file": "stuck.py"}
+    study.use_python(WITH_LOG_LIK, scale=0.01).model["reference"] = reference
+    observed = Observed(study.run().results)
     (row,) = observed.summary.itertuples()
     assert (row.checks, row.inconclusive_checks) == ("inconclusive", inconclusive)
-    summary = (real.results / "observed" / "summary.txt").read_text()
+    summary = (study.results / "observed" / "summary.txt").read_text()
     assert summary.endswith(f"inconclusive: {inconclusive}\n")
     assert inconclusive in repr(observed)
-    assert inconclusive in page(real)
-    assert '<span class="pass">' not in page(real, "m", "a")
+    assert inconclusive in page(study)
+    assert '<span class="pass">' not in page(study, "m", "a")
 
 
 TABLE = """
@@ -194,10 +194,10 @@ def replicate(rng, truth, data):
     ],
     ids=["columns", "rows", "elements", "mismatch", "scalar", "no replicates"],
 )
-def test_bands_are_drawn_or_the_page_says_why_not(real, rng, functions, x, table, reason):
-    real.write("simulator.py", NORMAL + functions)
-    data_file(real, "data", x=rng.normal(size=x).tolist(), table=rng.normal(size=table).tolist())
-    real.model["predictor"] = "x"
-    folder = Observed(real.run().results).fit("m", "exact").folder
+def test_bands_are_drawn_or_the_page_says_why_not(study, rng, functions, x, table, reason):
+    study.write("simulator.py", NORMAL + functions)
+    data_file(study, "data", x=rng.normal(size=x).tolist(), table=rng.normal(size=table).tolist())
+    study.model["predictor"] = "x"
+    folder = Observed(study.run().results).fit("m", "exact").folder
     assert (folder / "bands.png").exists() == (reason is None)
-    assert (reason or "Predictive bands") in page(real, "m", "exact")
+    assert (reason or "Predictive bands") in page(study, "m", "exact")

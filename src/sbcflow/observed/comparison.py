@@ -34,7 +34,7 @@ def _weakness(fit: Summary) -> tuple[bool, bool, int, bool, bool]:
     return distance == "fail", is_unchecked, high_k, "fail" in verdicts, "inconclusive" in verdicts
 
 
-def _comparison(fits: list[Summary], data: str) -> pd.DataFrame:
+def compare_models(fits: list[Summary], data: str) -> pd.DataFrame:
     """A row for each model of one dataset, by its soundest fit, with the best model first."""
     rows, scores = {}, {}
     for fit in sorted(fits, key=_weakness):
@@ -61,7 +61,7 @@ def comparisons(study: Study, fits: list[Summary]) -> list[pd.DataFrame]:
         else:
             groups.append([fit])
     files = (Path(str(study.models[group[0].row["model"]].observed)).name for group in groups)
-    return [table for table in map(_comparison, groups, files) if len(table)]
+    return [table for table in map(compare_models, groups, files) if len(table)]
 
 
 def why_not_compared(fits: list[Summary]) -> str:
