@@ -11,7 +11,7 @@ import numpy as np
 from sbcflow.algorithms.method import Problem
 from sbcflow.config.settings import SettingsWithInits
 from sbcflow.core.errors import DataRefused, FitFailed, UserError
-from sbcflow.core.variables import Floats, columns_of, flatten
+from sbcflow.core.variables import Floats, columns_by_variable, columns_of, flatten
 from sbcflow.fit.derived import Derived
 from sbcflow.fit.health import Health
 from sbcflow.fit.quantities import Quantities
@@ -82,11 +82,11 @@ class Attempt:
         if self._is_weighted and not ess:
             raise FitFailed("The model's density could not be evaluated at the draws.")
         # Ratios that have been used to resample belong to the draws before that.
-        are_its_own = not (draws.is_resampled or self._is_weighted)
+        is_resampled = draws.is_resampled or self._is_weighted
         draws = replace(
             draws,
             diagnostics=draws.diagnostics | {"k_hat": k_hat, "importance_ess": ess},
-            log_ratios=log_ratios if are_its_own else None,
+            log_ratios=None if is_resampled else log_ratios,
         )
         return draws, weights if self._is_weighted else None
 
@@ -96,10 +96,9 @@ class Attempt:
         if draws.count < keep:
             name = self._algorithm.name
             raise UserError(f"algorithm {name} gave {draws.count} draws, but rank_draws is {keep}.")
-        counted = (
-            draws.only([*stored, *(self.fitting.variables or [])]) if draws.has_chains else draws
-        )
-        health = Health(counted, self._algorithm.method)
+        wanted = {*stored, *(self.fitting.variables or [])}
+        counted = [variable for variable in columns_by_variable(draws.names) if variable in wanted]
+        health = Health(draws.only(counted) if draws.has_chains else draws, self._algorithm.method)
         columns, troubles = health.for_ranking(keep, is_weighted=self._is_weighted)
         trouble = " ".join(filter(None, [draws.trouble, *troubles]))
         diagnostics = self._tally | draws.diagnostics | columns | {"converged": not trouble}
@@ -108,7 +107,7 @@ class Attempt:
         return replace(draws, trouble=trouble, diagnostics=diagnostics)
 
     def _final(self, draws: Draws, weights: Floats | None) -> Draws:
-        """The draws that the algorithm stands by, with any `log_lik` that came apart from them."""
+        """The draws after any resampling, with any `log_lik` that was returned apart from them."""
         if weights is not None:
             rng = self.simulation.seeds.rng("resample")
             return replace(draws, values=resample(draws.values, weights, len(weights), rng))
@@ -118,6 +117,7 @@ class Attempt:
         return replace(draws, names=names, values=np.dstack([draws.values, draws.log_lik]))
 
     def _with_ranked(self, fit: Fit, quantities: Quantities, weights: Floats | None) -> Fit:
+        """The fit with the values that are ranked: at the truth, and at `rank_draws` draws."""
         draws, keep = quantities.draws, self.fitting.rank_draws
         rows = thin(draws, keep, rng := self.simulation.seeds.rng("thin"))
         if weights is not None:
@@ -132,6 +132,7 @@ class Attempt:
         return replace(fit, names=every_name, values=values, evaluated=functions)
 
     def _fit(self) -> Fit:
+        """Run the method, and run it again for longer while its chains are too short."""
         settings, functions = self._algorithm.settings, self.problem.functions
         fixed = settings.fixed_draws()
         count = fixed or max(settings.default_draws(), self.fitting.rank_draws)
@@ -153,6 +154,7 @@ class Attempt:
         return self._with_ranked(fit, quantities, weights) if has_truth else fit
 
     def result(self) -> Fit:
+        """Make the fit. If the algorithm fails, the record says why."""
         start = time.monotonic()
         try:
             fit = self._fit()

@@ -120,7 +120,7 @@ def can_check_itself(health: Health) -> bool:
 def checks_of(
     health: Health, distance: Check | None = None, reason_for_nan: Callable[[], str] = str
 ) -> list[Check]:
-    """All checks of a fit's draws, given that of their distance if there is a reference."""
+    """All checks of a fit's draws. `distance` is the check against a reference, if there is one."""
     checks = list(_of_numbers(health.draws, reason_for_nan))
     if health.draws.has_chains:
         checks += [*_of_hamiltonian(health.draws), *_of_mixing(health)]

@@ -1,15 +1,18 @@
 """A model's derived variables, such as Stan's generated quantities, at a truth or at draws."""
 
-from contextlib import suppress
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
 from sbcflow.core.errors import FitFailed, UserError
 from sbcflow.core.shapes import one_draw, shaped
-from sbcflow.core.variables import Floats, Names, columns_by_variable, flatten
+from sbcflow.core.variables import Floats, Names, columns_by_variable, columns_of, flatten
 from sbcflow.fit.findings import draws_with_nan
 from sbcflow.models.model import BoundModel, Columns, Values
 
@@ -25,6 +28,8 @@ def agree(one: Any, other: Any) -> bool:
 
 @dataclass
 class Derived:
+    """The variables that a model computes from some points, on the dataset it is bound to."""
+
     bound: BoundModel
     names: Names
     rows: Floats
@@ -34,9 +39,12 @@ class Derived:
     """Whether the points were drawn given this very dataset, so that all their variables hold."""
     _computed: list[Columns] = field(default_factory=list, init=False)
 
-    def with_data(self, data: Values) -> Self:
-        """The same points, on another dataset."""
-        return replace(self, bound=self.bound.model.bind(data, self.bound.scratch), is_fitted=False)
+    @contextmanager
+    def with_data(self, changes: Values) -> Iterator[Self]:
+        """The same points on changed data, whose temporary files are removed afterwards."""
+        with tempfile.TemporaryDirectory(dir=self.bound.scratch) as scratch:
+            bound = self.bound.model.bind(self.bound.data | changes, Path(scratch))
+            yield replace(self, bound=bound, is_fitted=False)
 
     @cached_property
     def _parameters(self) -> Values:
@@ -45,14 +53,10 @@ class Derived:
     @cached_property
     def has_parameters(self) -> bool:
         """Whether the points have every parameter, apart from any that have no elements."""
-        model = self.bound.model
-        if lacking := set(model.parameters) - self._parameters.keys():
+        if lacking := set(self.bound.model.parameters) - self._parameters.keys():
             # On a binding of its own, a complaint about this point is not taken for the draws'.
-            with suppress(FitFailed):
-                names, _ = model.bind(self.bound.data, self.bound.scratch).variables_at(
-                    {}, self.seed
-                )
-                lacking &= columns_by_variable(names).keys()
+            with suppress(FitFailed), self.with_data({}) as apart:
+                lacking &= columns_by_variable(apart.bound.variables_at({}, self.seed)[0]).keys()
         return not lacking
 
     def can_compute(self, variable: str) -> bool:
@@ -82,16 +86,13 @@ class Derived:
             return shaped(self.names, self.rows, [variable])[variable]
         if not self.can_compute(variable):
             return None
-        known = [
-            columns for columns in self._computed if variable in columns_by_variable(columns[0])
-        ]
+        known = [found for found in self._computed if columns_of(found[0], [variable])]
         if not known:
             try:
                 known.append(self.bound.derive(variable, self.names, self.rows, self.seed))
             except FitFailed as failure:
-                raise UserError(
-                    f"the program could not predict from the draws: {failure}"
-                ) from None
+                library = self.bound.model.library
+                raise UserError(f"{library} could not predict from the draws: {failure}") from None
             self._computed += known
         return shaped(*known[0], [variable]).get(variable)
 

@@ -8,7 +8,6 @@ import importlib
 import tempfile
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 
 from sbcflow.algorithms.method import Problem
@@ -28,6 +27,8 @@ from sbcflow.study.plan import Fitting
 
 
 class Fitter:
+    """It fits one model by one algorithm, to any dataset."""
+
     def __init__(
         self,
         layout: Layout,
@@ -40,8 +41,10 @@ class Fitter:
         self._layout, self.fitting, self._functions = layout, fitting, functions
         self._watch, self._sims = watch, sims
         self._stores: dict[Path, FitStore] = {}
-        self._is_density_checked = not fitting.algorithm.needs_density
-        # That check costs two fits, so of many small batches only the first makes it.
+        self._file: UserFile | None = None
+        self._is_prepared, self._needs_density = False, fitting.algorithm.needs_density
+        self._is_density_checked = not self._needs_density
+        # The check for a fixed seed costs two fits, so of small batches only the first makes it.
         self._is_seed_checked = sims.start > 0 and len(sims) < 10
 
     def fingerprint(self, simulation: Simulation) -> str:
@@ -49,6 +52,7 @@ class Fitter:
             return self._layout.fingerprints.fit(self.fitting, simulation, self._functions)
 
     def _inputs_hold(self, fit: Fit) -> bool:
+        """Whether all that the user's code read to make a stored fit is still the same."""
         if not (log := fit.diagnostics.get("inputs")):
             return True
         if recorder := reads.current():
@@ -65,17 +69,15 @@ class Fitter:
         timeout = self._layout.plan.timeout(self.fitting.purpose)
         return self._store(fingerprint).find(fingerprint, timeout)
 
-    @cached_property
-    def _prepared(self) -> tuple[UserFile | None, bool]:
-        """The method's own file, and whether it needs the density. No fit pays for this work."""
-        algorithm = self.fitting.algorithm
-        self.fitting.model.prepare(
-            algorithm.settings.cores(), needs_density=algorithm.needs_density
-        )
+    def _prepare(self) -> None:
+        """Do the loading that all the fits share, so that none of them is timed for it."""
+        algorithm, model = self.fitting.algorithm, self.fitting.model
+        model.prepare(algorithm.settings.cores(), needs_density=self._needs_density)
         for package in algorithm.method.packages:
             importlib.import_module(package)
-        load = algorithm.method.load
-        return load(algorithm.settings) if load else None, algorithm.needs_density
+        if algorithm.method.load:
+            self._file = algorithm.method.load(algorithm.settings)
+        self._is_prepared = True
 
     def _attempt(self, simulation: Simulation, folder: Path | None) -> Fit:
         keeps_draws = folder is not None or self.fitting.purpose != "simulated"
@@ -85,7 +87,7 @@ class Fitter:
                 self._is_density_checked = bound.check_density(simulation.seeds.seed("check"))
             if keeps_draws:
                 bound.keep_script(folder)
-            problem = Problem(bound, 0, self._functions, *self._prepared)
+            problem = Problem(bound, 0, self._functions, self._file, self._needs_density)
             return Attempt(self.fitting, problem, simulation, keeps_draws).result()
 
     def make(self, simulation: Simulation, fingerprint: str, folder: Path | None = None) -> Fit:
@@ -93,7 +95,8 @@ class Fitter:
         fitting, sim = self.fitting, simulation.seeds.sim
         cell = with_size(f"{fitting.name}, {fitting.algorithm.name}", fitting.N)
         data = f"simulation {sim}" if fitting.purpose == "simulated" else "observed data"
-        self._prepared  # noqa: B018 (before the timeout starts)
+        if not self._is_prepared:
+            self._prepare()
         return self._watch.fit(
             f"{cell}, {data}",
             fingerprint,
@@ -120,7 +123,10 @@ class Fitter:
         folder: Path | None = None,
         neighbour: Callable[[Simulation], Simulation | None] = lambda _: None,
     ) -> tuple[Fit, bool]:
-        """The fit, and whether it is new. `neighbour` gives a dataset to show a fixed seed."""
+        """Find a fit in the store, or else make and store it, and say whether it is new.
+
+        `neighbour` gives a second dataset, which can show that the method has a fixed seed.
+        """
         fingerprint = self.fingerprint(simulation)
         if fit := self.find(fingerprint):
             return fit, False

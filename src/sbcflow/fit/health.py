@@ -17,12 +17,12 @@ from sbcflow.models.draws import Draws
 from sbcflow.stats import chains
 from sbcflow.stats.ranks import distinct_rows
 
-COUNTED = {"divergences": "diverging", "at_max_treedepth": "reached_max_treedepth"}
+_COUNTED = {"divergences": "diverging", "at_max_treedepth": "reached_max_treedepth"}
 """The columns that count iterations, with the sampler's statistic that flags them."""
 
 
 def _are_whole(values: Floats) -> bool:
-    """From 2^53 on every double is whole, whatever it measures."""
+    """Whether all values are whole numbers. Those from 2^53 on do not count, since all are."""
     return bool(((values == values.round()) & (np.abs(values) < 2**53)).all())
 
 
@@ -34,6 +34,7 @@ class Health:
 
     @cached_property
     def _watched(self) -> tuple[list[str], Floats]:
+        """The names and the chains of the quantities whose mixing is measured."""
         names, values = list(self.draws.names), self.draws.values
         if "lp" in self.draws.sampler:  # it stands in for the log-likelihood and the log density
             names, values = [*names, "lp__"], np.dstack([values, self.draws.sampler["lp"]])
@@ -82,7 +83,7 @@ class Health:
         sampler, troubles = self.draws.sampler, []
         columns: dict[str, Any] = {
             column: int(np.nansum(sampler[name]))
-            for column, name in COUNTED.items()
+            for column, name in _COUNTED.items()
             if name in sampler
         }
         if "energy" in sampler:

@@ -20,7 +20,7 @@ from sbcflow.simulate.simulation import Simulation
 
 @dataclass
 class Quantities:
-    """Each of its results has a row for the truth, and then one for each ranked draw."""
+    """It evaluates one fit's quantities, with a row for the truth and one for each ranked draw."""
 
     bound: BoundModel
     functions: Functions

@@ -54,25 +54,16 @@ def rank_fit(
     """The fit's row in a rank file: single values, and lists with an item for each quantity."""
     parameters = fitting.model.parameters
     outcomes = fitting.model.outcomes if fitting.algorithm.needs_program else []
-    row: dict[str, Any] = {
-        "sim": simulation.seeds.sim,
-        "status": fit.status,
-        "seconds": fit.seconds,
-    }
-    row |= fit.diagnostics | {"redraws": simulation.redraws}
+    row = fit.diagnostics | {"status": fit.status, "seconds": fit.seconds}
+    row |= {"sim": simulation.seeds.sim, "redraws": simulation.redraws}
     row.setdefault("densities", row.get("gradients"))  # NUTS takes none without its gradient
     stored = functions.stored(simulation.truth)
     if fit.status != "ok":
         # The truth is kept, to show where in the prior the fits fail.
-        stored_names, truth = flatten(stored)
+        elements, truth = flatten(stored)
         hint = _rounded_outcome(simulation.data, outcomes) if fit.status == "failed" else ""
         message = f"{fit.message.rstrip('.')}. {hint}In {simulation}."
-        return row | {
-            "message": message,
-            "converged": False,
-            "quantity": stored_names,
-            "truth": truth,
-        }
+        return row | {"message": message, "converged": False, "quantity": elements, "truth": truth}
     if ess := row.get("min_ess_bulk"):
         row["ess_per_second"] = ess / fit.seconds
         row["ess_per_gradient"] = ess / row["gradients"] if row.get("gradients") else None

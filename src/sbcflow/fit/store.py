@@ -8,11 +8,12 @@ import uuid
 import zlib
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from sbcflow.core.errors import UserError
 from sbcflow.core.records import FORMAT_VERSION, decode, encode
-from sbcflow.fit.record import Fit
+from sbcflow.fit.record import NO_DRAWS, Fit
 from sbcflow.models.draws import Draws
 from sbcflow.study.batches import batch_name, parse_batch
 
@@ -22,7 +23,7 @@ def _checksum(content: bytes) -> bytes:
 
 
 def _encoded(fit: Fit) -> bytes:
-    """In format 1, all of a fit's draws take the place of the ranked ones, which it then lacks."""
+    """A fit as JSON. If it keeps all its draws, they take the place of `names` and `values`."""
     stored = dict(vars(fit))
     draws, files = stored.pop("draws"), stored.pop("script_files")
     if draws.names or files:
@@ -38,12 +39,11 @@ def _decoded(text: bytes) -> Fit:
         return fit
     files = whole.pop("files")
     draws = Draws(tuple(fit.names), fit.values, fit.message, diagnostics=fit.diagnostics, **whole)
-    return Fit(
-        fit.status, fit.message, fit.seconds, fit.diagnostics, draws=draws, script_files=files
-    )
+    return replace(fit, names=[], values=NO_DRAWS.values, draws=draws, script_files=files)
 
 
 def _would_end_alike(fit: Fit, timeout: float | None) -> bool:
+    """Whether a stored fit would end in the same way under the present timeout."""
     if fit.status == "timeout":
         return timeout is not None and timeout <= fit.seconds
     # The first release, which kept no elapsed time, stored a machine's failures as the algorithm's.
@@ -58,7 +58,7 @@ class FitStore:
     def __init__(self, folder: Path, sims: range, inputs_hold: Callable[[Fit], bool]) -> None:
         """`inputs_hold` says whether all that the user's code read for a fit is as it was."""
         self._inputs_hold = inputs_hold
-        self._own_file = folder / f"{batch_name(sims)}.{uuid.uuid4().hex[:12]}.fits"
+        self._job_file = folder / f"{batch_name(sims)}.{uuid.uuid4().hex[:12]}.fits"
         self._has_added = False
         self._places: dict[str, list[tuple[Path, int]]] = defaultdict(list)
         for path in sorted(folder.glob("[0-9]*-[0-9]*.fits")):
@@ -93,7 +93,7 @@ class FitStore:
     def add(self, fingerprint: str, fit: Fit) -> None:
         content = b"%d %s %s\n" % (FORMAT_VERSION, fingerprint.encode(), _encoded(fit))
         if not self._has_added:
-            self._own_file.parent.mkdir(parents=True, exist_ok=True)
+            self._job_file.parent.mkdir(parents=True, exist_ok=True)
             self._has_added = True
-        with self._own_file.open("ab") as file:
+        with self._job_file.open("ab") as file:
             file.write(_checksum(content) + b" " + content)

@@ -50,7 +50,7 @@ def _guard(folder: str, held: Connection, holder: Connection) -> None:
 
 
 def _on_the_machine(cause: str, task: Task | None) -> MachineError:
-    """One dataset may need more memory than the machine has, and would stop every rerun."""
+    """An error that names the dataset, since one that needs too much memory stops every rerun."""
     return MachineError(f"{task.label}: {cause} {_WAY_ON}" if task else cause)
 
 
@@ -109,9 +109,8 @@ def _crash(code: int, task: Task | None) -> tuple[str, Fit]:
     if not task or not task.fingerprint:
         raise _on_the_machine(f"Python crashed with {cause}.", task)
     seconds = time.monotonic() - task.start
-    return task.fingerprint, Fit(
-        "failed", f"Python crashed with {cause}.", seconds, {"elapsed": seconds}
-    )
+    fit = Fit("failed", f"Python crashed with {cause}.", seconds, {"elapsed": seconds})
+    return task.fingerprint, fit
 
 
 def _hang(task: Task, timeout: float) -> tuple[str, Fit]:

@@ -34,7 +34,10 @@ class _Shared(ctypes.Structure):
 
 
 class Watch:
-    """It lives in shared memory, which wakes nobody as a message would, and outlasts a crash."""
+    """The task that a job is doing, which the job writes and its supervisor reads.
+
+    It lives in shared memory, which costs less than a message for each fit, and outlasts a crash.
+    """
 
     def __init__(self, timeout: float | None) -> None:
         self.timeout = timeout
@@ -48,7 +51,7 @@ class Watch:
 
     @contextmanager
     def _doing(self, label: str, fingerprint: str, limit: float | None) -> Iterator[None]:
-        """After an exception the task stays in place, so that the error can name it."""
+        """Publish a task. After an exception it stays in place, so that the error can name it."""
         task = marshal.dumps((label[-1000:], fingerprint, limit))
         self._shared.start = 0
         ctypes.memmove(self._shared.task, task, len(task))
@@ -66,7 +69,7 @@ class Watch:
 
     @contextmanager
     def calling(self, label: str) -> Iterator[None]:
-        """For the user's code outside a fit, such as `simulate`. A hang there stops the job."""
+        """Watch the user's code outside a fit, such as `simulate`. A hang there stops the job."""
         with self._doing(label, "", self._long_limit):
             yield
 

@@ -55,7 +55,7 @@ def from_ranks(
     alpha: float = 0.05,
     tolerance: float = 0.05,
 ) -> Results:
-    """From each variable's ranks, 0 to `max_rank`, with a leading simulations axis.
+    """Test each variable's ranks, which run from 0 to `max_rank` along a simulations axis.
 
     Ranks cannot show that the data were used, so a pass needs some named `log_likelihood`.
     """
@@ -78,7 +78,7 @@ def from_draws(
     tolerance: float = 0.05,
     seed: int = 1,
 ) -> Results:
-    """From true values (simulations × ...) and their draws (simulations × draws × ...).
+    """Rank true values (simulations × ...) among their draws (simulations × draws × ...).
 
     `rank_draws` evenly spaced draws are ranked. Draws that are a chain are checked for mixing.
     """

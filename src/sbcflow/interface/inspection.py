@@ -33,6 +33,7 @@ from sbcflow.workflow.jobs.prepare import simulations
 
 
 def choose_cell(plan: Plan, model: str, algorithm: str, size: int | None) -> Cell:
+    """The cell that the user means. N may be left out if the grid has only one for the pair."""
     cells = list(plan.cells)
     for key, value in {"model": model, "algorithm": algorithm, "N": size}.items():
         choices = dict.fromkeys(size_text(getattr(cell, key)) for cell in cells)
@@ -68,11 +69,8 @@ def _worst(layout: Layout, cell: Cell) -> tuple[str | None, int | None, str]:
         z=lambda rows: (rows["mean"] - rows["truth"]).abs() / rows["sd"],
     )
     sim = int(ranks.sort_values(["edge", "z"], ascending=False, kind="stable")["sim"].iloc[0])
-    return (
-        quantity,
-        sim,
-        f"This is the fit that is furthest off for {quantity}, the worst quantity.",
-    )
+    why = f"This is the fit that is furthest off for {quantity}, the worst quantity."
+    return quantity, sim, why
 
 
 def _agreement(batch: Batch, simulation: Simulation, fit: Fit, stored: Fit | None) -> str:
@@ -99,9 +97,8 @@ def _checks(close_up: CloseUp) -> list[Check]:
     draws, simulation = close_up.fit.draws, close_up.simulation
     with tempfile.TemporaryDirectory() as scratch:
         bound = close_up.model.bind(simulation.data, Path(scratch))
-        reason = Derived(
-            bound, draws.names, draws.rows, simulation.seeds.seed("reason")
-        ).reason_for_nan
+        seed = simulation.seeds.seed("reason")
+        reason = Derived(bound, draws.names, draws.rows, seed).reason_for_nan
         checks = checks_of(close_up.health, reason_for_nan=reason)
         gap = gap_check("log_lik", "log_lik", [draws.only(["log_lik"]).rows], reason)
     return [*checks, gap] if gap else checks
@@ -110,6 +107,7 @@ def _checks(close_up: CloseUp) -> list[Check]:
 def _repeat(
     layout: Layout, cell: Cell, sim: int, first: str | None, why: str, watch: Watch
 ) -> None:
+    """Make the fit, write its folder and print its checks. `first` is the quantity to stress."""
     folder, sims = layout.inspected(cell, sim), range(sim, sim + 1)
     (simulation,) = simulations(layout, watch, cell.model, cell.N, sims)
     batch = Batch(layout, cell, sims, watch)
@@ -145,26 +143,24 @@ def inspect(path: Path, model: str, algorithm: str, size: int | None, sim: int |
         raise UserError(f"{cell} has the simulations 0 to {plan.cells[cell] - 1}, not {chosen}.")
     shutil.rmtree(layout.inspected(cell, chosen), ignore_errors=True)
 
-    builds, parent = (
-        [*plan.fitting(cell).model.builds, *plan.builds_to_simulate(cell.model)],
-        os.getppid(),
-    )
+    parent = os.getppid()
 
     def is_abandoned() -> bool:
         return os.getppid() != parent
 
     source = plan.reference_model(plan.origins[cell.model]) if cell.model in plan.origins else None
+    builds = [*plan.fitting(cell).model.builds, *plan.builds_to_simulate(cell.model)]
+    if source:
+        builds += plan.builds_to_observe(source)
     try:
-        for build in [*builds, *plan.builds_to_observe(source)] if source else builds:
+        for build in builds:
             if not build.path.exists():
                 run_job(layout, is_abandoned, "build", build.path.parent.name)
         if source:
-            run_job(
-                layout, is_abandoned, "reference", source, layout.fingerprints.reference(source)
-            )
-        run_watched(
-            partial(_repeat, layout, cell, chosen, first, why), plan.study.timeout, is_abandoned
-        )
+            fingerprint = layout.fingerprints.reference(source)
+            run_job(layout, is_abandoned, "reference", source, fingerprint)
+        work = partial(_repeat, layout, cell, chosen, first, why)
+        run_watched(work, plan.study.timeout, is_abandoned)
     except MachineError as error:
         raise UserError(str(error)) from None
     lifeline.send("folder", str(layout.inspected(cell, chosen)))

@@ -35,6 +35,7 @@ class FitFolder:
 
     @property
     def tree(self) -> "xr.DataTree":
+        """All the fit's draws and data, as ArviZ takes them."""
         import xarray as xr  # it would add half a second to `load`
 
         if not (path := self.folder / "fit.nc").exists():
@@ -42,6 +43,7 @@ class FitFolder:
         return xr.load_datatree(path, engine="h5netcdf")
 
     def figure(self, name: str) -> Picture:
+        """One of the page's figures by its name, such as `pairs` or `traces`."""
         names = sorted(path.stem for path in self.folder.glob("*.png"))
         if name not in names:
             raise UserError(unknown("figure", name, names))
@@ -66,6 +68,7 @@ class Observed:
         )
 
     def fit(self, model: str, algorithm: str) -> FitFolder:
+        """The page, figures and draws of one model's fit by one algorithm."""
         pairs = list(zip(self.summary["model"], self.summary["algorithm"], strict=True))
         if (model, algorithm) not in pairs:
             raise UserError(f"give one of {listed(map(str, pairs))}.")
@@ -73,7 +76,7 @@ class Observed:
 
     @property
     def _shown(self) -> "pd.DataFrame":
-        """Tables that an earlier release wrote lack the newer columns."""
+        """The main columns of the summary, of which a table from an earlier release lacks some."""
         return self.summary.filter(_SHOWN)
 
     def __repr__(self) -> str:

@@ -22,10 +22,10 @@ COMPARISON_COLUMNS = (
 
 
 def _weakness(fit: Summary) -> tuple[bool, bool, int, bool, bool]:
-    """What speaks against a fit's elpd, the weightiest first.
+    """The reasons to distrust a fit's elpd, with the gravest first. The lowest is the soundest.
 
     Draws that nothing can check fail no check, and copies of a few draws have no high Pareto k.
-    Neither is a ground to prefer them.
+    Neither is a reason to prefer them.
     """
     row, distance, verdicts = fit.row, fit.verdicts.get("Distance"), fit.verdicts.values()
     has_no_measure = all(row[name] is None for name in ("wasserstein", "max_rhat", "k_hat"))
@@ -38,11 +38,8 @@ def compare_models(fits: list[Summary], data: str) -> pd.DataFrame:
     """A row for each model of one dataset, by its soundest fit, with the best model first."""
     rows, scores = {}, {}
     for fit in sorted(fits, key=_weakness):
-        if (
-            fit.loo
-            and np.isfinite(fit.loo["elpd"]).all()
-            and (model := fit.row["model"]) not in rows
-        ):
+        model = fit.row["model"]
+        if model not in rows and fit.loo and np.isfinite(fit.loo["elpd"]).all():
             rows[model], scores[model] = fit.row, for_arviz(Loo(**fit.loo), fit.row["draws"])
     if len(rows) < 2:
         return pd.DataFrame(columns=COMPARISON_COLUMNS)

@@ -1,4 +1,4 @@
-"""How far a fit lies from the posterior: by a reference, and by bounds that need none."""
+"""Measure a fit's distance from the posterior, by a reference and by bounds that need none."""
 
 from typing import Any, NamedTuple
 
@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from sbcflow.core.errors import listed
-from sbcflow.core.variables import Floats, variable_of
+from sbcflow.core.variables import Floats, Names, variable_of
 from sbcflow.fit.findings import Check
 from sbcflow.fit.health import Health
 from sbcflow.models.draws import Draws
@@ -39,7 +39,10 @@ class Distance(NamedTuple):
 
 
 def distance_check(largest: float, noise: float) -> Check:
-    """A perfect sampler exceeds its noise one time in twenty, and twice that hardly ever."""
+    """Judge the largest distance from the reference beside the noise that chance alone gives.
+
+    A perfect sampler exceeds its noise one time in twenty, and twice that hardly ever.
+    """
     found = f"{largest:.2g} sds from the reference"
     if largest > 2 * noise or noise <= _MOST_NOISE:
         finding = f"{found}; the limit is twice the noise, {2 * noise:.2g}"
@@ -67,9 +70,11 @@ def _bounds(draws: Draws) -> tuple[float | None, str]:
     return distance.divergence_bound(draws.log_ratios), ""
 
 
-def _is_usable(rows: Floats) -> Any:
+def _usable_columns(names: Names, rows: Floats, variables: list[str]) -> list[int]:
+    """The columns of `variables` that hold no NaN, and whose fourth moments do not overflow."""
     with np.errstate(all="ignore"):
-        return np.isfinite((rows**4).sum(axis=0))
+        is_finite = np.isfinite((rows**4).sum(axis=0))
+    return [i for i, name in enumerate(names) if is_finite[i] and variable_of(name) in variables]
 
 
 def _beside_reference(
@@ -80,9 +85,8 @@ def _beside_reference(
     rng: np.random.Generator,
 ) -> Distance:
     """Measure draws, which have a column for each usable quantity, against a usable reference."""
-    wanted = np.array([variable_of(name) in variables for name in reference.names], dtype=bool)
     theirs = pd.DataFrame(reference.rows, columns=reference.names)
-    theirs = theirs.loc[:, _is_usable(reference.rows) & wanted]
+    theirs = theirs.iloc[:, _usable_columns(reference.names, reference.rows, variables)]
     varies = theirs.std() > 1e-12 * theirs.abs().max()
     lost = theirs.columns[varies].difference(draws.columns, sort=False)
     shared = theirs.columns[varies].difference(lost, sort=False)
@@ -122,10 +126,7 @@ def measure_distance(
     health: Health, reference: Reference | None, variables: list[str], rng: np.random.Generator
 ) -> Distance:
     """Measure the quantities of `variables` by their error bounds, and against the reference."""
-    is_wanted = np.array(
-        [variable_of(name) in variables for name in health.draws.names], dtype=bool
-    )
-    columns = np.flatnonzero(is_wanted & _is_usable(health.draws.rows))
+    columns = _usable_columns(health.draws.names, health.draws.rows, variables)
     names, rows = [health.draws.names[i] for i in columns], health.draws.rows[:, columns]
     table = pd.DataFrame({"mean": rows.mean(axis=0), "sd": rows.std(axis=0, ddof=1)}, index=names)
 

@@ -18,9 +18,9 @@ _EXACT_DRAWS = 20_000
 
 
 def observed_dataset(plan: Plan, name: str, watch: Watch) -> ObservedDataset:
-    simulator = Simulator(
-        plan.simulated_model(name), Functions(plan.study.models[name]), watch.calling
-    )
+    """Read and check the observed data of the model with this name."""
+    model = plan.simulated_model(name)
+    simulator = Simulator(model, Functions(model.entry), watch.calling)
     seeds = plan.seeds(name, None, OBSERVED_SIM)
     return ObservedDataset(name, plan.models[name], simulator, seeds, plan.sizes(name))
 

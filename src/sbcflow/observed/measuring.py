@@ -1,4 +1,4 @@
-"""What is measured of one fit to observed data: its checks, predictions, scores and distance."""
+"""Measure one fit to observed data: its checks, predictions, scores and distance."""
 
 from pathlib import Path
 
@@ -29,20 +29,18 @@ _PRIOR_REPLICATES = 500
 
 
 class Measurements:
-    """A fit that failed has only its `summary`. For any other, `measure` fills in the rest."""
+    """All that is found out about one fit to observed data.
+
+    A fit that failed has only its `summary`. For any other, `measure` fills in the rest.
+    """
 
     def __init__(
         self, dataset: ObservedDataset, algorithm: Algorithm, fit: Fit, scratch: Path
     ) -> None:
-        self.dataset, self._algorithm, self._draws, self._scratch = (
-            dataset,
-            algorithm,
-            fit.draws,
-            scratch,
-        )
-        known = {"model": dataset.name, "algorithm": algorithm.name, "checks": "fail"}
-        known |= {"status": fit.status, "message": fit.message}
-        row = known | {"seconds": fit.seconds} | fit.diagnostics
+        self.dataset, self._algorithm = dataset, algorithm
+        self._draws, self._scratch = fit.draws, scratch
+        row = vars(fit) | fit.diagnostics | {"model": dataset.name, "algorithm": algorithm.name}
+        row |= {"checks": "fail", "draws": None}  # until they are measured
         self.summary = Summary({name: row.get(name) for name in OBSERVED_COLUMNS})
         self.health = Health(fit.draws.only(dataset.variables), algorithm.method)
         self.checks: list[Check] = []
@@ -58,7 +56,7 @@ class Measurements:
         return Predictions(self.dataset, derived, purpose)
 
     def _from_prior(self, outcomes: list[str]) -> Outcomes:
-        """Replicates at the observed covariates if possible, or else the simulator's data."""
+        """Replicate from the prior at the observed covariates, or else take simulated data."""
         dataset, fitted = self.dataset, self._draws.names
         simulations = dataset.from_prior(_PRIOR_REPLICATES)
         truths = [flatten(simulation.truth) for simulation in simulations]
@@ -119,7 +117,7 @@ class Measurements:
         )
 
     def _score_by_loo(self, every: Predictions, outcomes: list[str]) -> None:
-        """This must follow the checks of the draws, since the score is no better than they are."""
+        """Add PSIS-LOO. Its check depends on those of the draws, which must come first."""
         draws, summary = self._draws, self.summary
         self._add_gap(gap := every.gap_in_log_lik("log_lik"))
         if gap or (log_lik := every.log_lik) is None:
@@ -160,10 +158,8 @@ class Measurements:
         )
         with dataset.blamed():
             posterior, log_lik = some.replicates, every.log_lik
-        for source, outcomes in {
-            "posterior": posterior,
-            "prior": self._from_prior([*posterior]),
-        }.items():
+        prior = self._from_prior(list(posterior))
+        for source, outcomes in {"posterior": posterior, "prior": prior}.items():
             if outcomes:
                 self._check_predictions(source, outcomes)
         self._check_draws(reference, every.derived)

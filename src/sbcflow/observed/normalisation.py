@@ -1,12 +1,12 @@
-"""Whether a Stan program's `log_lik` is a whole density, by integrating it over one observation.
+"""Find out if a program's `log_lik` is a whole density, by integrating it over one observation.
 
 A `log_lik` that lacks a constant, or is the density of log(y) without its Jacobian, gives an elpd
 on another scale than other models of y.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from sbcflow.fit.derived import Derived
 _NEAR, _FAR = 0.1, 0.25
 _FIRST_POINTS = np.sinh(np.linspace(-7, 7, 21))
 _FURTHER_POINTS = 60
-# Each point costs a Stan process that reads all the data.
+# Each point can cost a process that reads all the data.
 _MOST_VARIABLES, _MOST_VALUES = 8, 100_000
 
 
@@ -52,12 +52,12 @@ def total_mass(density: Callable[[float], float], values: Floats, *, is_discrete
     heights = np.array([density(point) for point in points])
     for _ in range(_FURTHER_POINTS):
         steps = np.diff(points)
-        doubt = steps * (np.abs(np.diff(heights)) + 0.1 * (heights[1:] + heights[:-1]))
+        uncertainty = steps * (np.abs(np.diff(heights)) + 0.1 * (heights[1:] + heights[:-1]))
         if is_discrete:
-            doubt[steps == 1] = 0
-        if not doubt.max() > 0:
+            uncertainty[steps == 1] = 0
+        if not uncertainty.max() > 0:
             break
-        at = int(doubt.argmax())
+        at = int(uncertainty.argmax())
         middle = points[at] + (steps[at] // 2 if is_discrete else steps[at] / 2)
         points = np.insert(points, at + 1, middle)
         heights = np.insert(heights, at + 1, density(middle))
@@ -76,21 +76,19 @@ class _LastObservation:
         is_whole = self._values.dtype.kind != "f" and value == round(value)
         values = self._values.astype(np.int64 if is_whole else float)
         values.flat[-1] = value
-        changed = self._derived.with_data(self._derived.bound.data | {self._variable: values})
-        try:
+        log_lik = None
+        with suppress(UserError), self._derived.with_data({self._variable: values}) as changed:
             log_lik = changed.variable("log_lik")
-        except UserError:
-            return None
         return None if log_lik is None else flatten({"log_lik": log_lik})[1]
 
     def log_lik(self, value: float) -> Floats | None:
-        """None where Stan refuses the value, as one outside the variable's bounds."""
+        """The `log_lik` at this value, or None if the model refuses it, as when out of bounds."""
         if value not in self._known:
             self._known[value] = self._by_program(value)
         return self._known[value]
 
     def mass(self) -> float | None:
-        """The integral of the element that depends most on the value; None if none does."""
+        """The integral of the element that depends most on the value, or None if none does."""
         centre, width = float(self._values.flat[-1]), float(self._values.std()) or 1.0
         if (before := self.log_lik(centre)) is None:
             return None
@@ -123,8 +121,7 @@ def normalised_over(derived: Derived, observations: int, outcomes: list[str]) ->
     """
     if not derived.can_compute("log_lik") or derived.bound.model.may_never_end:
         return None
-    data: dict[str, Any] = derived.bound.data
-    arrays = {name: value for name, value in data.items() if isinstance(value, np.ndarray)}
+    arrays = {k: v for k, v in derived.bound.data.items() if isinstance(v, np.ndarray)}
     tried = [
         name
         for name, value in arrays.items()

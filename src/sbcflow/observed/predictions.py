@@ -1,4 +1,4 @@
-"""What draws of the parameters predict for a dataset, by the simulator or by the Stan program."""
+"""What draws of the parameters predict for a dataset, by the simulator or by the program."""
 
 import copy
 from dataclasses import dataclass, field
@@ -51,15 +51,17 @@ class Predictions:
 
     @cached_property
     def _params(self) -> dict[str, Any]:
+        """The draws as the user's functions take them, with derived variables for these data."""
         count, derived = len(self.derived.rows), self.derived
         drawn = shaped(derived.names, derived.rows, self.observed.variables)
-        empty = {
-            name: np.empty((count, *np.shape(value))) for name, value in self.observed.empty.items()
-        }
+        empty = {k: np.empty((count, *np.shape(v))) for k, v in self.observed.empty.items()}
         return empty | {k: v if derived.holds(k) else derived.variable(k) for k, v in drawn.items()}
 
     def _by_simulator(self) -> dict[str, Any]:
-        """A wild draw may overflow. That leaves a gap, which is counted; a fault would stop all."""
+        """Call `replicate` at each draw, with NaN where it raises, as when a wild draw overflows.
+
+        If it raises at every draw, the function itself is at fault, and the run stops.
+        """
         rng, drawn, errors = self.observed.seeds.rng(self.purpose, "replicate"), {}, self._errors
         for draw in range(count := len(self.derived.rows)):
             try:
@@ -81,7 +83,7 @@ class Predictions:
             return self._outcomes("replicate()", self._by_simulator())
         found = {name: self.derived.variable(f"{name}_rep") for name in self.data}
         values = {name: value for name, value in found.items() if value is not None}
-        return self._outcomes("the Stan program's replicate", values)
+        return self._outcomes(f"the {self.observed.model.library} program's replicate", values)
 
     @cached_property
     def expected(self) -> Outcomes:
@@ -107,11 +109,9 @@ class Predictions:
         return gap_check(name, what, list(outcomes.values()), self._reason_for_nan)
 
     def _reason_for_nan(self) -> str:
-        return (
-            " ".join(str(self._errors[0]).split())
-            if self._errors
-            else self.derived.reason_for_nan()
-        )
+        if self._errors:
+            return " ".join(str(self._errors[0]).split())
+        return self.derived.reason_for_nan()
 
     def _outcomes(self, source: str, values: dict[str, Any]) -> Outcomes:
         """The outcomes among the values, without sizes and covariates that were handed back."""

@@ -1,4 +1,4 @@
-"""Predictive checks (Gelman, Meng and Stern 1996): the data's statistics, and replicates."""
+"""Predictive checks compare the data's statistics with replicates' (Gelman, Meng, Stern 1996)."""
 
 import copy
 from typing import Any, NamedTuple
@@ -12,14 +12,8 @@ from sbcflow.simulate.functions import Functions
 from sbcflow.stats.loo import tail_probability
 
 PREDICTIVE_COLUMNS = (
-    "check",
-    "statistic",
-    "observed",
-    "low",
-    "median",
-    "high",
-    "tail_probability",
-    "missing",
+    *("check", "statistic", "observed"),
+    *("low", "median", "high", "tail_probability", "missing"),
 )
 EXTREME = 0.025  # a tail probability within this of 0 or 1 is pointed out
 # A tail probability moves by at most the share of the draws that are left out.
@@ -29,12 +23,14 @@ _STATISTICS: dict[str, Any] = {"mean": np.mean, "sd": np.std, "min": np.min, "ma
 
 
 class Statistics(NamedTuple):
+    """Some statistics of the observed data, and the same of each replicated dataset."""
+
     names: list[str]
     observed: Floats
     replicated: Floats
-    """Replicates × names."""
+    """It has a row for each replicate and a column for each name."""
     missing: int
-    """Draws from which nothing could be replicated, as when a rate overflows."""
+    """The number of draws from which nothing could be replicated, as when a rate overflows."""
 
     @property
     def is_truncated(self) -> bool:
@@ -42,7 +38,7 @@ class Statistics(NamedTuple):
         return self.missing > MOST_MISSING * (self.missing + len(self.replicated))
 
     def withheld(self) -> "Statistics":
-        """With the observed statistics and the count of the missing draws alone."""
+        """A copy that keeps only the observed statistics and the count of the missing draws."""
         return self._replace(replicated=np.full((1, len(self.names)), np.nan))
 
     def table(self, check: str) -> pd.DataFrame:

@@ -27,6 +27,7 @@ _EFFECTIVE_DRAWS_PER_TRUTH = 2
 @dataclass(frozen=True)
 class Reference:
     label: str
+    """How pages and messages name it, such as `long NUTS on radon`."""
     trouble: str
     """Why it cannot serve, if it cannot."""
     names: Names = ()
@@ -35,7 +36,7 @@ class Reference:
 
     @classmethod
     def of(cls, label: str, fit: Fit, method: Method[Any]) -> Self:
-        """A fit by this method as a reference. None of its checks may fail or be inconclusive."""
+        """Make a reference of a fit by this method. It can serve only if its checks pass."""
         if fit.status != "ok":
             return cls(label, f"its fit failed ({fit.message.rstrip('.')})")
         health = Health(fit.draws, method)
@@ -65,7 +66,7 @@ def _make_reference(layout: Layout, name: str, watch: Watch) -> Reference:
 
 
 def reference_for(layout: Layout, name: str, watch: Watch) -> Reference | None:
-    """The reference that a model uses, if any, from its file. That is written if it is missing."""
+    """Read the reference that a model uses, if it has one. A missing file is made first."""
     if not (source := layout.plan.reference_model(name)):
         return None
     if not (path := layout.reference(source)).exists():

@@ -18,11 +18,12 @@ _MOST_ROWS_SWAPPED = 6
 
 
 def _count_high(result: Loo, draws: int) -> int:
-    """A Pareto k that is NaN vouches for nothing, and counts as high."""
+    """The number of observations whose Pareto k is high. One that is NaN counts as high."""
     return int((~(result.pareto_k <= pareto_k_limit(draws))).sum())
 
 
 def loo_columns(result: Loo, draws: int) -> dict[str, Any]:
+    """The entries of `observed.csv` that PSIS-LOO gives (Vehtari, Gelman and Gabry 2017)."""
     elpd, error = total(result.elpd)
     return {
         "elpd_loo": elpd,
@@ -34,9 +35,9 @@ def loo_columns(result: Loo, draws: int) -> dict[str, Any]:
 
 
 def loo_check(result: Loo, draws: int, of_draws: list[Check], *, is_corrected: bool) -> Check:
-    """Whether PSIS-LOO can be trusted, given the checks `of_draws`.
+    """Check whether PSIS-LOO can be trusted. `of_draws` are the checks of the draws that it uses.
 
-    Pareto k takes the draws for the posterior's, unless density ratios have corrected them.
+    Pareto k assumes that the draws are the posterior's, unless density ratios have corrected them.
     """
     limit, count = pareto_k_limit(draws), len(result.elpd)
     if not is_corrected and (found := troubles(of_draws)):
@@ -74,8 +75,8 @@ def _looks_ahead(derived: Derived, variable: str) -> bool:
     columns = {k: v for k, v in data.items() if isinstance(v, np.ndarray) and len(v) == count}
     for row in _rows_unlike_the_last(list(columns.values()))[:_MOST_ROWS_SWAPPED]:
         changed = {name: np.concatenate([v[:-1], v[[row]]]) for name, v in columns.items()}
-        with suppress(UserError):  # the rows may have to be in order
-            after = one.with_data(data | changed).variable(variable)
+        with suppress(UserError), one.with_data(changed) as other:  # rows may have to be in order
+            after = other.variable(variable)
             if np.shape(after) != before.shape:
                 continue
             known = ~np.isnan(before[:, :-1] + after[:, :-1])  # NaN is nothing to compare
@@ -85,18 +86,19 @@ def _looks_ahead(derived: Derived, variable: str) -> bool:
 
 
 def held_out_columns(predictions: Predictions) -> tuple[dict[str, Any], Check | None]:
-    """Means over the held-out observations, for the draws as the algorithm gave them.
+    """The mean log-likelihood and squared error of the held-out data, by the uncorrected draws.
 
     A score is left out if some draws cannot give it, and a failed check then says so.
     """
-    row, name = {}, "Held-out scores"
-    scored = ["log_lik", *(f"{name}_rep" for name in predictions.data)]
-    first = next((v for v in scored if predictions.derived.variable(v) is not None), None)
-    if first and _looks_ahead(predictions.derived, first):
+    row, name, derived = {}, "Held-out scores", predictions.derived
+    scored = ["log_lik", *(f"{outcome}_rep" for outcome in predictions.data)]
+    first = next((v for v in scored if derived.variable(v) is not None), None)
+    if first and _looks_ahead(derived, first):
         raise UserError(
-            f"the Stan program's {first} of one observation depends on the later ones, as when "
-            "`transformed data` centres a covariate, so the draws would mean something else here. "
-            "Transform both files beforehand, by the observed data's mean and sd."
+            f"the {derived.bound.model.library} program's {first} of one observation depends on "
+            "the later ones, as when `transformed data` centres a covariate, so the draws would "
+            "mean something else here. Transform both files beforehand, by the observed data's "
+            "mean and sd."
         )
     outcomes = predictions.expected or predictions.replicates
     if predictions.log_lik is None and not outcomes:

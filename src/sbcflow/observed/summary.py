@@ -25,6 +25,7 @@ class Summary:
     """What the tables and the comparison of models need to know of one fit."""
 
     row: dict[str, Any]
+    """The fit's row in `observed.csv`."""
     predictive: list[dict[str, Any]] = field(default_factory=list)
     distances: list[dict[str, Any]] = field(default_factory=list)
     verdicts: dict[str, str] = field(default_factory=dict)
@@ -47,6 +48,7 @@ class Summary:
         return bool(ours or theirs) and ours.isdisjoint(theirs)
 
     def scores_the_same_as(self, other: Self) -> bool:
+        """Whether two elpds are of the same observations on one scale, and so can be compared."""
         if not self.loo or not other.loo or len(self.loo["elpd"]) != len(other.loo["elpd"]):
             return False
         if self._is_on_another_scale_than(other):

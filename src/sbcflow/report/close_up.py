@@ -32,12 +32,13 @@ _TITLES = {"pairs": "Draws", "traces": "Traces", "energy": "Energy"}
 
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """ArviZ warns of what the page itself reports, such as chains that are stuck."""
+    """Silence ArviZ, which warns of what the page itself reports, such as stuck chains."""
     with styled(), warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
         yield
 
 
 def save_figures(folder: Path, figures: Mapping[str, Callable[[], Figure | None]]) -> None:
+    """Draw and save each figure under its name. One that has nothing to show gives None."""
     with _quietly():
         for name, draw in figures.items():
             if figure := draw():
@@ -46,6 +47,8 @@ def save_figures(folder: Path, figures: Mapping[str, Callable[[], Figure | None]
 
 @dataclass
 class CloseUp:
+    """It writes the folder of one fit, whether that was inspected or is of observed data."""
+
     folder: Path
     name: str
     model: Model
@@ -69,6 +72,7 @@ class CloseUp:
         tree.to_netcdf(self.folder / "fit.nc", engine="h5netcdf")
 
     def _of_draws(self, checks: list[Check]) -> dict[str, Any]:
+        """Draw the figures of a fit that has draws, and give the values that its page shows."""
         health, draws = self.health, self.health.draws
         truth = dict(zip(*flatten(self.simulation.truth), strict=True))
         telling = most_telling(health, truth, self.first)

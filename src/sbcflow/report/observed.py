@@ -18,16 +18,15 @@ from sbcflow.study.names import PAGE
 def write_observed_page(
     folder: Path, name: str, fits: list[Summary], table: pd.DataFrame, compared: list[pd.DataFrame]
 ) -> None:
-    """`table` has the row of each of the `fits`, and `compared` each comparison of models."""
+    """Write the page. `table` has a row for each fit, and `compared` compares models."""
     for path in folder.glob("comparison-*.p[nd][gf]"):
         path.unlink()
     shown = []
     for number, comparison in enumerate(compared, 1):
+        figure = f"comparison-{number}"
         with styled():
-            save(loo_comparison(comparison), folder / f"comparison-{number}")
-        shown.append(
-            (rows_of(comparison), pictures(folder, {f"comparison-{number}": "Comparison"}))
-        )
+            save(loo_comparison(comparison), folder / figure)
+        shown.append((rows_of(comparison), pictures(folder, {figure: "Comparison"})))
     table = table.assign(in_brief=list(map(checks_in_brief, rows_of(table))), shade=table["checks"])
     models = {model: rows_of(rows) for model, rows in table.groupby("model", sort=False)}
     not_compared = {
@@ -35,12 +34,6 @@ def write_observed_page(
         for model in models
         if not any(comparison["model"].eq(model).any() for comparison in compared)
     }
-    write_page(
-        folder / PAGE,
-        "observed.html",
-        name=name,
-        models=models,
-        comparisons=shown,
-        not_compared=not_compared,
-    )
+    values = {"models": models, "comparisons": shown, "not_compared": not_compared}
+    write_page(folder / PAGE, "observed.html", name=name, **values)
     write_text(folder / "summary.txt", observed_text(table))

@@ -46,9 +46,8 @@ def _shown(
             figures.replicated_statistics, source, name, statistics
         )
     if summary.loo:
-        drawings["pareto_k"] = partial(
-            figures.pareto_k, name, Loo(**summary.loo), summary.row["draws"]
-        )
+        result = Loo(**summary.loo)
+        drawings["pareto_k"] = partial(figures.pareto_k, name, result, summary.row["draws"])
     band_notes = []
     with dataset.blamed():
         if predictor := dataset.model.entry.predictor:
@@ -82,6 +81,7 @@ def write_observed_fit(
     fit: Fit,
     reference: Reference | None,
 ) -> None:
+    """Measure the fit, and write its page, its figures, its draws and its summary."""
     name = f"{dataset.name}, {algorithm.name}, observed data"
     notes = [f"The data are {dataset.model.entry.observed}."]
     with tempfile.TemporaryDirectory() as scratch:

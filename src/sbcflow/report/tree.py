@@ -34,12 +34,12 @@ def _sample_stats(draws: Draws) -> dict[str, Any]:
 
 
 def free(name: str) -> str:
-    """ArviZ keeps two names for its dimensions."""
+    """A variable's name, with `_` added if ArviZ reserves it for a dimension."""
     return f"{name}_" if name in ("chain", "draw") else name
 
 
 def tree_of(groups: dict[str, dict[str, Any]]) -> xr.DataTree:
-    """Elements are numbered from 1, as in Stan."""
+    """A DataTree of the groups that are not empty. Elements are numbered from 1, as in Stan."""
     filled = {
         name: {free(k): v for k, v in group.items()} for name, group in groups.items() if group
     }
@@ -53,7 +53,7 @@ def full_tree(
     outcomes: list[str],
     drawn: dict[str, dict[str, Any]],
 ) -> xr.DataTree:
-    """All of a fit. `drawn` holds further groups, whose arrays have a leading draws axis."""
+    """The tree of a whole fit. `drawn` holds more groups, of arrays with a leading draws axis."""
     lead = _by_chain(draws).shape[:2]
 
     def by_chain(values: dict[str, Any]) -> dict[str, Any]:
@@ -97,7 +97,8 @@ def _mixing(health: Health, measure: str) -> "pd.Series[float]":
 def most_telling(health: Health, truth: dict[str, float], first: str | None) -> list[str]:
     """The quantities, the most suspect first, with the variables taking turns.
 
-    Suspect are those in which divergences stand out; else those far from the truth, or slow to mix.
+    If there are divergences, a quantity is suspect when they gather at one end of it. Otherwise it
+    is suspect when it is far from the truth or, with no truth, when it is slow to mix.
     """
     draws = health.draws
     rows, diverging = draws.rows, draws.sampler.get("diverging", np.zeros(1)).ravel() > 0

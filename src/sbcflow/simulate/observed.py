@@ -21,13 +21,15 @@ from sbcflow.simulate.simulator import Simulator
 OBSERVED_SIM = -1  # no simulation has this number
 
 
-def read_observed(entry: ModelEntry, key: str = "observed") -> Values:
+def read_observed(entry: ModelEntry, which: str = "observed") -> Values:
     """The model's `observed` or `held_out` data, together with its fixed data."""
     fixed = read_values(Path(entry.data)) if entry.data else {}
-    return fixed | read_values(Path(getattr(entry, key)))
+    return fixed | read_values(Path(getattr(entry, which)))
 
 
 class ObservedDataset:
+    """The data, in a `simulation` that has no truth, and the variables that their fits cover."""
+
     def __init__(
         self, name: str, model: Model, simulator: Simulator, seeds: Seeds, sizes: Sequence[Size]
     ) -> None:
@@ -36,18 +38,17 @@ class ObservedDataset:
         self._simulator, self._sizes, self.seeds = simulator, sizes, seeds
         self.data = self.read("observed")
         with self.blamed():
-            self.simulation = Simulation(
-                seeds, {}, self.data, self.functions.inits(seeds, self.data), 0
-            )
+            inits = self.functions.inits(seeds, self.data)
+        self.simulation = Simulation(seeds, {}, self.data, inits, 0)
 
-    def blamed(self, key: str = "observed") -> AbstractContextManager[None]:
+    def blamed(self, which: str = "observed") -> AbstractContextManager[None]:
         """Within this, the user's errors name the file of the `observed` or `held_out` data."""
-        return blaming(f"{self.name}, on {getattr(self.model.entry, key)}")
+        return blaming(f"{self.name}, on {getattr(self.model.entry, which)}")
 
-    def read(self, key: str) -> Values:
+    def read(self, which: str) -> Values:
         """The `observed` or `held_out` data, as the model needs them."""
-        with self.blamed(key):
-            data = read_observed(self.model.entry, key)
+        with self.blamed(which):
+            data = read_observed(self.model.entry, which)
             for name, value in data.items():
                 if np.isnan(flatten({name: value})[1]).any():
                     raise UserError(f"'{name}' holds NaN. {NO_GAPS}")
@@ -84,6 +85,7 @@ class ObservedDataset:
 
     @property
     def ranked(self) -> list[str]:
+        """The variables that SBC would rank, and whose distance from a reference is measured."""
         return self.model.entry.variables or self.truth_names
 
     @property
