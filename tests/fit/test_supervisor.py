@@ -31,6 +31,7 @@ def supervised(project, verb):
         jobs.run_job(layout, lambda: False, verb, *wildcards[verb])
 
 
+@pytest.mark.slow
 def test_a_first_call_that_compiles_is_not_timed(project):
     compiles = "import time\nCOMPILED = []\n" + method(
         "time.sleep(2.5 * (not COMPILED)); COMPILED.append(1)"
@@ -42,6 +43,7 @@ def test_a_first_call_that_compiles_is_not_timed(project):
     assert fits.seconds.max() < 2.5
 
 
+@pytest.mark.slow
 def test_a_method_that_hangs_in_its_warm_up_is_cut_off_too(project, monkeypatch):
     monkeypatch.setattr(watch, "_SPARE_SECONDS", 1)
     project.use_python(method("time.sleep(1000)"), 4).run_only("simulate").config["timeout"] = 0.1
@@ -50,6 +52,7 @@ def test_a_method_that_hangs_in_its_warm_up_is_cut_off_too(project, monkeypatch)
     assert project.run().table("fits").status.tolist() == ["timeout"] * 4
 
 
+@pytest.mark.slow
 def test_a_simulation_that_hangs_is_named(project, monkeypatch):
     monkeypatch.setattr(watch, "_SPARE_SECONDS", 2)
     project.write(
@@ -67,6 +70,7 @@ def test_a_dataset_that_exhausts_the_memory_is_named_with_a_way_on(project, faul
         supervised(project, "fit")
 
 
+@pytest.mark.slow
 def test_on_macos_jobs_run_in_a_new_python_and_survive_its_kinds_of_crash(project, monkeypatch):
     """The method fails if it finds what a fork would have inherited."""
     before = f"""import sys; assert not hasattr(sys, "is_the_test")
@@ -92,6 +96,7 @@ def test_a_group_that_cannot_be_signalled_is_still_tidied_up(project, monkeypatc
     assert not list(temporary.iterdir())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "ending",
     ["echo 'libstdc++.so.6: version not found' >&2; exit 1", "kill -ILL $$", "kill -ABRT $$"],

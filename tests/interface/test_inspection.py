@@ -25,6 +25,7 @@ def page(fit):
     return (fit.folder / "index.html").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("entry", [{"method": "nuts"}, {"method": "laplace"}])
 def test_the_worst_fit_is_repeated_with_its_ranks_and_by_its_command(project, entry):
     project.model |= POISSON
@@ -45,17 +46,20 @@ def test_the_worst_fit_is_repeated_with_its_ranks_and_by_its_command(project, en
     assert Output(last, last).table().column("lambda")[-len(drawn) :].tolist() == drawn.tolist()
 
 
+@pytest.mark.slow
 def test_a_fit_of_several_parameters_is_found_to_be_the_same(project):
     project.model["simulator"] = str(ROOT / "scripts/simulators/pairs.py")
     project.block |= {"N": 3, "simulations": 2}
     assert "ranks are the same" in page(inspect(project.run(), "m", "exact", sim=1))
 
 
+@pytest.mark.slow
 def test_a_method_that_ignores_its_seed_is_found_out(project):
     project.use_python(method("rng = np.random.default_rng()"), 2).run()
     assert "differs from the stored one" in page(inspect(project, "m", "a", sim=1))
 
 
+@pytest.mark.slow
 def test_a_fit_that_nothing_can_check_is_shown_as_no_pass(project):
     project.write("study.yaml", json.dumps(project.use_python(method(), scale=0.2).config))
     command = [sys.executable, "-m", "sbcflow", "inspect", "study.yaml", "--sim", "1"]
@@ -68,6 +72,7 @@ def test_a_fit_that_nothing_can_check_is_shown_as_no_pass(project):
     assert "passes its own checks" not in shown
 
 
+@pytest.mark.slow
 def test_a_fit_that_hangs_still_leaves_its_page_and_data(project):
     project.use_python(method("time.sleep(600)")).config["timeout"] = 1
     fit = inspect(project, "m", "a", sim=3)
@@ -75,6 +80,7 @@ def test_a_fit_that_hangs_still_leaves_its_page_and_data(project):
     assert (fit.folder / "data.json").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -52,6 +52,7 @@ def stored(project):
     return len(list(project.results.glob("store/observed/*/*.fits")))
 
 
+@pytest.mark.slow
 def test_loo_and_predictive_checks_agree_with_their_closed_forms(study):
     observed = Observed(study.use_python(WITH_LOG_LIK, draws=4000).run().results)
     (row,) = observed.summary.itertuples()
@@ -79,6 +80,7 @@ def test_loo_and_predictive_checks_agree_with_their_closed_forms(study):
         assert [column for column in table.columns[2:] if f"`{column}`" not in page] == []
 
 
+@pytest.mark.slow
 def test_distance_held_out_error_and_reruns(study):
     study.model |= {"held_out": write_data(study, "test.json", [0.0, 3.0, 1.0]), "predictor": "y"}
     study.use_python(method(), bias=1.0).block["algorithms"] = ["a", "exact"]
@@ -111,6 +113,7 @@ def test_distance_held_out_error_and_reruns(study):
     assert not list(study.results.glob("observed*"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("join", "verdict"), [(JOIN, "pass"), ("def join(observed, new): return new", "fail")]
 )
@@ -124,6 +127,7 @@ def test_posterior_sbc_needs_the_observed_data_in_the_second_fit(study, join, ve
     assert stats.kstest(truths, stats.norm(Y.sum() / 11, 11**-0.5).cdf).pvalue > 1e-4
 
 
+@pytest.mark.slow
 def test_posterior_sbc_under_snakemake_tells_right_from_wrong_and_reuses_its_fits(study):
     study.use_python(method(), 200, bias=1.0)
     study.block |= {"algorithms": ["a", "exact"], "posterior": True, "N": None}
@@ -150,6 +154,7 @@ def test_posterior_sbc_refuses_truths_from_a_reference_that_fails_its_checks(stu
         study.run()
 
 
+@pytest.mark.slow
 def test_a_fit_that_hangs_on_the_observed_data_costs_only_itself(study):
     study.use_python(method("time.sleep(600 * (data['N'] == 10))")).config["timeout"] = 2
     study.block["algorithms"] = ["a", "exact"]
@@ -191,6 +196,7 @@ def test_a_mistake_is_named(study, model, block, message):
         study.run()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("after", "failed"), [("mu[5] = np.nan", "Numbers, Distance"), ("mu *= 1e90", "Distance")]
 )
@@ -199,6 +205,7 @@ def test_draws_that_cannot_be_measured_fail_the_distance(study, after, failed):
     assert (row.failed_checks, row.wasserstein) == (failed, np.inf)
 
 
+@pytest.mark.slow
 def test_awkward_variables_and_replicates_that_overflow_or_hand_data_back(study):
     study.write(
         "simulator.py",

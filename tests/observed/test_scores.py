@@ -63,6 +63,7 @@ def study(project):
     return project
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ["nuts", "exact"])
 def test_draws_at_which_stan_throws_give_no_score_and_stans_reason(project, algorithm):
     switches = {"whole": {}, "some": {"limit": MU.median()}, "none": {"limit": -99}}
@@ -85,6 +86,7 @@ def test_draws_at_which_stan_throws_give_no_score_and_stans_reason(project, algo
     assert f"NaN in {np.sum(mu > MU.median()):,} of {mu.size:,} draws" in truncated[0].message
 
 
+@pytest.mark.slow
 def test_held_out_data_at_which_stan_throws_give_no_score(project):
     lognormal_models(project, m={}).config["models"]["m"] |= {
         "held_out": data_file(project, "test", limit=MU.ppf(0.9))
@@ -96,6 +98,7 @@ def test_held_out_data_at_which_stan_throws_give_no_score(project):
     assert "mu is past the limit" in row.message
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("value", ["nan", "inf"])
 def test_one_bad_log_lik_from_python_gives_no_score(study, value):
     study.use_python(WITH_LOG_LIK, spoil=value)
@@ -104,6 +107,7 @@ def test_one_bad_log_lik_from_python_gives_no_score(study, value):
     assert row.failed_checks == "log_lik"
 
 
+@pytest.mark.slow
 def test_models_are_compared_only_if_their_log_lik_are_on_one_scale(project):
     names = ("lognormal", "exponential", "no_jacobian")
     switches = {name: {"form": form} for form, name in enumerate(names)}
@@ -116,6 +120,7 @@ def test_models_are_compared_only_if_their_log_lik_are_on_one_scale(project):
     assert Observed(project.run().results).comparison.empty
 
 
+@pytest.mark.slow
 def test_a_comparison_whose_scale_could_not_be_checked_says_so(study):
     study.config["models"]["n"] = study.model
     study.use_python(WITH_LOG_LIK).block["models"] = ["m", "n"]
@@ -154,6 +159,7 @@ def test_the_integral_finds_a_second_peak_and_a_narrow_one():
     assert total_mass(narrow, values, is_discrete=False) == pytest.approx(1, abs=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("reference", "inconclusive"),
     [
@@ -182,6 +188,7 @@ def replicate(rng, truth, data):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("functions", "x", "table", "reason"),
     [

@@ -54,7 +54,7 @@ def rank_fit(
     """The fit's row in a rank file: single values, and lists with an item for each quantity."""
     parameters = fitting.model.parameters
     outcomes = fitting.model.outcomes if fitting.algorithm.needs_program else []
-    row = fit.diagnostics | {"status": fit.status, "seconds": fit.seconds}
+    row: dict[str, Any] = fit.diagnostics | {"status": fit.status, "seconds": fit.seconds}
     row |= {"sim": simulation.seeds.sim, "redraws": simulation.redraws}
     row.setdefault("densities", row.get("gradients"))  # NUTS takes none without its gradient
     stored = functions.stored(simulation.truth)
