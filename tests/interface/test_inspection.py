@@ -6,13 +6,14 @@ from contextlib import chdir
 import numpy as np
 import pytest
 from helpers import POISSON, ROOT, method
-from sbcflow.fit.whole import WholeFit
 
 import sbcflow
+from sbcflow.algorithms import METHODS
+from sbcflow.fit.checks import checks_of
 from sbcflow.fit.health import Health
-from sbcflow.fit.record import Fit
+from sbcflow.models.draws import Draws
 from sbcflow.models.stan.cmdstan.csv_files import Output
-from sbcflow.observed.reference import measure
+from sbcflow.observed.distances import measure_distance
 
 
 def inspect(project, *arguments, **options):
@@ -24,13 +25,14 @@ def page(fit):
     return (fit.folder / "index.html").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("entry", [{"method": "nuts"}, {"method": "laplace"}])
 def test_the_worst_fit_is_repeated_with_its_ranks_and_by_its_command(project, entry):
     project.model |= POISSON
     ranks = project.use(6, inits={"lambda": 2}, **entry).run().table("ranks")
     fit = inspect(project, "m", "a")
-    own = ranks[ranks["quantity"] == project.summary.worst_quantity].set_index("sim")
-    distance, sim = (own["rank"] - 49.5).abs(), int(fit.folder.name)
+    worst = ranks[ranks["quantity"] == project.summary.worst_quantity].set_index("sim")
+    distance, sim = (worst["rank"] - 49.5).abs(), int(fit.folder.name)
     assert distance[sim] == distance.max()
     assert "All 3 ranks are the same as the stored ones" in page(fit)
     assert fit.tree.truth["lambda"] == ranks.query("sim == @sim")["truth"].iloc[0]
@@ -44,17 +46,20 @@ def test_the_worst_fit_is_repeated_with_its_ranks_and_by_its_command(project, en
     assert Output(last, last).table().column("lambda")[-len(drawn) :].tolist() == drawn.tolist()
 
 
+@pytest.mark.slow
 def test_a_fit_of_several_parameters_is_found_to_be_the_same(project):
     project.model["simulator"] = str(ROOT / "scripts/simulators/pairs.py")
     project.block |= {"N": 3, "simulations": 2}
     assert "ranks are the same" in page(inspect(project.run(), "m", "exact", sim=1))
 
 
+@pytest.mark.slow
 def test_a_method_that_ignores_its_seed_is_found_out(project):
     project.use_python(method("rng = np.random.default_rng()"), 2).run()
     assert "differs from the stored one" in page(inspect(project, "m", "a", sim=1))
 
 
+@pytest.mark.slow
 def test_a_fit_that_nothing_can_check_is_shown_as_no_pass(project):
     project.write("study.yaml", json.dumps(project.use_python(method(), scale=0.2).config))
     command = [sys.executable, "-m", "sbcflow", "inspect", "study.yaml", "--sim", "1"]
@@ -67,6 +72,7 @@ def test_a_fit_that_nothing_can_check_is_shown_as_no_pass(project):
     assert "passes its own checks" not in shown
 
 
+@pytest.mark.slow
 def test_a_fit_that_hangs_still_leaves_its_page_and_data(project):
     project.use_python(method("time.sleep(600)")).config["timeout"] = 1
     fit = inspect(project, "m", "a", sim=3)
@@ -74,6 +80,7 @@ def test_a_fit_that_hangs_still_leaves_its_page_and_data(project):
     assert (fit.folder / "data.json").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -94,7 +101,7 @@ def test_each_check_fails_for_its_own_fault(rng):
         zeros = np.zeros(draws.shape[:2])
         sampler = {"diverging": zeros, "reached_max_treedepth": zeros}
         sampler |= {"energy": rng.normal(size=zeros.shape)} | changes
-        checks = Health(WholeFit(Fit("ok", "", 1), ("x",), draws, sampler)).checks
+        checks = checks_of(Health(Draws(("x",), draws, sampler=sampler), METHODS["python"]))
         assert all(bool(check.remedy) != check.passed for check in checks)
         return {check.name for check in checks if not check.passed}
 
@@ -110,7 +117,7 @@ def test_each_check_fails_for_its_own_fault(rng):
 @pytest.mark.parametrize(("k_hat", "is_given"), [(0.3, True), (0.6, False), (np.inf, False)])
 def test_bounds_are_withheld_where_k_hat_says_that_they_cannot_be_estimated(rng, k_hat, is_given):
     draws = rng.normal(size=(1000, 1))
-    whole = WholeFit(Fit("ok", "", 1, {"k_hat": k_hat}), ("x",), draws, {}, 0.1 * draws[:, 0])
-    _, table, notes, _ = measure(Health(whole), None, ["x"], rng)
+    fitted = Draws(("x",), draws, diagnostics={"k_hat": k_hat}, log_ratios=0.1 * draws[:, 0])
+    _, table, notes, _ = measure_distance(Health(fitted, METHODS["python"]), None, ["x"], rng)
     assert table["mean_bound"].notna().all() == is_given
     assert any("withheld" in note for note in notes) != is_given

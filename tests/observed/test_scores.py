@@ -45,8 +45,8 @@ def lognormal_models(project, algorithm="exact", **switches):
     project.write("simulator.py", LOGNORMAL)
     model = {"stan": str(STAN / "scored.stan"), "simulator": "simulator.py"}
     project.config["models"] = {
-        name: model | {"observed": data_file(project, name, **own)}
-        for name, own in switches.items()
+        name: model | {"observed": data_file(project, name, **values)}
+        for name, values in switches.items()
     }
     project.block |= {"models": list(switches), "algorithms": algorithm, "simulations": 1}
     return project
@@ -57,12 +57,13 @@ def page(project, *place):
 
 
 @pytest.fixture
-def real(project):
+def study(project):
     project.model["observed"] = data_file(project, "data")
     project.block["simulations"] = 1
     return project
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ["nuts", "exact"])
 def test_draws_at_which_stan_throws_give_no_score_and_stans_reason(project, algorithm):
     switches = {"whole": {}, "some": {"limit": MU.median()}, "none": {"limit": -99}}
@@ -85,6 +86,7 @@ def test_draws_at_which_stan_throws_give_no_score_and_stans_reason(project, algo
     assert f"NaN in {np.sum(mu > MU.median()):,} of {mu.size:,} draws" in truncated[0].message
 
 
+@pytest.mark.slow
 def test_held_out_data_at_which_stan_throws_give_no_score(project):
     lognormal_models(project, m={}).config["models"]["m"] |= {
         "held_out": data_file(project, "test", limit=MU.ppf(0.9))
@@ -96,14 +98,16 @@ def test_held_out_data_at_which_stan_throws_give_no_score(project):
     assert "mu is past the limit" in row.message
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("value", ["nan", "inf"])
-def test_one_bad_log_lik_from_python_gives_no_score(real, value):
-    real.use_python(WITH_LOG_LIK, spoil=value)
-    (row,) = Observed(real.run().results).summary.itertuples()
+def test_one_bad_log_lik_from_python_gives_no_score(study, value):
+    study.use_python(WITH_LOG_LIK, spoil=value)
+    (row,) = Observed(study.run().results).summary.itertuples()
     assert np.isnan(row.elpd_loo)
     assert row.failed_checks == "log_lik"
 
 
+@pytest.mark.slow
 def test_models_are_compared_only_if_their_log_lik_are_on_one_scale(project):
     names = ("lognormal", "exponential", "no_jacobian")
     switches = {name: {"form": form} for form, name in enumerate(names)}
@@ -116,12 +120,13 @@ def test_models_are_compared_only_if_their_log_lik_are_on_one_scale(project):
     assert Observed(project.run().results).comparison.empty
 
 
-def test_a_comparison_whose_scale_could_not_be_checked_says_so(real):
-    real.config["models"]["n"] = real.model
-    real.use_python(WITH_LOG_LIK).block["models"] = ["m", "n"]
-    comparison = Observed(real.run().results).comparison
+@pytest.mark.slow
+def test_a_comparison_whose_scale_could_not_be_checked_says_so(study):
+    study.config["models"]["n"] = study.model
+    study.use_python(WITH_LOG_LIK).block["models"] = ["m", "n"]
+    comparison = Observed(study.run().results).comparison
     assert list(comparison["normalised"].isna()) == [True, True]
-    assert "could not be shown to integrate to 1" in page(real)
+    assert "could not be shown to integrate to 1" in page(study)
 
 
 @pytest.mark.parametrize(
@@ -154,6 +159,7 @@ def test_the_integral_finds_a_second_peak_and_a_narrow_one():
     assert total_mass(narrow, values, is_discrete=False) == pytest.approx(1, abs=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("reference", "inconclusive"),
     [
@@ -162,18 +168,18 @@ def test_the_integral_finds_a_second_peak_and_a_narrow_one():
         ("stuck", "Distance, Accuracy, LOO"),
     ],
 )
-def test_draws_that_nothing_could_check_pass_nowhere(real, reference, inconclusive):
-    real.write("stuck.py", method(after="mu[:] = mu[0]"))
-    real.config["algorithms"]["stuck"] = {"method": "python", "file": "stuck.py"}
-    real.use_python(WITH_LOG_LIK, scale=0.01).model["reference"] = reference
-    observed = Observed(real.run().results)
+def test_draws_that_nothing_could_check_pass_nowhere(study, reference, inconclusive):
+    study.write("stuck.py", method(after="mu[:] = mu[0]"))
+    study.config["algorithms"]["stuck"] = {"method": "python", "file": "stuck.py"}
+    study.use_python(WITH_LOG_LIK, scale=0.01).model["reference"] = reference
+    observed = Observed(study.run().results)
     (row,) = observed.summary.itertuples()
     assert (row.checks, row.inconclusive_checks) == ("inconclusive", inconclusive)
-    summary = (real.results / "observed" / "summary.txt").read_text()
+    summary = (study.results / "observed" / "summary.txt").read_text()
     assert summary.endswith(f"inconclusive: {inconclusive}\n")
     assert inconclusive in repr(observed)
-    assert inconclusive in page(real)
-    assert '<span class="pass">' not in page(real, "m", "a")
+    assert inconclusive in page(study)
+    assert '<span class="pass">' not in page(study, "m", "a")
 
 
 TABLE = """
@@ -182,6 +188,7 @@ def replicate(rng, truth, data):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("functions", "x", "table", "reason"),
     [
@@ -194,10 +201,10 @@ def replicate(rng, truth, data):
     ],
     ids=["columns", "rows", "elements", "mismatch", "scalar", "no replicates"],
 )
-def test_bands_are_drawn_or_the_page_says_why_not(real, rng, functions, x, table, reason):
-    real.write("simulator.py", NORMAL + functions)
-    data_file(real, "data", x=rng.normal(size=x).tolist(), table=rng.normal(size=table).tolist())
-    real.model["predictor"] = "x"
-    folder = Observed(real.run().results).fit("m", "exact").folder
+def test_bands_are_drawn_or_the_page_says_why_not(study, rng, functions, x, table, reason):
+    study.write("simulator.py", NORMAL + functions)
+    data_file(study, "data", x=rng.normal(size=x).tolist(), table=rng.normal(size=table).tolist())
+    study.model["predictor"] = "x"
+    folder = Observed(study.run().results).fit("m", "exact").folder
     assert (folder / "bands.png").exists() == (reason is None)
-    assert (reason or "Predictive bands") in page(real, "m", "exact")
+    assert (reason or "Predictive bands") in page(study, "m", "exact")
