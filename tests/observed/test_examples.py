@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from contextlib import chdir
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from scipy import special, stats
 from sbcflow.config.read import read_config
 from sbcflow.core.errors import UserError
 from sbcflow.core.values.files import read_values
+from sbcflow.fit.derived import Derived
 from sbcflow.interface.observed import Observed
 
 pytestmark = pytest.mark.slow
@@ -127,3 +129,15 @@ def test_held_out_scores_use_the_held_out_covariates_or_are_refused(project, rng
     project.write("held_out.json", json.dumps({"N": 30, "x": x.tolist(), "y": y.tolist()}))
     with pytest.raises(UserError, match="`transformed data` centres"):
         project.run()
+
+
+def test_replicates_have_their_own_noise_after_a_transformed_parameter_is_computed(project):
+    project.write("simulator.py", COUNTS)
+    project.model["stan"] = str(STAN / "counts.stan")
+    project.use(1, method="laplace").run_only("build")
+    data = {"N": 30, "x": np.zeros(30), "y": np.zeros(30, int), "centres": 0}
+    with chdir(project.folder):
+        bound = project.layout().plan.models["m"].bind(data, project.folder)
+        derived = Derived(bound, ("a", "b"), np.ones((3, 2)), seed=1)
+        assert derived.variable("eta").tolist() == np.ones((3, 30)).tolist()
+        assert len(np.unique(derived.variable("y_rep"), axis=0)) == 3

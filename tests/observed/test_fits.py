@@ -239,6 +239,12 @@ def test_awkward_variables_and_replicates_that_overflow_or_hand_data_back(study)
     assert set(observed.predictive["statistic"].str[-3:]) == {"(y)"}
 
 
+def test_a_simulator_that_only_checks_the_prior_must_still_use_its_rng(study):
+    study.write("simulator.py", NORMAL.replace("rng.normal()", "np.random.normal()"))
+    with pytest.raises(sbcflow.UserError, match="two different results for one seed"):
+        study.run_only("observe")
+
+
 def test_a_model_is_compared_by_a_fit_that_could_be_checked(rng):
     def fit(model, algorithm, verdicts=(), **known):
         row = {"model": model, "algorithm": algorithm, "draws": 1000, "high_pareto_k": 0}

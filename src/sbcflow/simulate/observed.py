@@ -17,6 +17,7 @@ from sbcflow.core.variables import flatten
 from sbcflow.models.model import Model, Values
 from sbcflow.simulate.simulation import Simulation
 from sbcflow.simulate.simulator import Simulator
+from sbcflow.simulate.slips import misuse_of_rng
 
 OBSERVED_SIM = -1  # no simulation has this number
 
@@ -71,6 +72,8 @@ class ObservedDataset:
             shared = [name for name in self.data if name in example.data]
             if len({flatten({k: d[k] for k in shared})[0] for d in (self.data, example.data)}) == 1:
                 break
+        if slip := misuse_of_rng(self._simulator, example):
+            raise UserError(f"{self.functions.place_of(example.seeds)}: {slip}")
         return example
 
     def from_prior(self, count: int) -> list[Simulation]:

@@ -84,7 +84,8 @@ class Simulator:
                     fixed = {k: v for k, v in self.fixed.items() if k not in drawn}
                     self.model.typed(fixed, self.model.data_names)
                 data = self.model.complete_data(data)
-                self.model.check_truth(truth, data, list(functions.stored(truth)))
+                if not self.posterior:  # those truths are a fit's draws, given other data
+                    self.model.check_truth(truth, data, list(functions.stored(truth)))
                 return Simulation(seeds, truth, data, functions.inits(seeds, data), redraws)
             if self.is_folder:
                 raise UserError("accept() refused a dataset that was made elsewhere. Remove it.")

@@ -51,7 +51,7 @@ def _elements(values: Values, name: str) -> int:
     return len(flatten({name: values[name]})[0]) if name in values else 0
 
 
-def _misuse_of_rng(simulator: Simulator, first: Simulation) -> str | None:
+def misuse_of_rng(simulator: Simulator, first: Simulation) -> str | None:
     whole = attrgetter("truth", "data")
     if fingerprint(whole(simulator.simulate(first.seeds))) != fingerprint(whole(first)):
         function = "replicate" if simulator.posterior else "simulate"
@@ -171,7 +171,7 @@ def _randomness_at_loading(simulator: Simulator, first: Simulation) -> str | Non
 def refuse_slips(simulator: Simulator, first: Simulation, other_size: Size) -> None:
     """Raise for the first slip that is found. `other_size` is another N of the same model."""
     slip = (
-        _misuse_of_rng(simulator, first)
+        misuse_of_rng(simulator, first)
         or _reserved_name(simulator, first)
         or _unknown_outcome(simulator, first)
         or _unvarying_data(simulator, first)

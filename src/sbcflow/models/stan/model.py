@@ -14,7 +14,7 @@ from sbcflow.config.study import ModelEntry
 from sbcflow.core.errors import FitFailed, UserError
 from sbcflow.core.records import write_text
 from sbcflow.core.shapes import one_draw, shaped
-from sbcflow.core.variables import Floats, Names
+from sbcflow.core.variables import Floats, Names, columns_of
 from sbcflow.models.draws import Draws
 from sbcflow.models.model import BoundModel, Columns, Model, Values
 from sbcflow.models.stan import declared, sources, statements
@@ -197,7 +197,10 @@ class BoundStanModel(BoundModel):
         if not found:
             raise FitFailed("It refuses every draw. The data must leave the parameters' sizes be.")
         refused = np.full(len(names), np.nan)
-        return names, np.array([found.get(draw, refused) for draw in range(len(rows))])
+        values = np.array([found.get(draw, refused) for draw in range(len(rows))])
+        # The generated quantities are left out, since every process had the same random numbers.
+        kept = columns_of(names, self.model.program.declarations["transformed parameters"])
+        return tuple(names[column] for column in kept), values[:, kept]
 
     def explain_nan(self, names: Names, rows: Floats, seed: int) -> None:
         """A sampler's console mixes the errors of generated quantities with its own rejections."""
