@@ -25,6 +25,7 @@ def refused(project, message):
     [
         "mu = data['y'].sum() / 6 + np.random.default_rng(3).normal(size=draws) * sd",
         "mu = np.random.default_rng(0).normal(data['y'].sum() / 6, sd, 100).round(2)",
+        "rng.normal(); mu = np.random.default_rng(0).normal(data['y'].sum() / 6, sd, draws)",
         "np.random.seed(0); mu = np.random.normal(data['y'].sum() / 6, sd, draws)",
     ],
 )

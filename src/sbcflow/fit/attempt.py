@@ -24,9 +24,7 @@ from sbcflow.study.plan import Fitting
 
 # Chains with too few effective draws are run again at these multiples of their length.
 LENGTHS = (1, 3, 9)
-_CHECK_THE_PRIOR = (
-    "Check the prior: it may be so wide that it gives data outside the declared bounds."
-)
+_CHECK_THE_PRIOR = "Check the prior: it may be so wide that it gives data outside their bounds."
 
 
 @dataclass

@@ -4,12 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from sbcflow.core.limits import (
-    LEAST_EBFMI,
-    LEAST_ESS_PER_CHAIN,
-    LEAST_ESS_PER_ITERATION,
-    MOST_K_HAT,
-)
+from sbcflow.core import limits
 from sbcflow.fit.findings import Check
 from sbcflow.fit.health import Health
 from sbcflow.models.draws import Draws
@@ -51,14 +46,13 @@ def _of_mixing(health: Health) -> Iterator[Check]:
     if chains == 1:
         finding += ", between the halves of one chain"
     yield Check.judged("R-hat", finding, passes=rhat.max() < health.rhat_limit)
-    ess, least = health.ess, LEAST_ESS_PER_CHAIN * chains
+    ess, least = health.ess, limits.LEAST_ESS_PER_CHAIN * chains
     finding = f"{ess.min():,.0f} for {names[ess.argmin()]}, in bulk or tail; the least is {least}"
     yield Check.judged("ESS", finding, passes=ess.min() >= least)
     share = health.mixing.ess_bulk / health.draws.count
-    finding = (
-        f"{share.min():.2g} for {names[share.argmin()]}; the least is {LEAST_ESS_PER_ITERATION}"
-    )
-    yield Check.judged("ESS per iteration", finding, passes=share.min() > LEAST_ESS_PER_ITERATION)
+    least_share = limits.LEAST_ESS_PER_ITERATION
+    finding = f"{share.min():.2g} for {names[share.argmin()]}; the least is {least_share}"
+    yield Check.judged("ESS per iteration", finding, passes=share.min() > least_share)
 
 
 def _of_hamiltonian(draws: Draws) -> Iterator[Check]:
@@ -73,10 +67,9 @@ def _of_hamiltonian(draws: Draws) -> Iterator[Check]:
         return
     fractions = energy_fractions(draws.sampler["energy"])
     if np.isfinite(fractions).all():
-        finding = (
-            f"{fractions.min():.2f} in chain {fractions.argmin() + 1}; the least is {LEAST_EBFMI}"
-        )
-        yield Check.judged("E-BFMI", finding, passes=float(fractions.min()) > LEAST_EBFMI)
+        lowest, least = fractions.min(), limits.LEAST_EBFMI
+        finding = f"{lowest:.2f} in chain {fractions.argmin() + 1}; the least is {least}"
+        yield Check.judged("E-BFMI", finding, passes=lowest > least)
     else:
         finding = "the energy of a chain is constant or not finite"
         yield Check.inconclusive("E-BFMI", finding, _MEND_STATISTICS)
@@ -87,12 +80,11 @@ def _of_k_hat(draws: Draws, k_hat: float) -> Check:
         return Check.inconclusive("k-hat", "it is NaN", "Compare the draws with those of nuts.")
     limit = pareto_k_limit(draws.count)
     # Resampled draws do not show how many weights there were.
-    if draws.log_ratios is not None and limit < k_hat <= MOST_K_HAT:
+    if draws.log_ratios is not None and limit < k_hat <= limits.MOST_K_HAT:
         finding = f"{k_hat:.2f}; {draws.count:,} draws can vouch for at most {limit:.2f}"
         return Check.inconclusive("k-hat", finding, "Raise draws to 2,200 or more.")
-    return Check.judged(
-        "k-hat", f"{k_hat:.2f}; the limit is {MOST_K_HAT}", passes=k_hat <= MOST_K_HAT
-    )
+    finding = f"{k_hat:.2f}; the limit is {limits.MOST_K_HAT}"
+    return Check.judged("k-hat", finding, passes=k_hat <= limits.MOST_K_HAT)
 
 
 def _of_independent_draws(health: Health) -> Iterator[Check]:
@@ -104,11 +96,9 @@ def _of_independent_draws(health: Health) -> Iterator[Check]:
     if (k_hat := draws.diagnostics.get("k_hat")) is not None:
         yield _of_k_hat(draws, k_hat)
     if (effective := health.effective_draws) < draws.count:
-        finding = (
-            f"{effective:,.0f} in {draws.count:,} draws, some of which are copies; the least is "
-            f"{LEAST_ESS_PER_CHAIN}"
-        )
-        yield Check.judged("ESS", finding, passes=effective >= LEAST_ESS_PER_CHAIN)
+        least, found = limits.LEAST_ESS_PER_CHAIN, f"{effective:,.0f} in {draws.count:,} draws"
+        finding = f"{found}, some of which are copies; the least is {least}"
+        yield Check.judged("ESS", finding, passes=effective >= least)
 
 
 def can_check_itself(health: Health) -> bool:

@@ -8,6 +8,7 @@ import importlib
 import tempfile
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from sbcflow.algorithms.method import Problem
@@ -20,6 +21,7 @@ from sbcflow.fit.fixed_seed import refuse_a_fixed_seed
 from sbcflow.fit.record import NO_DRAWS, Fit
 from sbcflow.fit.store import FitStore
 from sbcflow.fit.watch import Watch
+from sbcflow.models.draws import Draws
 from sbcflow.simulate.functions import Functions
 from sbcflow.simulate.simulation import Simulation
 from sbcflow.study.layout import Layout
@@ -97,12 +99,9 @@ class Fitter:
         data = f"simulation {sim}" if fitting.purpose == "simulated" else "observed data"
         if not self._is_prepared:
             self._prepare()
-        return self._watch.fit(
-            f"{cell}, {data}",
-            fingerprint,
-            lambda: self._attempt(simulation, folder),
-            may_compile=fitting.algorithm.runs_user_code,
-        )
+        attempt = partial(self._attempt, simulation, folder)
+        may_compile = fitting.algorithm.runs_user_code
+        return self._watch.fit(f"{cell}, {data}", fingerprint, attempt, may_compile=may_compile)
 
     def _to_keep(self, fit: Fit) -> Fit:
         """What the store keeps of a fit, with the name of the job's log if the user's code ran."""
@@ -116,6 +115,9 @@ class Fitter:
         if fit.status == "ok" and not counted.names:
             raise UserError(f"{fitting.algorithm.name} gave none of the model's variables.")
         return replace(fit, draws=counted) if fitting.purpose == "reference" else fit
+
+    def _draws_of(self, simulation: Simulation) -> Draws:
+        return self.make(simulation, self.fingerprint(simulation)).draws
 
     def find_or_make(
         self,
@@ -131,13 +133,12 @@ class Fitter:
         if fit := self.find(fingerprint):
             return fit, False
         fit = self.make(simulation, fingerprint, folder)
-        if fit.draws.ignores_rng and not self._is_seed_checked and (other := neighbour(simulation)):
+        # A method may take only its start from `rng`, so a cell's first fit is always in doubt.
+        is_first = simulation.seeds.sim == 0 and self.fitting.algorithm.runs_user_code
+        may_be_fixed = fit.status == "ok" and (is_first or fit.draws.ignores_rng)
+        if may_be_fixed and not self._is_seed_checked and (other := neighbour(simulation)):
             self._is_seed_checked = True
-            refuse_a_fixed_seed(
-                self.fitting.algorithm.name,
-                fit.draws,
-                (simulation, other),
-                lambda dataset: self.make(dataset, self.fingerprint(dataset)).draws,
-            )
+            name = self.fitting.algorithm.name
+            refuse_a_fixed_seed(name, fit.draws, simulation, other, self._draws_of)
         self._store(fingerprint).add(fingerprint, fit := self._to_keep(fit))
         return fit, True

@@ -24,14 +24,14 @@ def _columns(draws: Draws, names: list[str]) -> Floats:
 def refuse_a_fixed_seed(
     algorithm: str,
     draws: Draws,
-    simulations: tuple[Simulation, Simulation],
+    simulation: Simulation,
+    neighbour: Simulation,
     fit: Callable[[Simulation], Draws],
 ) -> None:
-    """The `draws` are of the first of two simulations, and were made with no use of `rng`.
+    """Refuse the `draws` of a simulation if another seed leaves them as they are.
 
     That is allowed if they have no noise, as a grid of quantiles, or other noise for other data.
     """
-    simulation, neighbour = simulations
     if fingerprint(simulation.data) == fingerprint(neighbour.data):
         return
     other = fit(neighbour)

@@ -81,11 +81,8 @@ class Health:
 
     def _of_chains(self, keep: int) -> tuple[dict[str, Any], list[str]]:
         sampler, troubles = self.draws.sampler, []
-        columns: dict[str, Any] = {
-            column: int(np.nansum(sampler[name]))
-            for column, name in _COUNTED.items()
-            if name in sampler
-        }
+        flags = {column: sampler[name] for column, name in _COUNTED.items() if name in sampler}
+        columns: dict[str, Any] = {column: int(np.nansum(flags[column])) for column in flags}
         if "energy" in sampler:
             columns["min_ebfmi"] = chains.energy_fractions(sampler["energy"]).min()
         if self.varying:

@@ -70,9 +70,8 @@ def rank_table(rows: list[dict[str, Any]]) -> pa.Table:
             parts = [row.get(name, np.full(n, np.nan)) for row, n in zip(rows, sizes, strict=True)]
             # As a whole number or a flag, NaN becomes null.
             values = pa.array(np.concatenate([[], *parts]), from_pandas=kind != _REAL).cast(kind)
-        columns[name] = pa.ListArray.from_arrays(
-            offsets, values, pa.list_(pa.field("element", kind))
-        )
+        as_list = pa.list_(pa.field("element", kind))
+        columns[name] = pa.ListArray.from_arrays(offsets, values, as_list)
     return pa.table(columns)
 
 
@@ -102,7 +101,6 @@ def from_tables(fits: pa.Table, ranks: pa.Table) -> pa.Table:
     # A table from an earlier release may lack the newer columns.
     table = pa.concat_tables([fits_of(rank_table([])), fits], promote_options="default")
     for name in RANK_COLUMNS:
-        table = table.append_column(
-            name, pa.ListArray.from_arrays(offsets, ranks[name].combine_chunks())
-        )
+        lists = pa.ListArray.from_arrays(offsets, ranks[name].combine_chunks())
+        table = table.append_column(name, lists)
     return table

@@ -61,9 +61,8 @@ def _worst(layout: Layout, cell: Cell) -> tuple[str | None, int | None, str]:
     if pd.isna(quantity := row["worst_quantity"]):
         return None, 0, "This is the cell's first fit, since nothing was ranked."
     wanted = [(key, "==", getattr(cell, key)) for key in ("model", "algorithm")]
-    ranks = pd.read_parquet(
-        folder / "ranks.parquet", filters=[*wanted, ("quantity", "==", quantity)]
-    )
+    wanted.append(("quantity", "==", quantity))
+    ranks = pd.read_parquet(folder / "ranks.parquet", filters=wanted)
     ranks = _rows_of_cell(ranks, cell).assign(
         edge=lambda rows: (rows["rank"] - rows["max_rank"] / 2).abs(),
         z=lambda rows: (rows["mean"] - rows["truth"]).abs() / rows["sd"],
@@ -76,15 +75,12 @@ def _worst(layout: Layout, cell: Cell) -> tuple[str | None, int | None, str]:
 def _agreement(batch: Batch, simulation: Simulation, fit: Fit, stored: Fit | None) -> str:
     """A sentence on whether a fit that was made again gave what the store holds."""
     if stored is None:
-        return (
-            "The store has no such fit to compare with: it is yet to run, or the study has changed."
-        )
+        return "The store has no such fit to compare with: it is yet to run, or the study changed."
     if stored.status != "ok" and stored.status == fit.status:
         return "It ended as the stored fit did."
     before, row = (batch.row(either, simulation) for either in (stored, fit))
-    if np.array_equal(stored.values, fit.values, equal_nan=True) and np.array_equal(
-        before["rank"], row["rank"], equal_nan=True
-    ):
+    is_same = partial(np.array_equal, equal_nan=True)
+    if is_same(stored.values, fit.values) and is_same(before["rank"], row["rank"]):
         return f"All {len(row['rank'])} ranks are the same as the stored ones."
     return (
         "The result differs from the stored one. The algorithm has randomness that does not come "

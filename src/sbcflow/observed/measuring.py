@@ -112,9 +112,8 @@ class Measurements:
             check = Check.inconclusive("Distance", finding, "Name another as `reference`.")
         self.checks += checks_of(health, check, derived.reason_for_nan)
         self.summary.row |= columns
-        self.summary.distances = rows_of(
-            table.dropna(subset=["wasserstein", "mean_bound"], how="all")
-        )
+        measured = table.dropna(subset=["wasserstein", "mean_bound"], how="all")
+        self.summary.distances = rows_of(measured)
 
     def _score_by_loo(self, every: Predictions, outcomes: list[str]) -> None:
         """Add PSIS-LOO. Its check depends on those of the draws, which must come first."""
@@ -126,9 +125,8 @@ class Measurements:
         if not is_corrected and (k_hat := draws.diagnostics.get("k_hat")) is not None:
             # Resampling has done the correcting, and is no more reliable than its weights.
             result = result._replace(pareto_k=np.maximum(result.pareto_k, k_hat))
-        self.checks.append(
-            scores.loo_check(result, len(log_lik), self.checks, is_corrected=is_corrected)
-        )
+        check = scores.loo_check(result, len(log_lik), self.checks, is_corrected=is_corrected)
+        self.checks.append(check)
         summary.loo, summary.outcomes = result._asdict(), outcomes
         summary.row |= scores.loo_columns(result, len(log_lik))
         summary.data = {k: fingerprint(flatten({k: v})[1]) for k, v in self.dataset.data.items()}
@@ -152,10 +150,8 @@ class Measurements:
         if self.health.method.gives_a_sample:
             row["effective_draws"] = self.health.effective_draws
         chosen = np.sort(dataset.seeds.rng("replicated").permutation(draws.count)[:_REPLICATES])
-        every, some = (
-            self._predictions("posterior", dataset.data, draws.names, rows)
-            for rows in (draws.rows, draws.rows[chosen])
-        )
+        every = self._predictions("posterior", dataset.data, draws.names, draws.rows)
+        some = self._predictions("posterior", dataset.data, draws.names, draws.rows[chosen])
         with dataset.blamed():
             posterior, log_lik = some.replicates, every.log_lik
         prior = self._from_prior(list(posterior))

@@ -92,14 +92,12 @@ class _LastObservation:
         centre, width = float(self._values.flat[-1]), float(self._values.std()) or 1.0
         if (before := self.log_lik(centre)) is None:
             return None
-        is_discrete = self._values.dtype.kind != "f" and all(
-            self.log_lik(centre + step) is None for step in (-0.25, 0.25)
-        )
+        between = (self.log_lik(centre + step) for step in (-0.25, 0.25))
+        is_discrete = self._values.dtype.kind != "f" and all(value is None for value in between)
         steps = (-1, 1) if is_discrete else (-width / 8, width / 8)
         moved = [after for step in steps if (after := self.log_lik(centre + step)) is not None]
-        changes = np.nan_to_num(
-            [np.abs(after - before) for after in moved if after.shape == before.shape]
-        )
+        comparable = (after for after in moved if after.shape == before.shape)
+        changes = np.nan_to_num([np.abs(after - before) for after in comparable])
         if not changes.any():
             return None
         element = changes.max(axis=0).argmax()
@@ -122,11 +120,8 @@ def normalised_over(derived: Derived, observations: int, outcomes: list[str]) ->
     if not derived.can_compute("log_lik") or derived.bound.model.may_never_end:
         return None
     arrays = {k: v for k, v in derived.bound.data.items() if isinstance(v, np.ndarray)}
-    tried = [
-        name
-        for name, value in arrays.items()
-        if value.size == observations and value.dtype.kind in "iuf" and name in (outcomes or arrays)
-    ]
+    sized = (name for name, value in arrays.items() if value.size == observations)
+    tried = [n for n in sized if arrays[n].dtype.kind in "iuf" and n in (outcomes or arrays)]
     if len(tried) > _MOST_VARIABLES or sum(v.size for v in arrays.values()) > _MOST_VALUES:
         return None
     one_draw = replace(derived, rows=derived.rows[:1])

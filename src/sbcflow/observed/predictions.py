@@ -66,9 +66,8 @@ class Predictions:
         for draw in range(count := len(self.derived.rows)):
             try:
                 with np.errstate(all="ignore"):
-                    drawn[draw] = replicate(
-                        self.observed.functions, rng, one_draw(self._params, draw), self.data
-                    )
+                    params = one_draw(self._params, draw)
+                    drawn[draw] = replicate(self.observed.functions, rng, params, self.data)
             except UserError as error:
                 errors.append(error)
         if not drawn:

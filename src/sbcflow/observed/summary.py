@@ -42,9 +42,8 @@ class Summary:
         """Whether one's `log_lik` was seen to be a density of values that the other's is not."""
         if self.normalised_over is None or other.normalised_over is None:
             return False
-        ours, theirs = (
-            {fit.data[name] for name in fit.normalised_over or []} for fit in (self, other)
-        )
+        ours = {self.data[name] for name in self.normalised_over}
+        theirs = {other.data[name] for name in other.normalised_over}
         return bool(ours or theirs) and ours.isdisjoint(theirs)
 
     def scores_the_same_as(self, other: Self) -> bool:
@@ -53,9 +52,8 @@ class Summary:
             return False
         if self._is_on_another_scale_than(other):
             return False
-        ours, theirs = (
-            {fit.data[name] for name in fit.outcomes or fit.data} for fit in (self, other)
-        )
+        ours = {self.data[name] for name in self.outcomes or self.data}
+        theirs = {other.data[name] for name in other.outcomes or other.data}
         if self.outcomes and other.outcomes:
             return ours == theirs
         return ours <= theirs or theirs <= ours

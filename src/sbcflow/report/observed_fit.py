@@ -15,8 +15,8 @@ from sbcflow.observed.measuring import Measurements
 from sbcflow.observed.predictive import EXTREME, PREDICTIVE_COLUMNS
 from sbcflow.observed.reference import Reference
 from sbcflow.report.close_up import ROWS_SHOWN, CloseUp, save_figures
-from sbcflow.report.figures import observed as figures
 from sbcflow.report.figures.bands import Bands
+from sbcflow.report.figures.observed import pareto_k, replicated_data, replicated_statistics
 from sbcflow.report.templates import pictures
 from sbcflow.simulate.observed import ObservedDataset
 from sbcflow.stats.loo import Loo
@@ -38,16 +38,12 @@ def _shown(
     dataset, summary, name = measured.dataset, measured.summary, close_up.name
     drawings: dict[str, Any] = {}
     for source, statistics in measured.statistics.items():
-        replicates = measured.replicates[source]
-        drawings[f"{source}_predictive"] = partial(
-            figures.replicated_data, source, name, dataset.data, replicates
-        )
-        drawings[f"{source}_statistics"] = partial(
-            figures.replicated_statistics, source, name, statistics
-        )
+        both = (dataset.data, measured.replicates[source])
+        drawings[f"{source}_predictive"] = partial(replicated_data, source, name, *both)
+        drawings[f"{source}_statistics"] = partial(replicated_statistics, source, name, statistics)
     if summary.loo:
         result = Loo(**summary.loo)
-        drawings["pareto_k"] = partial(figures.pareto_k, name, result, summary.row["draws"])
+        drawings["pareto_k"] = partial(pareto_k, name, result, summary.row["draws"])
     band_notes = []
     with dataset.blamed():
         if predictor := dataset.model.entry.predictor:
@@ -86,9 +82,8 @@ def write_observed_fit(
     notes = [f"The data are {dataset.model.entry.observed}."]
     with tempfile.TemporaryDirectory() as scratch:
         measured = Measurements(dataset, algorithm, fit, Path(scratch))
-        close_up = CloseUp(
-            folder, name, dataset.model, dataset.simulation, fit, measured.health, notes
-        )
+        model, simulation = dataset.model, dataset.simulation
+        close_up = CloseUp(folder, name, model, simulation, fit, measured.health, notes)
         shown = _shown(close_up, measured, reference) if fit.status == "ok" else {}
     close_up.write_page(measured.checks, "observed_fit.html", **shown)
     measured.summary.write(folder)

@@ -40,9 +40,7 @@ def free(name: str) -> str:
 
 def tree_of(groups: dict[str, dict[str, Any]]) -> xr.DataTree:
     """A DataTree of the groups that are not empty. Elements are numbered from 1, as in Stan."""
-    filled = {
-        name: {free(k): v for k, v in group.items()} for name, group in groups.items() if group
-    }
+    filled = {name: {free(k): group[k] for k in group} for name, group in groups.items() if group}
     return from_dict(filled, index_origin=1, check_conventions=False)
 
 
@@ -56,27 +54,20 @@ def full_tree(
     """The tree of a whole fit. `drawn` holds more groups, of arrays with a leading draws axis."""
     lead = _by_chain(draws).shape[:2]
 
+    def split(array: NDArray[Any]) -> NDArray[Any]:
+        return array.reshape(*(lead if len(array) == draws.count else (1, -1)), *array.shape[1:])
+
     def by_chain(values: dict[str, Any]) -> dict[str, Any]:
-        return {
-            name: array.reshape(
-                *(lead if len(array) == len(draws.rows) else (1, -1)), *array.shape[1:]
-            )
-            for name, array in _arrays(values).items()
-            if array.size
-        }
+        return {name: split(array) for name, array in _arrays(values).items() if array.size}
 
     posterior = shaped(draws.names, draws.rows)
     if "log_lik" in posterior:
         drawn = {"log_likelihood": {"log_lik": posterior.pop("log_lik")}} | drawn
-    tree = tree_of(
-        {
-            "posterior": by_chain(posterior),
-            "sample_stats": _sample_stats(draws),
-            **{name: by_chain(group) for name, group in drawn.items()},
-            "observed_data": _arrays({name: data[name] for name in outcomes}),
-            "constant_data": _arrays({k: v for k, v in data.items() if k not in outcomes}),
-        }
-    )
+    groups = {"posterior": by_chain(posterior), "sample_stats": _sample_stats(draws)}
+    groups |= {name: by_chain(group) for name, group in drawn.items()}
+    groups["observed_data"] = _arrays({name: data[name] for name in outcomes})
+    groups["constant_data"] = _arrays({k: v for k, v in data.items() if k not in outcomes})
+    tree = tree_of(groups)
     if truth:
         tree["truth"] = tree_of({"constant_data": _arrays(truth)})["constant_data"].to_dataset()
     return tree
