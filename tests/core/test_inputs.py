@@ -11,7 +11,10 @@ from helpers import LOG_LIKELIHOOD, NORMAL, POISSON, Project, method
 
 from sbcflow.core import hooks, inputs, reads
 from sbcflow.core.errors import UserError
-from sbcflow.study import plan as planning
+from sbcflow.study import fingerprints
+from sbcflow.study.layout import Layout
+
+pytestmark = pytest.mark.slow
 
 BESIDE = "from pathlib import Path\nSCALE = float(Path(__file__).with_name('w.txt').read_text())\n"
 
@@ -176,8 +179,8 @@ def test_a_file_edited_while_the_fits_run_gives_no_tables(project):
     project.use_python(scaled_by("np.loadtxt('w.txt')")).snakemake("fits")
     project.write("w.txt", "0.2")
     with chdir(project.folder):
-        frozen = planning.Plan(project.config, is_frozen=True)
-        assert frozen.tables_digest
+        frozen = Layout(project.config, is_frozen=True)
+        assert frozen.fingerprints.tables
         assert frozen.inputs.edited_files() == ["w.txt"]
     assert "too narrow" in project.snakemake("tables")
     assert "Job stats" not in project.snakemake("tables")
@@ -218,14 +221,15 @@ def test_another_version_of_a_package_outdates_the_fits_that_it_made(
     project.model |= POISSON
     project.block["algorithms"] = ["nuts", "nested", "ehmc"]
 
-    def recipes():
-        plan = project.layout().plan
-        return {(cell.algorithm, plan.recipe(cell)) for cell in plan.cells}
+    def of_cells():
+        layout = project.layout()
+        fittings = {cell.algorithm: layout.plan.fitting(cell) for cell in layout.plan.cells}
+        return {(name, layout.fingerprints.cell(each)) for name, each in fittings.items()}
 
-    before = recipes()
+    before = of_cells()
     upgraded = lambda name: "99" if name == package else inputs.package_version(name)  # noqa: E731
-    monkeypatch.setattr(planning, "package_version", upgraded)
-    assert {name for name, _ in recipes() - before} == outdated
+    monkeypatch.setattr(fingerprints, "package_version", upgraded)
+    assert {name for name, _ in of_cells() - before} == outdated
 
 
 def test_the_packages_that_a_method_imports_count_and_are_named(project, monkeypatch):
