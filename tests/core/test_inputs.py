@@ -3,13 +3,16 @@
 import json
 import os
 import shutil
+import sys
 import time
 from contextlib import chdir
 
+import h5py
+import pandas as pd
 import pytest
 from helpers import LOG_LIKELIHOOD, NORMAL, POISSON, Project, method
 
-from sbcflow.core import hooks, inputs, reads
+from sbcflow.core import hooks, inputs
 from sbcflow.core.errors import UserError
 from sbcflow.study import fingerprints
 from sbcflow.study.layout import Layout
@@ -96,9 +99,160 @@ def test_an_environment_variable_is_seen_and_its_value_is_not_stored(project, mo
     assert not any("2000123" in log.read_text() for log in project.results.rglob("inputs/*.jsonl"))
 
 
+@pytest.mark.parametrize(
+    "whole",
+    [
+        "{k: v for k, v in os.environ.items() if k.startswith('MY_')}",
+        "{k: os.environ[k] for k in os.environ}",
+        "{**os.environ}",
+        "os.environ.copy()",
+        "(os.environ | {})",
+    ],
+)
+def test_an_environment_read_whole_counts_without_the_variables_of_a_session(
+    project, monkeypatch, whole
+):
+    monkeypatch.setenv("OLDPWD", "/before")
+    project.use_python(scaled_by(f"float({whole}.get('MY_SCALE', 1))")).run()
+    for name in ("OLDPWD", "SHLVL", "SSH_TTY", "TMUX_PANE", "SLURM_JOB_ID"):
+        monkeypatch.setenv(name, "7")
+    assert project.new_fits() == 0
+    assert_an_edit_is_seen(project, lambda: monkeypatch.setenv("MY_SCALE", "0.2"))
+
+
+def test_jobs_that_pass_on_the_environment_are_not_run_again(project, monkeypatch):
+    project.use_python(method("__import__('subprocess').run('true', env={**os.environ})"))
+    project.snakemake("tables")
+    monkeypatch.setenv("OLDPWD", "/elsewhere")
+    assert "Nothing to be done" in project.snakemake("tables")
+    monkeypatch.setenv("MY_SCALE", "0.2")
+    project.snakemake("tables")
+    assert project.stored_fits() == 40
+
+
+def write_scale(path, scale):
+    if path.suffix == ".h5":
+        with h5py.File(path, "w") as file:
+            file["s"] = [scale]
+    else:
+        pd.DataFrame({"s": [scale]}).to_parquet(path)
+
+
+LIBRARIES = "import h5py, pandas as pd, pyarrow as pa, pyarrow.parquet as pq\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "table"),
+    [
+        ("w.parquet", "pd.read_parquet('w.parquet')"),
+        ("results/study/w.parquet", "pd.read_parquet('results/study/w.parquet')"),
+        ("w.parquet", "pq.read_table('w.parquet').to_pydict()"),
+        ("w.h5", "h5py.File('w.h5')"),
+        ("w.h5", "h5py.File(Path('w.h5'), 'a')"),
+    ],
+)
+def test_a_file_that_a_library_opens_in_c_is_seen(project, name, table):
+    project.write(name, "")
+    write_scale(project.folder / name, 1.0)
+    project.use_python(LIBRARIES + scaled_by(f"{table}['s'][0]"))
+    assert_an_edit_is_seen(project, lambda: write_scale(project.folder / name, 0.2))
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "['sh', Path('bin/my sampler')]",
+        "['sh', 'my sampler'], cwd='bin'",
+        "'sh \"bin/my sampler\" 2> log; date +%N >> log', shell=True",
+        "['my sampler']",
+    ],
+)
+def test_a_file_that_a_command_names_is_seen(project, monkeypatch, command):
+    project.write("bin/my sampler", "#!/bin/sh\necho 1")
+    (project.folder / "bin/my sampler").chmod(0o755)
+    monkeypatch.setenv("PATH", str(project.folder / "bin"), prepend=os.pathsep)
+    project.use_python(scaled_by(f"float(subprocess.check_output({command}))"))
+    assert_an_edit_is_seen(project, lambda: project.write("bin/my sampler", "#!/bin/sh\necho 0.2"))
+
+
+def test_the_times_of_a_scanned_folder_are_seen(project):
+    for name, scale in {"saved/best": "1", "saved/last": "1"}.items():
+        project.write(name, scale)
+    os.utime(project.folder / "saved/best", (0, 0))
+    newest = "max(os.scandir('saved'), key=lambda entry: entry.stat().st_mtime)"
+    project.use_python(scaled_by(f"np.loadtxt({newest}.path)"))
+    assert_an_edit_is_seen(project, lambda: project.write("saved/best", "0.2"))
+
+
+OPTIONAL = """
+import importlib, sys
+sys.path.append("appended")
+def optional():
+    try:
+        return importlib.import_module("fastlib").SCALE
+    except ImportError:
+        return 1
+""" + method("scale = optional()")
+
+
+@pytest.mark.parametrize("first", ["a", "empty"])
+def test_pythonpath_counts_only_if_an_import_finds_another_file(project, monkeypatch, first):
+    def search(*names):
+        folders = [str(project.folder / name) for name in names]
+        monkeypatch.setenv("PYTHONPATH", os.pathsep.join(folders))
+        sys.path[:] = [*folders, *installed]
+
+    installed = list(sys.path)
+    project.write("a/fastlib.py", "SCALE = 1")
+    project.write("b/fastlib.py", "SCALE = 0.2")
+    project.write("beside.py", "")
+    search(first)
+    project.use_python("import beside" + OPTIONAL).run()
+    search("other", ".", first)
+    assert project.new_fits() == 0
+    assert_an_edit_is_seen(project, lambda: search("b", "a"))
+
+
+def test_a_module_that_appears_in_a_folder_that_the_code_added_is_seen(project):
+    project.write("appended/other.py", "")
+    project.use_python(OPTIONAL.replace('"appended"', repr(str(project.folder / "appended"))))
+    assert_an_edit_is_seen(project, lambda: project.write("appended/fastlib.py", "SCALE = 0.2"))
+
+
+@pytest.mark.parametrize(
+    "saves",
+    [
+        "np.save('best.npy', data['y']); np.load('best.npy')",
+        "np.savetxt('new', data['y']); os.replace('new', 'best'); np.loadtxt('best')",
+        "pd.DataFrame(data).to_parquet('best'); pd.read_parquet('best')",
+        "h5py.File('best', 'w').create_dataset('y', data=data['y']); h5py.File('best').close()",
+        "pd.DataFrame(data).to_csv('log', mode='a')",
+        "pq.write_table(pa.table({'y': data['y']}), 'log')",
+    ],
+)
+def test_a_file_that_each_fit_writes_before_any_read_is_not_an_input(project, saves):
+    project.config["batch_size"] = 10
+    project.use_python(LIBRARIES + method(saves)).run()
+    assert (project.summary.fits_ok, project.new_fits()) == (20, 0)
+
+
+@pytest.mark.parametrize(
+    "is_trained",
+    [
+        "os.path.exists('done')",
+        "os.path.exists('results/study/done')",
+        "glob.glob('don?')",
+    ],
+)
+def test_a_file_that_only_the_first_run_writes_is_an_input(project, is_trained):
+    trains = "[Path(name).write_text('1') for name in ('w', 'done', 'results/study/done')]"
+    project.use_python(scaled_by(f"({is_trained} or {trains}) and np.loadtxt('w')"))
+    assert_an_edit_is_seen(project, lambda: project.write("w", "0.2"))
+
+
 def test_what_another_program_reads_is_declared_as_depends(project):
     project.write("weights/deep/w.txt", "1")
-    source = scaled_by("float(subprocess.check_output(['cat', 'weights/deep/w.txt']))")
+    source = scaled_by("float(subprocess.check_output('cat weights/*/w.txt', shell=True))")
     project.use_python(source, depends="weights")
     assert_an_edit_is_seen(project, lambda: project.write("weights/deep/w.txt", "0.2"))
 
@@ -135,7 +289,7 @@ def test_a_cache_that_the_code_fills_outdates_nothing_until_someone_else_changes
 def library(project, tmp_path_factory, monkeypatch):
     """A module `mine` among the installed packages."""
     site = tmp_path_factory.mktemp("site-packages")
-    for module in (hooks, inputs, reads):
+    for module in (hooks, inputs):
         monkeypatch.setattr(module, "SITE_FOLDERS", (*inputs.SITE_FOLDERS, f"{site}/"))
     monkeypatch.syspath_prepend(site)
     project.use_python("import mine\n" + method("scale = mine.scale()"))
@@ -145,6 +299,16 @@ def library(project, tmp_path_factory, monkeypatch):
 def test_an_installed_package_that_changes_is_seen(project, library):
     library.write_text("def scale(): return 1")
     assert_an_edit_is_seen(project, lambda: library.write_text("def scale(): return 0.2"))
+
+
+def test_a_library_that_reads_the_environment_whole_counts_its_own_variables(
+    project, library, monkeypatch
+):
+    library.write_text("import os\ndef scale(): return float(os.environ.copy().get('MINE_S', 1))")
+    project.run()
+    monkeypatch.setenv("UNRELATED", "1")
+    assert project.new_fits() == 0
+    assert_an_edit_is_seen(project, lambda: monkeypatch.setenv("MINE_S", "0.2"))
 
 
 def test_a_library_may_keep_a_cache_that_others_add_to(project, library):

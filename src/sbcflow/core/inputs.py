@@ -9,13 +9,16 @@ import hashlib
 import importlib.metadata
 import json
 import os
+import re
 import shutil
 import site
 import stat
-from collections.abc import Iterator, Mapping
+import sys
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
+from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +28,29 @@ SITE_FOLDERS = tuple(f"{path}/" for path in (*site.getsitepackages(), site.getus
 PATH_KINDS = ("content", "presence", "status", "listing")
 # A run makes these in the working folder, so they would outdate every listing of it.
 _MADE_BY_A_RUN = {"results", ".snakemake", "__pycache__"}
+# Snakemake, Slurm and sbcflow give each job its own values of these.
+JOB_VARIABLES = re.compile(r"SLURM_.*|.*_THREADS|TMP|TEMP|TE?MPDIR")
+# These differ between shells, terminals, logins and runs. They count only if asked for by name.
+_SESSION_VARIABLES = re.compile(
+    r"_|(OLD)?PWD|SHLVL|PS\d|PROMPT_COMMAND|LINES|COLUMNS|HOSTNAME|LS_COLORS|STY|WINDOWID"
+    r"|DISPLAY|XAUTHORITY|COLORTERM|TERM(CAP|INFO)?|TMUX|GPG_TTY|KRB5CCNAME|SESSION_MANAGER"
+    r"|WT_SESSION|SECURITYSESSIONID|INVOCATION_ID|JOURNAL_STREAM|PYTHONDONTWRITEBYTECODE"
+    r"|(TERM|TMUX|SSH|XDG_SESSION|DBUS|WAYLAND|GNOME|KONSOLE|KITTY|ITERM|WEZTERM|ALACRITTY|WSL"
+    r"|VSCODE|JPY|XPC|SYSTEMD|STARSHIP|ATUIN|SLURMD|SRUN|PMIX?|SNAKEMAKE|SBCFLOW)_.*"
+)
+# A run tells its jobs in this variable what its environment was, since a cluster adds to theirs.
+_RUN_ENVIRONMENT = "SBCFLOW_ENVIRONMENT"
+# Python looks here for a module after PYTHONPATH: in its own library, and in what is installed.
+_INSTALLED_PATH = [
+    folder
+    for folder in sys.path[sys.path.index(os.path.dirname(os.__file__)) :]
+    if not folder.startswith(SITE_FOLDERS)  # packages add these as they load
+]
+
+
+def site_of(path: str) -> str:
+    """The folder of installed packages that holds a path. It is empty if none does."""
+    return next((folder for folder in SITE_FOLDERS if path.startswith(folder)), "")
 
 
 @lru_cache(maxsize=100_000)
@@ -63,29 +89,19 @@ def path_state(kind: str, path: str) -> Any:
         return None
 
 
-def named_state(kind: str, name: str, environment: Mapping[str, str]) -> Any:
-    """The state of an environment variable, of a package, or of one of a package's files."""
-    if kind == "variable":
-        return fingerprint(environment[name]) if name in environment else None  # it may be a secret
-    if kind == "package":
-        return package_version(name)
-    states = (path_state("content", folder + name) for folder in SITE_FOLDERS)
-    return next(filter(None, states), None)
-
-
 @dataclass
 class Log:
     """A job's inputs. Paths are relative to `root`, which was the job's working folder."""
 
     root: str = ""
     states: dict[tuple[str, str], list[Any]] = field(default_factory=dict)
-    """For each kind and name of input, every state in which the job found it."""
+    """Each kind and name of input has every state in which the job found it."""
     events: set[tuple[str, str]] = field(default_factory=set)
-    """What else happened: a file `written`, a `process` started, and each `outcome` of a fit."""
+    """An event is a file `written`, a `process` started, or the `outcome` of a fit."""
 
     @classmethod
     def read(cls, path: Path) -> "Log | None":
-        """None if the file is missing or damaged, since nothing can then be vouched for."""
+        """A missing or damaged file gives None, since it can vouch for nothing."""
         log = cls()
         try:
             for line in path.read_bytes().splitlines():
@@ -121,10 +137,42 @@ class Inputs:
     def __init__(self, results: Path, *, is_frozen: bool) -> None:
         """Jobs are frozen: they keep to the generations with which their run began."""
         self.results, self._is_frozen = results, is_frozen
-        self.environment = dict(os.environ)
+        self._environment, self._root = dict(os.environ), os.getcwd()
+        given = os.environ["PYTHONPATH"].split(os.pathsep) if os.getenv("PYTHONPATH") else []
+        self.import_path = list(dict.fromkeys([*map(os.path.abspath, given), *_INSTALLED_PATH]))
         self._logs: dict[str, Log | None] = {}
         self._changes: dict[str, list[tuple[str, str]]] = {}
         self._generations: dict[tuple[str, ...], int] = {}
+
+    def _environment_state(self, prefix: str) -> str:
+        """The fingerprint of all the variables whose names begin with `prefix`."""
+        if self._is_frozen and not prefix and _RUN_ENVIRONMENT in self._environment:
+            return self._environment[_RUN_ENVIRONMENT]
+        names = sorted(name for name in self._environment if name.startswith(prefix))
+        kept = (
+            n for n in names if not (JOB_VARIABLES.fullmatch(n) or _SESSION_VARIABLES.fullmatch(n))
+        )
+        return fingerprint([(name, self._environment[name]) for name in kept])
+
+    def _module_state(self, name: str) -> list[str] | None:
+        """Where a new Python would find a module. A namespace package may be in several folders."""
+        if not (spec := PathFinder.find_spec(name, self.import_path)):
+            return None
+        places = [spec.origin] if spec.origin else spec.submodule_search_locations or []
+        return [os.path.relpath(place, site_of(place) or self._root) for place in places]
+
+    def named_state(self, kind: str, name: str) -> Any:
+        """The state of an input that is not a path. A variable may be a secret, so it is hashed."""
+        if kind == "variable":
+            return fingerprint(self._environment[name]) if name in self._environment else None
+        if kind == "environment":
+            return self._environment_state(name)
+        if kind == "module":
+            return self._module_state(name)
+        if kind == "package":
+            return package_version(name)
+        states = (path_state("content", folder + name) for folder in SITE_FOLDERS)
+        return next(filter(None, states), None)
 
     def log_path(self, name: str) -> Path:
         return self.results / "store" / "inputs" / f"{name}.jsonl"
@@ -136,7 +184,7 @@ class Inputs:
 
     def _is_unchanged(self, log: Log, kind: str, name: str, state: Any) -> bool:
         if kind not in PATH_KINDS:
-            return named_state(kind, name, self.environment) == state
+            return self.named_state(kind, name) == state
         if path_state(kind, name) != state:
             return False
         # In a copy of the study, code with an absolute path would still read the original.
@@ -178,7 +226,7 @@ class Inputs:
         return self._generations[scope]
 
     def generation_folder(self, *scope: str) -> Path:
-        """It has an empty file for each log that the generation's results rest on.
+        """This folder has an empty file for each log that the generation's results rest on.
 
         The file's name ends in `.failed` if they include a fit that failed in that job.
         """
@@ -186,6 +234,7 @@ class Inputs:
 
     def begin_generations(self) -> None:
         """Make the generations that planning arrived at the latest ones, for the run's jobs."""
+        os.environ[_RUN_ENVIRONMENT] = self._environment_state("")
         for scope in self._generations:
             current = self.generation_folder(*scope)
             current.mkdir(parents=True, exist_ok=True)

@@ -8,25 +8,28 @@ make itself is not its input.
 import importlib.util
 import json
 import os
+import sys
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
+from importlib.machinery import EXTENSION_SUFFIXES
 from typing import Any
 
 from sbcflow.core import hooks
-from sbcflow.core.inputs import PATH_KINDS, SITE_FOLDERS, Inputs, named_state, path_state
+from sbcflow.core.inputs import PATH_KINDS, Inputs, path_state, site_of
 
 _KERNEL = ("/proc/", "/sys/")
+_MODULE_ENDINGS = ("/__init__.py", ".py", *EXTENSION_SUFFIXES)
 
 
 def _ancestors(path: str) -> Iterator[str]:
-    """The path and each folder above it."""
+    """Yield the path, and then each folder above it."""
     while path != (parent := os.path.dirname(path)):
         yield path
         path = parent
 
 
 class Recorder:
-    """Writes one job's log, a line at a time, so that a crash or a child process loses none."""
+    """A recorder writes a job's log line by line, so that a crash or a child process loses none."""
 
     def __init__(self, inputs: Inputs, scope: tuple[str, ...], name: str, scratch: str) -> None:
         """`scratch` is a folder that was made for this job alone, if there is one."""
@@ -34,7 +37,7 @@ class Recorder:
         self.name, self._inputs, self._root = name, inputs, os.getcwd()
         self._path = inputs.log_path(name).absolute()
         self._marks = inputs.generation_folder(*scope).absolute()
-        self._own_folders = {os.path.abspath(folder) for folder in (inputs.results, ".snakemake")}
+        self._run_folders = {os.path.abspath(folder) for folder in (inputs.results, ".snakemake")}
         self._marked: set[str] = set()
         self._events: set[tuple[str, str]] = set()
         self._states: dict[tuple[str, str], Any] = {}
@@ -43,11 +46,14 @@ class Recorder:
         self._made: set[str] = set()
         self._listed_by_libraries: set[str] = set()
         self._written_by_libraries: set[str] = set()
-        # These four are of the call that is running.
+        # Once the code has changed what it looked at, a new run may skip a write that this one did.
+        self._may_skip_writes = False
+        # The rest describe the call that is running.
         self._known: Collection[str] = ()
         self._written: set[str] = set()
         self._missed: set[str] = set()
         self._read_back: set[str] = set()
+        self._handed_over: dict[str, Any] = {}
 
     def _write(self, *line: Any) -> None:
         lines = [line]
@@ -66,6 +72,7 @@ class Recorder:
 
     def _set(self, verb: str, kind: str, name: str, state: Any) -> None:
         if (kind, name) not in self._states or self._states[kind, name] != state:
+            self._may_skip_writes |= verb == "left"
             self._states[kind, name] = state
             relative = os.path.relpath(name, self._root) if kind in PATH_KINDS else name
             self._write(verb, kind, relative, state)
@@ -76,7 +83,7 @@ class Recorder:
             self._write("event", kind, name)
 
     def note_outcome(self, status: str) -> None:
-        """A fit by the user's code has ended so. The log exists from here on."""
+        """Record how a fit by the user's code has ended. The log exists from here on."""
         self.event("outcome", status)
         if status == "failed":
             self._mark(f"{self.name}.failed")
@@ -91,16 +98,38 @@ class Recorder:
         return True
 
     def asked_for(self, kind: str, name: str) -> None:
-        """The code has used an environment variable, a package, or a file of a package."""
+        """The code has used a variable, the whole environment, a module, a package or its file."""
+        if kind == "variable" and ("environment", "") in self._states:
+            return  # a copy of the environment asks for every variable by name
         if (kind, name) not in self._states:
-            self._set("found", kind, name, named_state(kind, name, self._inputs.environment))
+            self._set("found", kind, name, self._inputs.named_state(kind, name))
+            if kind == "package":  # sbcflow may have imported it already, and then no hook hears it
+                self.imported(name)
+
+    def imported(self, name: str) -> None:
+        """Log where Python looks for a top-level module, as far as the folder that has it."""
+        for folder in [] if name in sys.stdlib_module_names else sys.path:
+            files = [os.path.abspath(os.path.join(folder, name + end)) for end in _MODULE_ENDINGS]
+            if sys.path.count(folder) > self._inputs.import_path.count(folder):  # the job added it
+                for file in files:
+                    self.asked_about("presence", file, False)
+            else:
+                self.asked_for("module", name)
+            if any(map(os.path.isfile, files)):
+                break
+
+    def handed_over(self, path: str) -> None:
+        """The code has given a path to a library or a program, which may read it unheard."""
+        self.asked_about("content" if os.path.isfile(path) else "presence", path, True)
+        if ("content", path) in self._states:
+            self._handed_over.setdefault(path, self._states["content", path])
 
     def asked_about(self, kind: str, path: str, by_library: bool) -> None:
         """The code has opened a path, listed it, or asked whether it is there or how old it is."""
         if path.endswith(".pyc"):
             with suppress(ValueError):  # bytecode with no source stands for itself
                 path = importlib.util.source_from_cache(path)
-        if site := next((folder for folder in SITE_FOLDERS if path.startswith(folder)), None):
+        if site := site_of(path):
             if kind == "content" and not path.startswith(hooks.OUR_FOLDER):
                 self.asked_for("installed", path.removeprefix(site))
         elif not self._is_input(kind, path):
@@ -116,7 +145,8 @@ class Recorder:
         if kind == "presence" and path in self._given_folders:
             return False
         ancestors = set(_ancestors(path))
-        if kind != "content" and ancestors & self._own_folders:
+        if kind != "content" and ancestors & self._run_folders:
+            self._may_skip_writes |= not os.path.exists(path)
             return False
         return not ancestors & self._temporary
 
@@ -161,20 +191,20 @@ class Recorder:
 
     def _amend_listing(self, folder: str) -> None:
         """Only the names that the code itself wrote are brought up to date."""
-        own = {os.path.basename(p) for p in self._written if os.path.dirname(p) == folder}
-        if own:
-            now = own.intersection(path_state("listing", folder) or [])
+        written = {os.path.basename(p) for p in self._written if os.path.dirname(p) == folder}
+        if written:
+            now = written.intersection(path_state("listing", folder) or [])
             before = set(self._states["listing", folder] or [])
-            self._set("left", "listing", folder, sorted((before - own) | now))
+            self._set("left", "listing", folder, sorted((before - written) | now))
 
     def _amend(self) -> None:
         """The next run must find the inputs as the code left them, such as a filled cache."""
         if ("process", "") in self._events:  # it may have made what the code was missing
             for path in filter(os.path.exists, self._missed):
                 self._note_change(path)
-        for path in filter(os.path.isfile, self._read_back):  # the next run may not make it again
-            self._note_change(path)
-            self._set("left", "content", path, path_state("content", path))
+        for path, state in self._handed_over.items():
+            if path_state("content", path) != state:  # it may be an output, and not an edit
+                self.event("written", os.path.relpath(path, self._root))
         for path in self._written:
             kinds = {k for k in ("content", "presence", "status") if (k, path) in self._states}
             for kind in kinds | {"content"} if path in self._missed else kinds:
@@ -184,11 +214,15 @@ class Recorder:
                 self._amend_listing(folder)
         for folder in self._listed_by_libraries & self._written_by_libraries:
             self._set("dropped", "listing", folder, None)
+        for path in filter(os.path.isfile, self._read_back):
+            if self._may_skip_writes or self._made.intersection(_ancestors(os.path.dirname(path))):
+                self._note_change(path)
+                self._set("left", "content", path, path_state("content", path))
 
     @contextmanager
     def during_call(self, known: Collection[str]) -> Iterator[None]:
         """Listen while the user's code runs. The files `known` are in its fingerprint already."""
-        self._known = known
+        self._known, self._handed_over = known, {}
         self._written, self._missed, self._read_back = set(), set(), set()
         try:
             with hooks.listening(self):
