@@ -13,7 +13,7 @@ __all__ = ["Results", "UserError", "from_draws", "from_ranks", "inspect", "load"
 
 
 def __getattr__(name: str) -> Any:
-    """Imported on first use: every job, and `sbcflow --help`, would otherwise pay for pandas."""
+    """Import each name on first use, or every job and `sbcflow --help` would wait for pandas."""
     if name not in __all__:
         raise AttributeError(f"module 'sbcflow' has no attribute '{name}'")
     home = "interface.results"

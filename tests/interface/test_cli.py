@@ -10,8 +10,8 @@ from helpers import POISSON, ROOT, STAN, method
 
 from sbcflow.core.errors import UserError
 from sbcflow.interface.init import init
-from sbcflow.interface.launch import command, planned
-from sbcflow.interface.strict import objections
+from sbcflow.interface.launch import command, laid_out
+from sbcflow.interface.strict import reasons_to_fail
 from sbcflow.models.stan.cmdstan import install as cmdstan
 
 
@@ -23,6 +23,7 @@ def sbcflow(folder, *arguments):
     return run.returncode, run.stdout + run.stderr
 
 
+@pytest.mark.slow
 def test_a_skeleton_filled_in_passes_the_check(tmp_path):
     assert sbcflow(tmp_path, "init", "mon étude", "--stan", POISSON["stan"])[0] == 0
     folder = tmp_path / "mon étude"
@@ -39,6 +40,7 @@ def test_a_skeleton_filled_in_passes_the_check(tmp_path):
     assert not list((folder / "results").iterdir())
 
 
+@pytest.mark.slow
 def test_the_check_gives_each_cell_its_line_though_one_has_no_usable_fit(project):
     project.use_python(method("raise ValueError('no luck')")).block["algorithms"] = ["a", "exact"]
     project.command()
@@ -62,14 +64,16 @@ def test_init_never_overwrites(tmp_path):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
 
 
+@pytest.mark.slow
 def test_the_examples_are_whole_studies(tmp_path, monkeypatch):
     init(tmp_path, None, examples=True)
     monkeypatch.chdir(tmp_path)
-    assert all(planned(path).cells for path in tmp_path.glob("config/*.yaml"))
+    assert all(laid_out(path).plan.cells for path in tmp_path.glob("config/*.yaml"))
     code, output = sbcflow(tmp_path, "run", "config/faults.yaml", "--dry-run")
     assert (code, bool(re.search(r"compile +8\n", output))) == (0, True)
 
 
+@pytest.mark.slow
 def test_strict_decides_the_exit_status(project):
     project.use_python(method(), 100, bias=1).command()
     code, output = sbcflow(project.folder, "run", "--strict", "study.yaml", "tables", "-c", "1")
@@ -79,12 +83,12 @@ def test_strict_decides_the_exit_status(project):
     assert sbcflow(project.folder, "run", "study.yaml", "tables", "--strict")[0] == 0
 
 
-def test_strict_corrects_across_cells_but_forgives_no_doubt():
+def test_strict_corrects_across_cells_but_forgives_no_trouble():
     cells = {"model": "m", "algorithm": [*"abcd"], "N": 1, "doubts": np.nan}
     summary = pd.DataFrame(cells | {"p_value": [0.02, 0.5, 0.6, 0.7]})
-    assert objections(summary, 0.05) == []
-    assert len(objections(summary[:2], 0.05)) == 1
-    assert len(objections(summary.assign(doubts=["too few", None, None, None]), 0.05)) == 1
+    assert reasons_to_fail(summary, 0.05) == []
+    assert len(reasons_to_fail(summary[:2], 0.05)) == 1
+    assert len(reasons_to_fail(summary.assign(doubts=["too few", None, None, None]), 0.05)) == 1
 
 
 def test_all_cores_unless_told_otherwise():

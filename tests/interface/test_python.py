@@ -9,6 +9,7 @@ from nbclient import NotebookClient
 import sbcflow
 
 
+@pytest.mark.slow
 def test_run_takes_a_dict_and_raises_the_jobs_own_message(project, monkeypatch):
     monkeypatch.chdir(project.folder)
     project.use_python(method("import not_there"))
@@ -20,6 +21,7 @@ def test_run_takes_a_dict_and_raises_the_jobs_own_message(project, monkeypatch):
         sbcflow.run(project.config | {"sed": 1})
 
 
+@pytest.mark.slow
 def test_run_says_whose_tables_it_replaces_and_raises_if_a_cell_has_no_usable_fit(
     project, monkeypatch, capsys
 ):
@@ -93,6 +95,7 @@ def test_ranks_from_anywhere():
         sbcflow.from_ranks({"a": even + 1}, 19)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "verdicts"),
     [

@@ -22,6 +22,7 @@ def strict(project, *arguments):
     return run.returncode, run.stderr
 
 
+@pytest.mark.slow
 def test_cells_that_stop_early_fail_the_study(project):
     project.config |= {"stop_early": True, "alpha": 0.05}
     project.use_python(method(), 1000, bias=0.3).block |= {
@@ -34,6 +35,7 @@ def test_cells_that_stop_early_fail_the_study(project):
     assert (status, said.count("Strict: m, a")) == (1, 2)
 
 
+@pytest.mark.slow
 def test_no_verdict_comes_from_outdated_tables(project):
     project.use_python(method(), 100)
     assert strict(project, "tables")[0] == 0

@@ -8,7 +8,8 @@ from helpers import LOG_LIKELIHOOD, NORMAL, POISSON, ROOT, STAN, method
 import sbcflow
 from sbcflow.config.read import read_config
 from sbcflow.core.errors import UserError
-from sbcflow.report import study as results
+from sbcflow.fit.watch import Watch
+from sbcflow.workflow.jobs.figures import report
 
 LATENT = """
 import numpy as np
@@ -129,24 +130,25 @@ def test_a_change_to_anything_that_a_program_is_built_from_changes_its_fingerpri
     project.config["models"]["other"] = POISSON
     project.use(method="nuts").block["models"] = ["m", "other"]
 
-    def recipes():
+    def fingerprints():
         with pytest.MonkeyPatch.context() as patch:
             patch.chdir(project.folder)
-            plan = project.layout().plan
-            return tuple(map(plan.recipe, plan.cells))
+            layout = project.layout()
+            fittings = map(layout.plan.fitting, layout.plan.cells)
+            return tuple(map(layout.fingerprints.cell, fittings))
 
     project.write("stan/twice.stanfunctions", "#include /deeper/more.stan\n")
     project.write("stan/deeper/more.stan", "")
-    seen = [recipes()]
+    seen = [fingerprints()]
     for name in ("shapes.stan", "twice.stanfunctions", "deeper/more.stan", "thrice.hpp"):
         with (project.folder / "stan" / name).open("a") as file:
             file.write("\n// changed")
-        seen.append(recipes())
+        seen.append(fingerprints())
     for key, options in {"stanc_options": {"O1": True}, "cpp_options": {"O": 2}}.items():
         project.model[key] = options
-        seen.append(recipes())
-    own, other = zip(*seen, strict=True)
-    assert (len(set(own)), len(set(other))) == (7, 1)
+        seen.append(fingerprints())
+    changed, other = zip(*seen, strict=True)
+    assert (len(set(changed)), len(set(other))) == (7, 1)
 
 
 def test_one_variable_beside_5000_is_stored_alone(project):
@@ -186,7 +188,7 @@ def test_a_study_stored_in_format_1_opens_whole(project, monkeypatch):
     project.use(12, method="python", file="method.py")
     stored = project.table("ranks"), project.table("fits"), project.table("summary")
     monkeypatch.chdir(project.folder)
-    results.write_overview_and_report(project.layout().plan, project.results)
+    report(project.layout(), Watch(None))
 
     loaded = sbcflow.load(project.results)
     assert (len(loaded.fits), loaded.summary.verdict.item()) == (12, stored[2].verdict.item())
@@ -201,6 +203,7 @@ def test_a_study_stored_in_format_1_opens_whole(project, monkeypatch):
     assert project.summary.verdict == stored[2].verdict.item()
 
 
+@pytest.mark.slow
 def test_nuts_fits_stored_in_format_1_are_reused(project):
     shutil.copytree(
         ROOT / "tests" / "data" / "format-1" / "stan", project.folder, dirs_exist_ok=True

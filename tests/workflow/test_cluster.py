@@ -10,6 +10,8 @@ import tempfile
 import pytest
 from helpers import POISSON, ROOT, Project, method, wait_until
 
+pytestmark = pytest.mark.slow
+
 PROFILE = ("--profile", str(ROOT / "workflow" / "profiles" / "slurm"))
 # The tests need not wait as a large cluster's users must. This Slurm has no accounting.
 HURRY = ("--slurm-init-seconds-before-status-checks", "1")
@@ -53,10 +55,10 @@ def test_ranks_are_the_same_on_slurm_with_a_job_cancelled_and_one_timed_out(
         os.mkdir(f"hang/{os.environ['SLURM_JOB_ID']}"); time.sleep(1000)"""
     source = method(before=hangs, after="return {'lambda': abs(mu)}")
     local = Project(tmp_path / "local")
-    for own in (local, project):
-        own.model |= POISSON
-        own.use_python(source, 30).block["algorithms"] = ["a", "nuts"]
-        own.config["algorithms"]["nuts"] = {"threads": 2}
+    for each in (local, project):
+        each.model |= POISSON
+        each.use_python(source, 30).block["algorithms"] = ["a", "nuts"]
+        each.config["algorithms"]["nuts"] = {"threads": 2}
     project.config["batch_size"] = 15
     project.config["resources"] = {
         "slurm_account": "lab",
@@ -100,8 +102,8 @@ def test_a_cell_stops_early_at_the_same_place_on_slurm_and_inside_one_allocation
     slurm, project, tmp_path
 ):
     inside = Project(tmp_path / "inside")
-    for own in (project, inside):
-        own.use_python(method(), 150, scale=0.3).config |= {"stop_early": True, "batch_size": 100}
+    for each in (project, inside):
+        each.use_python(method(), 150, scale=0.3).config |= {"stop_early": True, "batch_size": 100}
     project.snakemake("tables", *PROFILE, *HURRY, cores=None)
     assert (project.summary.stopped_early, project.stored_fits()) == (True, project.summary.fits_ok)
 

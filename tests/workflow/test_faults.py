@@ -11,6 +11,8 @@ import psutil
 import pytest
 from helpers import POISSON, STAN, Project, method, wait_until
 
+pytestmark = pytest.mark.slow
+
 # Notes each fit as it begins. While the file `slow` exists, fits are slow and a job waits after
 # twenty, so that no machine is fast enough to finish the study. A shell looks for that file, since
 # one that Python asks about is an input, and its removal would outdate the fits.
@@ -161,11 +163,11 @@ def test_two_jobs_on_the_same_fits_count_each_once(project, tmp_path):
     layout = project.layout()
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(project.folder)
-        fingerprint = layout.plan.ranks_digest(*layout.plan.cells)
-    job = ["python", "-m", "sbcflow.workflow.jobs", str(os.getpid()), str(layout.config), "fit"]
+        fingerprint = layout.fingerprints.ranks(*layout.plan.cells)
+    job = ["python", "-m", "sbcflow.workflow.jobs", str(os.getpid()), str(layout.config)]
     both = [
-        subprocess.Popen([*job, "m", "a", "5", fingerprint, "0-29"], cwd=project.folder)
-        for _ in range(2)
+        subprocess.Popen([*job, log, "fit", "m", "a", "5", fingerprint, "0-29"], cwd=project.folder)
+        for log in ("first.log", "second.log")
     ]
     assert [process.wait(120) for process in both] == [0, 0]
     assert project.stored_fits() > 30

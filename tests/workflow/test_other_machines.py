@@ -19,8 +19,9 @@ from sbcflow.config.study import ModelEntry
 from sbcflow.core import toolchain
 from sbcflow.core.errors import UserError
 from sbcflow.core.locks import locked
-from sbcflow.models.stan import sources
-from sbcflow.models.stan.cmdstan.build import compile_program, declarations
+from sbcflow.models.stan.cmdstan.build import declarations
+from sbcflow.models.stan.cmdstan.install import cmdstan_folder
+from sbcflow.models.stan.cmdstan.program import Program
 from sbcflow.workflow.warm import warm_process
 
 # It builds a shared file slowly, as CmdStan does its main object, and notes each time that it does.
@@ -32,12 +33,11 @@ $(CMDSTAN_MAIN_O):
 %: %.stan $(CMDSTAN_MAIN_O)
 \tprintf '#!/bin/sh\\nexit 0\\n' >$@; chmod +x $@
 """
-COMPILE = """
+BUILD = """
 import pathlib, sys
-from sbcflow.core import toolchain
 from sbcflow.config.study import ModelEntry
-from sbcflow.models.stan.cmdstan.build import compile_program
-compile_program(ModelEntry.model_validate_json(sys.argv[1]), pathlib.Path(sys.argv[2]))
+from sbcflow.models.stan.cmdstan.program import Program
+Program(ModelEntry.model_validate_json(sys.argv[1]), pathlib.Path(sys.argv[2])).make()
 """
 
 
@@ -45,7 +45,7 @@ compile_program(ModelEntry.model_validate_json(sys.argv[1]), pathlib.Path(sys.ar
 def quick_cmdstan(tmp_path, monkeypatch):
     """A CmdStan with the real stanc and no C++, and an empty cache."""
     (folder := tmp_path / "cmdstan").mkdir()
-    (folder / "bin").symlink_to(sources.cmdstan_folder() / "bin")
+    (folder / "bin").symlink_to(cmdstan_folder() / "bin")
     (folder / "makefile").write_text(MAKEFILE)
     monkeypatch.setenv("CMDSTAN", str(folder))
     monkeypatch.setenv("SBCFLOW_CACHE", str(tmp_path / "cache"))
@@ -61,6 +61,7 @@ def test_a_lock_is_refused_to_a_second_holder(tmp_path):
         pass
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK])
 def test_a_run_goes_on_where_there_are_no_locks(project, monkeypatch, code):
     without = f"import fcntl\ndef flock(*_): raise OSError({code}, 'no locks')\nfcntl.flock = flock"
@@ -76,12 +77,13 @@ def test_every_lock_is_taken_by_the_one_helper():
     assert users == ["locks.py"]
 
 
+@pytest.mark.slow
 def test_two_first_builds_make_cmdstans_shared_files_once(quick_cmdstan, tmp_path):
     builds = []
     for name in ("poisson", "regression"):
         model = POISSON | {"stan": str(ROOT / "stan" / f"{name}.stan")}
         model["cpp_options"] = {"STAN_THREADS": True}
-        command = [sys.executable, "-c", COMPILE, json.dumps(model), tmp_path / name / "model"]
+        command = [sys.executable, "-c", BUILD, json.dumps(model), tmp_path / name]
         builds.append(subprocess.Popen(command))
     assert [build.wait(120) for build in builds] == [0, 0]
     assert (quick_cmdstan / "built.txt").read_text() == "maintrue.o\n"
@@ -89,11 +91,11 @@ def test_two_first_builds_make_cmdstans_shared_files_once(quick_cmdstan, tmp_pat
 
 def test_a_cached_program_that_is_cut_short_is_compiled_again(quick_cmdstan, tmp_path):
     (quick_cmdstan / "main.o").touch()
-    compile_program(ModelEntry(**POISSON), tmp_path / "first" / "model")
+    Program(ModelEntry(**POISSON), tmp_path / "first").make()
     (cached,) = tmp_path.glob("cache/programs/*/model")
     cached.write_bytes(b"")
-    compile_program(ModelEntry(**POISSON), tmp_path / "second" / "model")
-    assert (tmp_path / "second" / "model").read_text() == "#!/bin/sh\nexit 0\n"
+    (second := Program(ModelEntry(**POISSON), tmp_path / "second")).make()
+    assert second.path.read_text() == "#!/bin/sh\nexit 0\n"
 
 
 def test_included_files_may_start_with_a_byte_order_mark(tmp_path):

@@ -10,7 +10,7 @@ import pytest
 from helpers import POISSON, ROOT, method
 
 from sbcflow.core.errors import MachineError, UserError
-from sbcflow.interface.launch import planned
+from sbcflow.interface.launch import laid_out
 from sbcflow.simulate.simulation import read_simulations
 from sbcflow.study.damaged import remove_damaged
 from sbcflow.study.owner import DICT_PREFIX, Owner
@@ -33,6 +33,7 @@ def claim(project, monkeypatch, capsys):
     return claim
 
 
+@pytest.mark.slow
 def test_a_second_study_with_the_same_name_is_refused_until_the_first_is_gone(project):
     project.snakemake("tables")
     tables = (project.results / "summary.csv").read_bytes()
@@ -102,10 +103,11 @@ def test_a_folder_of_the_users_own_is_left_alone(project, monkeypatch, name):
     project.write(f"results/study/{name}", "mine")
     project.command()
     with pytest.raises(UserError, match="which sbcflow did not write"):
-        planned(Path("study.yaml"))
+        laid_out(Path("study.yaml"))
     assert [path.read_text() for path in project.results.rglob("*.*")] == ["mine"]
 
 
+@pytest.mark.slow
 def test_a_users_files_that_are_in_nobodys_way_stay(project):
     for name in ("run.log", ".notes.draft", "report.html"):
         project.write(f"results/study/{name}", "mine")
@@ -117,6 +119,7 @@ def test_a_users_files_that_are_in_nobodys_way_stay(project):
     }
 
 
+@pytest.mark.slow
 def test_read_only_results_are_shown_if_current_and_otherwise_named(project):
     def run():
         # Root may write anywhere, until it gives up that right.
@@ -145,6 +148,7 @@ def cut(path, share):
     os.truncate(path, int(path.stat().st_size * share))
 
 
+@pytest.mark.slow
 def test_every_working_file_that_is_cut_short_is_made_again(project):
     project.write("observed.json", json.dumps({"N": 3, "y": [2, 3, 4]}))
     project.model |= POISSON | {"observed": "observed.json"}

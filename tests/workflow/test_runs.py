@@ -15,6 +15,7 @@ from sbcflow.workflow.progress import Count, Progress, Reporter
 KINDS = ("rank_histogram", "ecdf", "ecdf_difference", "coverage", "estimates", "contraction")
 
 
+@pytest.mark.slow
 def test_a_small_paper_study_writes_everything_once(project):
     project.model |= POISSON
     project.config["algorithms"] = {"optimizing": {"method": "laplace", "jacobian": False}}
@@ -27,10 +28,9 @@ def test_a_small_paper_study_writes_everything_once(project):
 
     # The values of bare CmdStan, from 1,000 simulations, which have their own sampling error.
     table = project.table("coverage").query("quantity == 'lambda' and width == 0.8")
-    for own, reference in zip(table.estimate, (0.719, 0.793), strict=True):
-        assert (
-            abs(own - reference) < 3.9 * (reference * (1 - reference) * (1 / 300 + 1 / 1000)) ** 0.5
-        )
+    for estimate, reference in zip(table.estimate, (0.719, 0.793), strict=True):
+        error = (reference * (1 - reference) * (1 / 300 + 1 / 1000)) ** 0.5
+        assert abs(estimate - reference) < 3.9 * error
     for name in ("summary", "calibration", "coverage", "ranks", "fits"):
         assert list(project.table(name).columns[:3]) == ["model", "algorithm", "N"]
     figures = [f"m/N100/{name}/{kind}" for name in project.block["algorithms"] for kind in KINDS]
@@ -56,6 +56,18 @@ def test_a_small_paper_study_writes_everything_once(project):
     assert all(name in names for name in ("summary.csv", "report.html", "ecdf_difference.png"))
 
 
+@pytest.mark.slow
+def test_a_density_that_passes_its_check_lets_the_fits_be_made(project):
+    project.model |= POISSON
+    project.use(3, method="renyi").snakemake("tables")
+    (log,) = project.results.glob("logs/check_density/m/N5.*.log")
+    (passed,) = project.results.glob("work/datasets/m/N5/*/density-checked")
+    first_fit = min(path.stat().st_mtime for path in project.results.glob("store/*/*.fits"))
+    assert passed.parent.name in log.name
+    assert passed.stat().st_mtime <= first_fit
+    assert (project.summary.fits_ok, project.stored_fits()) == (3, 3)
+
+
 def test_progress_reckons_the_time_left_from_the_fits_made(project):
     layout = project.layout()
     with chdir(project.folder):
@@ -64,6 +76,7 @@ def test_progress_reckons_the_time_left_from_the_fits_made(project):
         assert Progress(layout).line() == "Fits: 5 of 20 (25%); about 30 s left"
 
 
+@pytest.mark.slow
 def test_a_rerun_with_nothing_to_do_shows_verdicts_unless_it_is_dry_or_they_are_outdated(project):
     project.use(100, method="exact").snakemake("tables")
     idle = project.snakemake("tables")
@@ -75,6 +88,7 @@ def test_a_rerun_with_nothing_to_do_shows_verdicts_unless_it_is_dry_or_they_are_
     assert not re.search(" pass |summary.csv", idle)
 
 
+@pytest.mark.slow
 def test_a_cell_with_no_usable_fit_fails_each_run_once_the_files_are_written(project):
     project.use_python(method("raise ValueError('no luck')"), 3)
     for _ in range(2):
@@ -86,6 +100,7 @@ def test_a_cell_with_no_usable_fit_fails_each_run_once_the_files_are_written(pro
     assert (project.results / "report.html").exists()
 
 
+@pytest.mark.slow
 def test_a_name_too_long_for_a_socket_runs(project):
     project.config["name"] = "ж" * 48
     project.results = project.results.with_name("ж" * 48)
@@ -93,6 +108,7 @@ def test_a_name_too_long_for_a_socket_runs(project):
     assert project.summary.fits_ok == 20
 
 
+@pytest.mark.slow
 def test_ranks_do_not_depend_on_cores_or_batch_size(tmp_path, monkeypatch):
     (temporary := tmp_path / "temporary").mkdir()
     monkeypatch.setenv("TMPDIR", str(temporary))
@@ -109,6 +125,7 @@ def test_ranks_do_not_depend_on_cores_or_batch_size(tmp_path, monkeypatch):
     assert not [path for path in temporary.rglob("*") if path.is_file()]
 
 
+@pytest.mark.slow
 def test_a_stale_result_is_never_shown_even_if_snakemake_forgets_or_the_run_fails(project):
     project.use_python(method(), 100, bias=2).block["algorithms"] = ["a", "exact"]
     project.snakemake()
@@ -129,6 +146,7 @@ def test_a_stale_result_is_never_shown_even_if_snakemake_forgets_or_the_run_fail
     assert project.stored_fits() == 200
 
 
+@pytest.mark.slow
 def test_a_bad_config_is_refused_before_any_work(project):
     project.config["sed"] = 3
     output = project.snakemake(succeeds=False)
@@ -137,6 +155,7 @@ def test_a_bad_config_is_refused_before_any_work(project):
     assert not (project.folder / "results").exists()
 
 
+@pytest.mark.slow
 def test_where_a_cell_stops_does_not_depend_on_cores_or_batch_size(tmp_path):
     tables = []
     for cores, size in [(1, "auto"), (2, 40)]:
@@ -149,6 +168,7 @@ def test_where_a_cell_stops_does_not_depend_on_cores_or_batch_size(tmp_path):
     assert tables[0].equals(tables[1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("threads", "is_warm"), [(1, True), (2, False)])
 def test_a_job_with_one_thread_starts_warm_and_has_its_own_global_random_numbers(
     project, threads, is_warm

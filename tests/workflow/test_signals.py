@@ -1,5 +1,6 @@
 """A signal to the one process that the user started ends all the others."""
 
+import os
 import signal
 import subprocess
 import sys
@@ -8,6 +9,8 @@ from contextlib import suppress
 import psutil
 import pytest
 from helpers import method, wait_until
+
+pytestmark = pytest.mark.slow
 
 HANGS = """if os.path.exists("hang"): open("hanging", "w").close(); time.sleep(1000)"""
 SBCFLOW = [sys.executable, "-m", "sbcflow"]
@@ -65,6 +68,19 @@ def test_the_command_run(project, signal_, threads):
     assert project.stored_fits() == 4
 
 
+def test_ctrl_c_in_a_terminal_reaches_each_jobs_command_and_shows_no_traceback(project):
+    project.use_python(method(before=HANGS), 4).write("hang", "")
+    run = project.start("fits")
+    try:
+        wait_until((project.folder / "hanging").exists)
+        os.killpg(run.pid, signal.SIGINT)
+        assert run.wait(120) != 0
+    finally:
+        run.kill()
+        wait_until(lambda: not project.processes())
+    assert "Traceback" not in (project.folder / "output.txt").read_text()
+
+
 def test_the_command_check_leaves_nothing_behind(project):
     stop_when_hanging(project, [*SBCFLOW, "check", "study.yaml"], signal.SIGTERM)
     assert not list((project.folder / "results").iterdir())
@@ -85,7 +101,7 @@ def test_inspect_and_the_python_interface(project, command, signal_):
     subprocess.run(command, cwd=project.folder, check=True)
 
 
-def test_a_warm_job_ends_with_its_command_where_sigio_is_ignored(project):
+def test_a_warm_job_ends_with_its_command(project):
     """The other job keeps the run going, whose end would end both."""
     hangs = "open(f'{os.getpid()}.fitting', 'w').close(); time.sleep(1000)"
     project.use_python(method(before=hangs), 2)
@@ -93,8 +109,7 @@ def test_a_warm_job_ends_with_its_command_where_sigio_is_ignored(project):
     def fitting():
         return [p for p in project.processes() if (project.folder / f"{p.pid}.fitting").exists()]
 
-    ignoring = ["bash", "-c", 'trap "" IO; exec "$@"', "-", *project.command("fits")]
-    with subprocess.Popen(ignoring, cwd=project.folder) as run:
+    with subprocess.Popen(project.command("fits"), cwd=project.folder) as run:
         try:
             wait_until(lambda: len(fitting()) == 2)
             next(p for p in project.processes() if "-S" in p.info["cmdline"]).kill()

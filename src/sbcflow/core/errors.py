@@ -54,7 +54,7 @@ def listed(names: Iterable[str], limit: int = 30) -> str:
 
 
 def unknown(kind: str, name: object, choices: Iterable[str]) -> str:
-    """A message for a name that is not among `choices`, with the nearest one that is."""
+    """Say that a name is not among `choices`, and suggest the nearest one that is."""
     by_lower = {choice.lower(): choice for choice in choices}
     nearest = difflib.get_close_matches(str(name).lower(), by_lower, n=1, cutoff=0.5)
     hint = f" Did you mean '{by_lower[nearest[0]]}'?" if nearest else ""

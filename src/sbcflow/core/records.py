@@ -48,7 +48,7 @@ def _from_json(value: dict[str, Any]) -> Any:
 
 
 def encode(value: Any, *, sort_keys: bool = False) -> bytes:
-    """One line of JSON."""
+    """Write a value as one line of JSON, from which `decode` restores its arrays and tuples."""
     return json.dumps(_to_json(value), separators=(",", ":"), sort_keys=sort_keys).encode()
 
 
@@ -57,13 +57,13 @@ def decode(line: bytes) -> Any:
 
 
 def fingerprint(*values: Any) -> str:
-    """A hash that identifies some values. The order of a dict's keys does not change it."""
+    """Hash some values to 24 hex digits. The order of a dict's keys does not change it."""
     return hashlib.sha256(encode(values, sort_keys=True)).hexdigest()[:24]
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A path to write to, which becomes `path` only when it is complete."""
+    """Give a path to write to, which becomes `path` only when it is complete."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex[:12]}.draft")
     try:

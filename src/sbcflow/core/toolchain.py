@@ -13,7 +13,7 @@ from pathlib import Path
 
 
 def pinned_specs(envs: Path, only: Collection[str] = ()) -> list[str]:
-    """The conda packages of environment.yaml, as `name=version`."""
+    """List the conda packages of environment.yaml, as `name=version`."""
     specs = re.findall(r"^  - ([\w-]+=\S+)", (envs / "environment.yaml").read_text(), re.MULTILINE)
     return [spec for spec in specs if not only or spec.partition("=")[0] in only]
 
@@ -36,7 +36,7 @@ async def _install(envs: Path, specs: list[str], prefix: Path) -> None:
 
 
 def install(envs: Path, specs: list[str], prefix: Path) -> None:
-    """Ends by writing activation.json: the variables that name CmdStan and its compiler."""
+    """Install, and then write the variables for CmdStan and its compiler to activation.json."""
     asyncio.run(_install(envs, specs, prefix))
     script = """
         for file in "$CONDA_PREFIX"/etc/conda/activate.d/*.sh; do . "$file" >&2; done

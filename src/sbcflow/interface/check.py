@@ -9,7 +9,6 @@ from pathlib import Path
 
 import pandas as pd
 
-from sbcflow.config.grid import Cell
 from sbcflow.interface import launch
 from sbcflow.report.text import seconds
 from sbcflow.study.plan import Plan
@@ -42,19 +41,16 @@ def _one_fit_each(plan: Plan) -> pd.DataFrame:
 
 
 def check(path: Path) -> int:
-    """The exit status."""
+    """Try each cell, print the time that the whole study would take, and give the exit status."""
     plan = launch.laid_out(path).plan
     print(f"{path} is valid. Compiling, simulating and making one fit of each cell.", flush=True)
 
     fits, cores, work = _one_fit_each(plan), os.cpu_count() or 1, 0.0
-    cell: Cell
     for (cell, count), fit in zip(plan.cells.items(), fits.to_dict("records"), strict=True):
         note = f" {fit['message']}" if fit["message"] else ""
         print(f"  {cell}: {fit['status']} in {seconds(fit['seconds'])} s.{note}")
         busy = min(plan.algorithms[cell.algorithm].settings.cores(), cores)
         work += count * (fit["seconds"] + _SECONDS_BESIDE_A_FIT) * busy + _SECONDS_BESIDE_A_CELL
-    total = sum(plan.cells.values())
-    print(
-        f"At those speeds, all {total:,} fits take about {duration(work / cores)} on {cores} cores."
-    )
-    return int((fits["status"] != "ok").any())
+    total, wait = sum(plan.cells.values()), duration(work / cores)
+    print(f"At those speeds, all {total:,} fits take about {wait} on {cores} cores.")
+    return 0 if (fits["status"] == "ok").all() else 1

@@ -48,7 +48,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _command(name: str) -> Any:
-    """A command's function. Importing only the one that is wanted keeps `--help` quick."""
+    """Import a command's function. Importing only the one that is wanted keeps `--help` quick."""
     return pkgutil.resolve_name(f"sbcflow.interface.{name}")
 
 

@@ -43,7 +43,7 @@ def simulate(rng{size}):
 
 
 def _skeleton(program: Path) -> tuple[str, bool]:
-    """A simulator with a line for each declaration, and whether the program has a size N."""
+    """Write a simulator with a line for each declaration, and say if the program has a size N."""
     model = open_program(program)
     model.install()
 
@@ -102,6 +102,6 @@ def init(folder: Path, stan: Path | None, *, examples: bool) -> str:
 
     steps = ["sbcflow run config/quick.yaml"] if examples else ["sbcflow run study.yaml"]
     if stan:
-        steps[:0] = ["(fill in simulator.py)", "sbcflow check study.yaml"]
+        steps = ["(fill in simulator.py)", "sbcflow check study.yaml", *steps]
     written = ", ".join(sorted({name.partition("/")[0] for name in files}))
     return "\n  ".join([f"Wrote {written} in {folder}/. Next, in that folder:", *steps])

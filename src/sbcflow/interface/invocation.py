@@ -41,7 +41,7 @@ class Invocation:
         return path.stat().st_mtime_ns if path.exists() else None
 
     def current_folder(self, table: str) -> Path:
-        """The results folder, in which the named table must be that of the study as it now is."""
+        """Give the results folder, or raise if the named table there is missing or outdated."""
         layout = self._planned(is_frozen=self._start() != self._last_start)
         with chdir(self._working_folder):
             path = layout.folder / table

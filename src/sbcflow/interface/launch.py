@@ -26,7 +26,7 @@ _SNAKEMAKES_FOLDERS = (Path(".snakemake"), Path(".snakemake", "log"))
 
 
 def prepare(path: Path) -> Study:
-    """The study, with all at hand that its models' libraries need, such as CmdStan."""
+    """Read the study, and install what its models' libraries need, such as CmdStan."""
     config = read_config(path)
     with blaming(path):
         study = validate(Study, config)
@@ -36,7 +36,7 @@ def prepare(path: Path) -> Study:
 
 
 def laid_out(path: Path) -> Layout:
-    """The checked study, for work that is done without Snakemake.
+    """Plan and check the study, for work that is done without Snakemake.
 
     As before a run, the results folder must be the study's own, and damaged files there go.
     """
@@ -49,7 +49,7 @@ def laid_out(path: Path) -> Layout:
 
 
 def _slurm_profile() -> str:
-    """The user's or the site's own profile named `slurm`, or else the bundled one."""
+    """Choose the user's or the site's own profile named `slurm`, or else the bundled one."""
     from snakemake.cli import get_profile_dir  # it takes most of a second
 
     return "slurm" if get_profile_dir("slurm") else str(ROOT / "workflow" / "profiles" / "slurm")
@@ -77,7 +77,7 @@ def snakemake(path: Path, arguments: Sequence[str], *, strict: bool = False) -> 
 
 
 def quietly(words: Sequence[str], *, show_progress: bool = False) -> dict[Topic, list[str]]:
-    """Run one of our commands with only its notes shown, and give all that it sent, by topic.
+    """Run sbcflow or Snakemake with only its notes shown, and give all that it sent, by topic.
 
     If it fails, this raises with its own messages, or else with all of its output.
     """

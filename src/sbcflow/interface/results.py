@@ -27,16 +27,7 @@ if TYPE_CHECKING:
 
     from sbcflow.calibration.verdict import Calibration
 
-_SHOWN = [
-    "model",
-    "algorithm",
-    "N",
-    "verdict",
-    "fits_ok",
-    "fits_failed",
-    "median_seconds",
-    "reading",
-]
+_SHOWN = [*Cell._fields, "verdict", "fits_ok", "fits_failed", "median_seconds", "reading"]
 
 
 class Results:
@@ -48,9 +39,8 @@ class Results:
         self.calibration = read_table(folder, "calibration")
         self.coverage = read_table(folder, "coverage")
         self.observed = Observed(folder) if (folder / "observed.csv").exists() else None
-        self._fits, self._ranks = (
-            pq.read_table(folder / f"{n}.parquet") for n in ("fits", "ranks")
-        )
+        self._fits = pq.read_table(folder / "fits.parquet")
+        self._ranks = pq.read_table(folder / "ranks.parquet")
 
     @cached_property
     def fits(self) -> pd.DataFrame:
@@ -108,7 +98,10 @@ class Results:
         algorithm: str | None = None,
         N: int | None = None,
     ) -> "Figure":
-        """Any figure of the results folder, by its name there. Say only what is ambiguous."""
+        """Draw any figure of the results folder, by its name there, such as `ecdf_difference`.
+
+        `model`, `algorithm` and `N` are needed only where the study has several.
+        """
         from sbcflow.report.figures import catalogue  # Matplotlib would triple the time of `load`
 
         colours = looks(self.config["algorithms"])
@@ -126,7 +119,7 @@ class Results:
 
 
 def load(folder: str | os.PathLike[str]) -> Results:
-    """The results in a folder such as `results/paper`."""
+    """Open the results in a folder such as `results/paper`."""
     path = Path(folder, "provenance.json")
     if not path.exists():
         raise UserError(

@@ -14,7 +14,7 @@ from sbcflow.stats.uniformity import holm
 
 
 def reasons_to_fail(summary: pd.DataFrame, alpha: float) -> list[str]:
-    """A sentence for each cell that keeps the study from passing, after Holm's correction.
+    """Give a sentence for each cell that keeps the study from passing, after Holm's correction.
 
     Without that, a study of twenty correct cells would fail two times in three.
     """

@@ -5,8 +5,9 @@ import math
 from collections.abc import Iterable, Iterator
 
 MAX_JOBS = 100_000
-# With `stop_early`, a batch waits for all before the last of these edges that it lies beyond. That
-# bounds the fits wasted in whichever order jobs run. An error unseen by the last is not clear.
+# With `stop_early`, these edges cut a cell into waves, and each wave waits for those before it.
+# That bounds the wasted fits in whichever order jobs run. An error that has not shown by the last
+# edge is too faint to be worth more waiting.
 WAVE_EDGES = (50, 200, 800, 3_200, 12_800)
 
 # What one job carries at most, and at least where there are many cores, in ADVI fits.
@@ -16,18 +17,21 @@ _JOBS_IN_A_CELL = 500  # jobs grow longer beyond this, since Snakemake takes 2 m
 
 
 def batch_name(sims: range) -> str:
-    """A batch of simulations as it stands in the names of files: `<first>-<last>`."""
+    """Name a batch for its files, as `<first>-<last>`: `range(20)` is `0-19`."""
     return f"{sims[0]}-{sims[-1]}"
 
 
 def parse_batch(name: str) -> range:
-    """The simulations in a file's name, which starts `<first>-<last>`."""
+    """Read the batch from a file's name, which starts `<first>-<last>`."""
     first, last = name.partition(".")[0].split("-")
     return range(int(first), int(last) + 1)
 
 
 def auto_size(simulations: int, slots: int, cost: float) -> int:
-    """A size that gives every slot equal work, in jobs that are worth their start-up."""
+    """Choose a batch size that gives every slot equal work, in jobs that are worth starting.
+
+    `slots` is how many jobs can run at once, and `cost` is the time of one fit, in ADVI fits.
+    """
     rounds = math.ceil(min(simulations * cost / _MOST, _JOBS_IN_A_CELL) / slots)
     least = min(_LEAST / cost, simulations / _FEW_CORES) if slots > _FEW_CORES else 1
     return math.ceil(max(simulations / (slots * rounds), least))

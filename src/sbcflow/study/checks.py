@@ -66,10 +66,8 @@ def check_study(layout: Layout) -> None:
     for name in dict.fromkeys([*(cell.model for cell in plan.cells), *plan.observed_models]):
         _check_simulator(plan, name)
     for cell in plan.cells:
-        if (
-            plan.algorithms[cell.algorithm].needs_program
-            and not plan.models[cell.model].has_program
-        ):
+        algorithm, model = plan.algorithms[cell.algorithm], plan.models[cell.model]
+        if algorithm.needs_program and not model.has_program:
             raise UserError(f"models.{cell.model}.stan: {cell.algorithm} needs a Stan program.")
         layout.fingerprints.ranks(cell)  # it reads each method's code, and names what that lacks
     if size != "auto" and sum(plan.cells.values()) > size * MAX_JOBS:

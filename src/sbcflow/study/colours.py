@@ -1,4 +1,4 @@
-"""A colour for each algorithm. Planning uses this, so it does not import Matplotlib."""
+"""Give each algorithm its colour. Planning uses this, so it does not import Matplotlib."""
 
 import itertools
 from collections.abc import Iterable

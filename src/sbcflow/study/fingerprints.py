@@ -40,8 +40,8 @@ def require_unchanged(is_same: bool) -> None:
 
 
 @cache
-def _own_code(*without: str) -> str:
-    """The fingerprint of sbcflow's own code, apart from some packages that come later."""
+def _sbcflow_code(*without: str) -> str:
+    """Fingerprint sbcflow's code, without the named packages, which cannot affect the result."""
     root = Path(sbcflow.__file__).parent
     files = (path for path in sorted(root.rglob("*")) if path.suffix in (".py", ".html"))
     kept = (path for path in files if path.relative_to(root).parts[0] not in without)
@@ -49,13 +49,13 @@ def _own_code(*without: str) -> str:
 
 
 def _with_files(values: Any) -> list[Any]:
-    """Options or settings, with the content of each file that they name."""
+    """Pair options or settings with the fingerprint of each file that they name."""
     files = usersource.named_files(values)
     return [values, sorted((str(path), file_fingerprint(path)) for path in files)]
 
 
 def _declared_files(depends: list[str]) -> list[Path]:
-    """The files that a `depends` names, and all those in its folders."""
+    """List the files that a `depends` names, and all those in its folders."""
     files = [Path(name) for name in depends]
     for name in depends:
         for folder, _, names in Path(name).walk(follow_symlinks=True):
@@ -68,6 +68,8 @@ def _depends(depends: list[str]) -> list[list[str]]:
 
 
 class Fingerprints:
+    """Each method gives the fingerprint of the thing that it is named after."""
+
     def __init__(self, plan: Plan, inputs: Inputs) -> None:
         self._plan, self._inputs = plan, inputs
         self._algorithms: dict[tuple[str, str], str] = {}
@@ -94,12 +96,12 @@ class Fingerprints:
         plan, origin = self._plan, self._plan.origins.get(name)
         return fingerprint(
             [self._simulator(name), plan.seeds(name, size, 0), plan.size_before(name, size)],
-            [_own_code("calibration", "report"), np.__version__],
+            [_sbcflow_code("calibration", "report"), np.__version__],
             origin and self._observed_with_reference(origin),
         )
 
     def algorithm(self, name: str, algorithm: Algorithm) -> str:
-        """It covers the method, its settings, and the code and files that it runs on this model."""
+        """This covers the method, its settings, and the code and files that it runs on a model."""
         if (key := (name, repr(algorithm))) not in self._algorithms:
             model, method, entry = self._plan.models[name], algorithm.method, algorithm.as_entry()
             source = None
@@ -115,7 +117,7 @@ class Fingerprints:
         return self._algorithms[key]
 
     def cell(self, fitting: Fitting) -> str:
-        """It covers all that determines a cell's fits, apart from their datasets."""
+        """This covers all that determines a cell's fits, apart from their datasets."""
         model = fitting.model
         return fingerprint(
             self.algorithm(fitting.name, fitting.algorithm),
@@ -126,7 +128,7 @@ class Fingerprints:
         )
 
     def fit(self, fitting: Fitting, simulation: Simulation, functions: Functions) -> str:
-        """The fingerprint under which one fit is stored, in either form of the stored format."""
+        """This finds one fit in the store. Fits to observed data have a form of their own."""
         model, algorithm = fitting.model, fitting.algorithm
         if fitting.purpose != "simulated":
             seeds = simulation.seeds._replace(sim=OBSERVED_SIM)
@@ -152,7 +154,7 @@ class Fingerprints:
         return fingerprint(
             [self.cell(self._plan.fitting(cell)), self.datasets(cell.model, cell.N)],
             [self._inputs.generation(cell.model, cell.algorithm), study.timeout],
-            study.stop_early and [study.stopping_level, _own_code("report")],
+            study.stop_early and [study.stopping_level, _sbcflow_code("report")],
         )
 
     def _verdicts(self, cells: Collection[Cell]) -> list[Any]:
@@ -161,7 +163,7 @@ class Fingerprints:
 
     @cached_property
     def files(self) -> dict[str, str]:
-        """The SHA-256 of each file that the config names, and of what those import or include."""
+        """This maps each file that the config names, imports or includes to its SHA-256."""
         config = self._plan.resolved_config()
         entries = [*config["models"].values(), *config["algorithms"].values()]
         files = {*usersource.named_files(entries)}
@@ -176,36 +178,30 @@ class Fingerprints:
     @cached_property
     def tables(self) -> str:
         config = self._plan.resolved_config() | {"resources": None, "batch_size": None}
-        return fingerprint(
-            self._verdicts(self._plan.cells), config, self.files, _own_code("report")
-        )
+        verdicts = self._verdicts(self._plan.cells)
+        return fingerprint(verdicts, config, self.files, _sbcflow_code("report"))
 
     def figures(self, group: Group) -> str:
         cells = self._plan.groups[group]
         looks = [self._plan.looks[cell.algorithm] for cell in cells]
-        return fingerprint(self._verdicts(cells), looks, _own_code())
+        return fingerprint(self._verdicts(cells), looks, _sbcflow_code())
 
     @cached_property
     def report(self) -> str:
-        return fingerprint(self.tables, _own_code())
+        return fingerprint(self.tables, _sbcflow_code())
 
     def _observed(self, name: str) -> str:
-        plan, model = self._plan, self._plan.models[name]
+        plan, study, model = self._plan, self._plan.study, self._plan.models[name]
         return fingerprint(
             [self._simulator(name), _with_files(model.entry.observed), model.fingerprint],
-            [
-                plan.seeds(name, None, 0),
-                plan.sizes(name),
-                plan.study.rank_draws,
-                plan.study.timeout,
-            ],
+            [plan.seeds(name, None, 0), plan.sizes(name), study.rank_draws, study.timeout],
         )
 
     def reference(self, name: str) -> str:
-        """The fingerprint of a model's own reference. Its simulator's covers `exact_posterior`."""
+        """This covers a model's own reference, and through its simulator any `exact_posterior`."""
         tried = [self.algorithm(name, each) for each in self._plan.reference_algorithms(name)]
         choice = self._plan.study.models[name].reference
-        return fingerprint(self._observed(name), choice, tried, _own_code("report"))
+        return fingerprint(self._observed(name), choice, tried, _sbcflow_code("report"))
 
     def _observed_with_reference(self, name: str) -> str:
         source = self._plan.reference_model(name)
@@ -213,14 +209,14 @@ class Fingerprints:
 
     @cached_property
     def observed_pages(self) -> dict[Pair, str]:
-        """For each fit to observed data, the fingerprint of all that its folder shows."""
+        """Each fit to observed data has a fingerprint of all that its folder shows."""
         pages = {}
         for name, algorithm in self._plan.observed_pairs:
             entry = self._plan.study.models[name]
             pages[name, algorithm] = fingerprint(
                 [name, self._observed_with_reference(name), _with_files(entry.held_out)],
                 [algorithm, self.algorithm(name, self._plan.algorithms[algorithm])],
-                [entry.predictor, self._inputs.generation(name, algorithm), _own_code()],
+                [entry.predictor, self._inputs.generation(name, algorithm), _sbcflow_code()],
             )
         return pages
 

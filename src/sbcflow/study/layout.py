@@ -41,7 +41,7 @@ class Layout:
 
     @staticmethod
     def errors(config: Path) -> Path:
-        """Where the jobs that were given this config leave their messages."""
+        """The jobs that were given this config leave their messages in this folder."""
         return config.with_name("errors")
 
     def store(self, fitting: Fitting, fit: str = "") -> Path:
@@ -55,17 +55,16 @@ class Layout:
         return self.work / "datasets" / place
 
     def datasets(self, model: str, size: Size, sims: range | None = None) -> dict[Path, range]:
-        """The files that hold some of a model's simulations, or all, with all that each holds."""
+        """Map each file that holds any of `sims` (by default all) to the simulations in it."""
         folder, every = self.datasets_folder(model, size), range(self.plan.simulations(model, size))
         sims = every if sims is None else sims
-        starts = range(
-            sims.start - sims.start % _DATASETS_IN_A_FILE, sims.stop, _DATASETS_IN_A_FILE
-        )
+        first = sims.start - sims.start % _DATASETS_IN_A_FILE
+        starts = range(first, sims.stop, _DATASETS_IN_A_FILE)
         held = (every[start : start + _DATASETS_IN_A_FILE] for start in starts)
         return {folder / f"{batch_name(batch)}.jsonl": batch for batch in held}
 
     def density_check(self, model: str, size: Size) -> Path | None:
-        """The mark that the model's density was checked at this N, if an algorithm needs it."""
+        """This file marks the model's density as checked at this N, if an algorithm needs it."""
         cells = self.plan.groups[model, size]
         if any(self.plan.algorithms[cell.algorithm].needs_density for cell in cells):
             return self.datasets_folder(model, size) / "density-checked"
@@ -83,7 +82,7 @@ class Layout:
         return batches.waves(count) if self.plan.study.stop_early else [range(count)]
 
     def batches(self, cell: Cell) -> Iterator[tuple[range, bool]]:
-        """A cell's simulations in order: each batch that has its rank file (true), and each gap."""
+        """Go through a cell in order, by batches with a rank file (true) and gaps (false)."""
         files = self.ranks_folder(cell).glob("[0-9]*.parquet")
         finished = [parse_batch(path.name) for path in files]
         for wave in self.waves(cell):
@@ -93,11 +92,8 @@ class Layout:
         return self.folder / figures_folder(*group)
 
     def inspected(self, cell: Cell, sim: int) -> Path:
-        return (
-            self.folder
-            / "inspect"
-            / Path(cell.model, cell.algorithm, size_folder(cell.N), str(sim))
-        )
+        place = Path(cell.model, cell.algorithm, size_folder(cell.N), str(sim))
+        return self.folder / "inspect" / place
 
     def observed_fit(self, model: str, algorithm: str) -> Path:
         return self.folder / "observed" / model / algorithm
@@ -106,11 +102,11 @@ class Layout:
         return self.work / "references" / model / f"{self.fingerprints.reference(model)}.json"
 
     def stamp(self, fingerprint: str) -> Path:
-        """An empty input for an output whose path is fixed: a new stamp outdates that output."""
+        """A stamp is an empty file, named by a fingerprint. A new one outdates its outputs."""
         return self.work / "stamps" / fingerprint
 
     def outputs_by_stamp(self) -> dict[Path, list[Path]]:
-        """The tables, figures and pages, whose paths hold no fingerprint."""
+        """Tables, figures and pages have no fingerprint in their paths, so each has a stamp."""
         fingerprints = self.fingerprints
         outputs = {fingerprints.figures(group): [self.figures(group)] for group in self.plan.groups}
         names = {
@@ -120,5 +116,6 @@ class Layout:
         for pair, page in fingerprints.observed_pages.items():
             outputs[page] = [self.observed_fit(*pair)]
             names[fingerprints.observed_tables] = OBSERVED_FILES
-        outputs |= {key: [self.folder / name for name in files] for key, files in names.items()}
+        for fingerprint, files in names.items():
+            outputs[fingerprint] = [self.folder / name for name in files]
         return {self.stamp(fingerprint): paths for fingerprint, paths in outputs.items()}

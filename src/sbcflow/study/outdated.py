@@ -18,7 +18,7 @@ def _prune(root: Path, pattern: str, keep: set[Path]) -> None:
 
 
 def outdated_outputs(layout: Layout) -> list[Path]:
-    """The tables, figures and pages that exist, but that the study would not give as it now is."""
+    """List the tables, figures and pages that the study, as it now is, would not give."""
     outputs = [
         output
         for stamp, stamped in layout.outputs_by_stamp().items()
@@ -31,14 +31,13 @@ def outdated_outputs(layout: Layout) -> list[Path]:
 
 
 def remove_outdated(layout: Layout) -> None:
-    """Leave no stale result to be seen, even if this run fails. The store is never touched."""
+    """Leave no outdated result to be seen, even if this run fails. The store is never touched."""
     plan, work = layout.plan, layout.work
     for output in outdated_outputs(layout):
         remove(output)
     _prune(layout.folder / "figures", "*/N[-0-9]*/", set(map(layout.figures, plan.groups)))
-    _prune(
-        layout.folder / "observed", "*/*/", {layout.observed_fit(*p) for p in plan.observed_pairs}
-    )
+    pages = {layout.observed_fit(*pair) for pair in plan.observed_pairs}
+    _prune(layout.folder / "observed", "*/*/", pages)
     _prune(work / "references", "*/*", set(map(layout.reference, plan.observed_models)))
     _prune(work / "stamps", "*", set(layout.outputs_by_stamp()))
     _prune(work / "programs", "*", {path.parent for path in plan.builds})

@@ -37,7 +37,7 @@ _NO_EFFECT_ON_THE_STUDY = dict.fromkeys(["resources", "batch_size", "strict"])
 
 
 def _read_json(path: Path) -> dict[str, Any]:
-    """The file's keys and values, or none if it is missing or damaged."""
+    """Read a JSON object. A file that is missing or damaged gives an empty one."""
     with suppress(OSError, ValueError):
         if isinstance(content := json.loads(path.read_bytes()), dict):
             return content
@@ -50,7 +50,7 @@ def _is_same_place(first: Path, second: Path) -> bool:
 
 
 def _name_in(config_file: Path) -> str | None:
-    """The study's name, if the file can be read and gives one."""
+    """Give the study's name, if the file can be read and has one."""
     with suppress(UserError):
         if (name := read_config(config_file).get("name")) is not None:
             return str(name)
@@ -77,7 +77,7 @@ class Owner:
         return provenance if {"format_version", "config", "cells"} <= provenance.keys() else {}
 
     def _users_files(self) -> list[str]:
-        """What a run would overwrite in a folder that sbcflow has never used."""
+        """List what a run would overwrite in a folder that sbcflow has never used."""
         if any(any(self._folder.glob(trace)) for trace in _TRACES) or self._provenance():
             return []
         return [

@@ -25,20 +25,24 @@ _REFERENCE_TIMEOUTS = 20  # a reference is a much longer fit
 
 
 class Fitting(NamedTuple):
-    """Everything about some fits but their datasets."""
+    """This holds all that some fits have in common, which is everything but their datasets.
+
+    `name` is the model's name in the config. `variables` are those that are kept and checked; None
+    means all that the truth has.
+    """
 
     name: str
-    """The model's name."""
     model: Model
     algorithm: Algorithm
     purpose: Literal["simulated", "observed", "reference"]
     variables: list[str] | None
-    """The variables that are kept and checked, unless those are all that the truth has."""
     rank_draws: int
     N: Size = None
 
 
 class Plan:
+    """A plan validates a config, and works out from it what must be built and fitted."""
+
     def __init__(self, config: dict[str, Any]) -> None:
         self._given = validate(Study, config)
         self.study, self.origins = with_posterior_models(self._given)
@@ -68,7 +72,7 @@ class Plan:
         self.looks = looks(self.algorithms)
 
     def resolved_config(self) -> dict[str, Any]:
-        """The config with every default and every built-in algorithm written out."""
+        """Give the config with every default and every built-in algorithm written out."""
         # What the user gave stays in, since a default may override a built-in name's own setting.
         entries = {
             name: algorithm.as_entry(self._given.algorithms.get(name, {}))
@@ -77,33 +81,31 @@ class Plan:
         return self._given.model_dump() | {"algorithms": entries}
 
     def _model(self, name: str, with_program: bool) -> Model:
-        """A program that nothing needs is left out, and is then neither built nor held against."""
+        """A program that nothing needs is left out, so it is not built and checks no dataset."""
         return self.models[name] if with_program else Model(self.study.models[name])
 
     def fitting(self, cell: Cell) -> Fitting:
-        """How a cell's simulations are fitted."""
+        """Say how a cell's simulations are fitted."""
         entry, algorithm = self.study.models[cell.model], self.algorithms[cell.algorithm]
         model = self._model(cell.model, algorithm.needs_program or entry.log_density)
-        rank_draws = self.study.rank_draws
-        return Fitting(
-            cell.model, model, algorithm, "simulated", entry.variables, rank_draws, cell.N
-        )
+        variables, rank_draws = entry.variables, self.study.rank_draws
+        return Fitting(cell.model, model, algorithm, "simulated", variables, rank_draws, cell.N)
 
     def simulated_model(self, name: str) -> Model:
-        """The model whose declarations the simulations must agree with."""
+        """Give the model whose declarations the simulations must agree with."""
         algorithms = (self.algorithms[c.algorithm] for c in self.cells if c.model == name)
         is_fitted = any(algorithm.needs_program for algorithm in algorithms)
         return self._model(name, is_fitted or self.models[name].simulator is not None)
 
     def simulations(self, model: str, size: Size) -> int:
-        """How many datasets a model needs at one N: as many as its largest cell has."""
+        """A model needs as many datasets at one N as its largest cell there has."""
         return max(self.cells[cell] for cell in self.groups[model, size])
 
     def sizes(self, model: str) -> list[Size]:
         return [size for name, size in self.groups if name == model]
 
     def size_before(self, model: str, size: Size) -> Size:
-        """The model's next smaller N, whose datasets must differ from this one's."""
+        """Give the model's next smaller N, whose datasets must differ from this one's."""
         sizes = (other for other in self.sizes(model) if other is not None)
         return max((other for other in sizes if size is not None and other < size), default=None)
 
@@ -111,30 +113,30 @@ class Plan:
         return Seeds(self.study.seed, self.study.models[model].datasets or model, size, sim)
 
     def timeout(self, purpose: str) -> float | None:
-        """The seconds that one fit may take."""
+        """Give the seconds that one fit may take."""
         if self.study.timeout and purpose == "reference":
             return self.study.timeout * _REFERENCE_TIMEOUTS
         return self.study.timeout
 
     @cached_property
     def observed_pairs(self) -> list[Pair]:
-        """Each model that has observed data, with each algorithm that the grid gives it."""
+        """Pair each model that has observed data with each algorithm that the grid gives it."""
         pairs = dict.fromkeys((self.origins.get(c.model, c.model), c.algorithm) for c in self.cells)
         return [pair for pair in pairs if self.study.models[pair[0]].observed]
 
     @cached_property
     def observed_models(self) -> list[str]:
-        """The models whose observed data are fitted, if only to give another its reference."""
+        """These models' observed data are fitted, if only to give another model its reference."""
         both = ((name, self.reference_model(name) or name) for name, _ in self.observed_pairs)
         return list(dict.fromkeys(name for names in both for name in names))
 
     def reference_model(self, name: str) -> str | None:
-        """The model whose reference this one uses, which may be itself, if it has any."""
+        """Name the model whose reference this one uses, which may be itself, or give None."""
         source = self.study.models[name].reference_model or name
         return source if self.study.models[source].reference else None
 
     def reference_algorithms(self, name: str, *, has_exact: bool = False) -> list[Algorithm]:
-        """The algorithms to try in turn for a model's own reference."""
+        """List the algorithms to try in turn for a model's own reference."""
         model, rank_draws = self.models[name], self.study.rank_draws
         if isinstance(model.entry.reference, str):
             return [self.algorithms[model.entry.reference]]
@@ -151,7 +153,7 @@ class Plan:
 
     @cached_property
     def builds(self) -> dict[Path, Build]:
-        """Everything that must be built for the study, by its path."""
+        """This holds everything that must be built for the study, by its path."""
         needed = [build for name in self.observed_models for build in self.builds_to_observe(name)]
         for cell in self.cells:
             needed += [*self.fitting(cell).model.builds, *self.builds_to_simulate(cell.model)]

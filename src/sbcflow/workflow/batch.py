@@ -19,6 +19,8 @@ from sbcflow.study.layout import Layout
 
 
 class Batch:
+    """Some consecutive simulations of one cell, which one job fits and ranks."""
+
     def __init__(self, layout: Layout, cell: Cell, sims: range, watch: Watch | None = None) -> None:
         self._layout, self._cell, self._sims, self._watch = layout, cell, sims, watch or Watch(None)
         self.functions = Functions(layout.plan.study.models[cell.model])
@@ -32,7 +34,7 @@ class Batch:
         return self._read(self._sims)
 
     def neighbour(self, simulation: Simulation) -> Simulation | None:
-        """Another simulation from the same file of datasets, if there is one."""
+        """Read another simulation from the same file of datasets, if there is one."""
         sim = simulation.seeds.sim ^ 1
         return next(self._read(range(sim, sim + 1)), None)
 
@@ -41,7 +43,7 @@ class Batch:
             return rank_fit(fit, simulation, self.fitter.fitting, self.functions)
 
     def stored_rows(self) -> pa.Table:
-        """The rows of the fits that are in the store."""
+        """Rank those of the batch's fits that are in the store, and make no new ones."""
         rows = []
         with suppress(FileNotFoundError):  # the datasets from there on are not simulated yet
             for simulation in self.simulations():
@@ -51,7 +53,7 @@ class Batch:
 
 
 def read_batch(layout: Layout, cell: Cell, sims: range) -> pa.Table:
-    """A finished batch's rows. If its rank file is damaged, they are made again from the store."""
+    """Read a finished batch's rank file or, if that is damaged, rank its stored fits again."""
     path = layout.rank_file(cell, sims)
     try:
         return read_rank_file(path)
@@ -68,7 +70,7 @@ def finished_rows(layout: Layout, cell: Cell) -> pa.Table:
 
 
 def rows_so_far(layout: Layout, cell: Cell) -> pa.Table:
-    """The finished batches' rows, and those of stored fits whose batch has not ended."""
+    """Read the finished batches' rank files, and rank the stored fits of the other batches."""
     tables = [rank_table([])]
     for sims, finished in layout.batches(cell):
         if finished:

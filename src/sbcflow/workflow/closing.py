@@ -28,7 +28,7 @@ def show_results(folder: Path, outdated: Sequence[Path] = ()) -> None:
 
 
 def cell_without_fits(folder: Path) -> str | None:
-    """The first cell in the folder's tables that has no usable fit, with the reason."""
+    """Name the first cell in the folder's tables that has no usable fit, and say why."""
     if not (summary := folder / "summary.csv").exists():  # as after Snakemake's `--until`
         return None
     with summary.open(encoding="utf-8", newline="") as file:

@@ -1,4 +1,4 @@
-"""Progress in fits. Each fit job keeps a small file of its own, and the run adds them up."""
+"""Show a run's progress in fits. Each fit job writes its count to a file, and the run adds them."""
 
 import json
 import operator
@@ -22,19 +22,24 @@ from sbcflow.study.layout import Layout
 
 
 class Count(NamedTuple):
+    """How far some fits have got.
+
+    `done` counts those that were made or found in the store, `made` only the new ones, which took
+    `seconds` in all, and `spared` those that an early stop has made needless.
+    """
+
     done: int = 0
-    """Fits that the job has behind it, whether it made them or found them."""
     made: int = 0
     seconds: float = 0.0
-    """The time that those it made took."""
     spared: int = 0
-    """Fits that an early stop has made needless."""
 
     def plus(self, other: "Count") -> "Count":
         return Count._make(map(operator.add, self, other))
 
 
 class Reporter:
+    """A fit job writes its count through this, at most twice a second."""
+
     def __init__(self, layout: Layout, cell: Cell, sims: range) -> None:
         self._path = layout.progress / f"{batch_name(sims)}.{fingerprint(*cell)}"
         self._count, self._written = Count(), 0.0
@@ -58,6 +63,8 @@ def _say(line: str) -> None:
 
 
 class Progress(threading.Thread):
+    """This thread of Snakemake's process reads the jobs' counts, and shows the total."""
+
     def __init__(self, layout: Layout) -> None:
         super().__init__(daemon=True)
         self._layout, self._plan = layout, layout.plan
@@ -81,21 +88,20 @@ class Progress(threading.Thread):
                     self._complete.add(path)
 
     def _seconds_left(self, counts: dict[Cell, Count]) -> float:
-        """A cell that has not begun is reckoned from its model's other cells, or else from all."""
+        """Estimate the work that is left, in seconds on one core.
+
+        A cell that has not begun is reckoned from its model's other cells, or else from all.
+        """
         costs = {cell: self._plan.algorithms[cell.algorithm].method.cost for cell in counts}
         timed: dict[object, Floats] = defaultdict(lambda: np.zeros(2))
         for cell, count in counts.items():
-            for key in (cell, cell.model, None):
-                timed[key] += (count.seconds, count.made * costs[cell])
+            for scope in (cell, cell.model, None):
+                timed[scope] += (count.seconds, count.made * costs[cell])
         work = 0.0
         for cell, count in counts.items():
-            seconds, units = next(timed[key] for key in (cell, cell.model, None) if timed[key][1])
-            work += (
-                max(self._plan.cells[cell] - count.done - count.spared, 0)
-                * costs[cell]
-                * seconds
-                / units
-            )
+            seconds, units = next(timed[s] for s in (cell, cell.model, None) if timed[s][1])
+            fits_left = max(self._plan.cells[cell] - count.done - count.spared, 0)
+            work += fits_left * costs[cell] * seconds / units
         return work
 
     def line(self, *, with_outlook: bool = True) -> str:

@@ -14,6 +14,7 @@ _CHATTER = re.compile(
 
 
 def worth_saying(record: logging.LogRecord) -> bool:
+    """Filter a line of Snakemake's log. A line whose event is cleared gets past quiet mode."""
     if interrupted.is_set():  # the jobs that were stopped have not failed
         return False
     fields = vars(record)

@@ -1,4 +1,4 @@
-"""The resources of each rule: the study's if it names them, else the site's, else our own."""
+"""Choose each rule's resources: the study's if it names them, else the site's, else sbcflow's."""
 
 import math
 from collections.abc import Callable
@@ -72,7 +72,7 @@ class _Job:
 
 
 def requests(resources: Resources, site: Any, rule: str) -> dict[str, Callable[..., Any]]:
-    """Functions for a rule's `resources`. `site` is Snakemake's `default-resources`."""
+    """Give the functions for a rule's `resources`. `site` is Snakemake's `default-resources`."""
 
     def request(key: str) -> Callable[..., Any]:
         def value(wildcards: Any, input: Any, attempt: int, threads: int, async_run: Any) -> Any:

@@ -30,7 +30,7 @@ from sbcflow.workflow.run import Run, end_local_jobs
 
 
 def merged_config(files: Iterable[str | Path], overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """What Snakemake's `--configfile` and `--config` make of a study."""
+    """Merge config files and overrides as Snakemake's `--configfile` and `--config` do."""
     config: dict[str, Any] = {}
     for part in (*(read_config(Path(file)) for file in files), read_overrides(overrides)):
         update_config(config, part)
@@ -38,7 +38,7 @@ def merged_config(files: Iterable[str | Path], overrides: Mapping[str, Any]) -> 
 
 
 def load(workflow: Any, default: Path) -> "Rules":
-    """The study that Snakemake was given, or else the default one.
+    """Plan and check the study that Snakemake was given, or else the default one.
 
     A `configfile:` line would merge the two. The files are read again, as YAML 1.2.
     """
@@ -92,9 +92,8 @@ class Rules:
         self._places = {cell: place for place, cell in enumerate(self.plan.cells)}
         # What follows this in a rule's command is only ever names, numbers and fingerprints.
         command = shlex.join([sys.executable, "-I", "-S", start.__file__])
-        self.job, self.partial_job = (
-            f"{command} $PPID {c}" for c in (layout.config, layout.partial_config)
-        )
+        self.job = f"{command} $PPID {layout.config}"
+        self.partial_job = f"{command} $PPID {layout.partial_config}"
 
     def resources(self, rule: str) -> dict[str, Any]:
         return requests(self.plan.study.resources, self._site, rule)
@@ -152,17 +151,17 @@ class Rules:
         return list(map(str, [*stamps, *(self.layout.observed_fit(*pair) for pair in pages)]))
 
     def observed_target(self, _: Any) -> list[str]:
-        return (
-            [*self.observed_files, *self.compare_inputs(None)] if self.plan.observed_pairs else []
-        )
+        if not self.plan.observed_pairs:
+            return []
+        return [*self.observed_files, *self.compare_inputs(None)]
 
     def fit_inputs(self, wildcards: Any) -> list[str]:
         cell, sims = _cell(wildcards), parse_batch(wildcards.sims)
         paths = list(self.layout.datasets(cell.model, cell.N, sims))
         paths += [build.path for build in self.plan.fitting(cell).model.builds]
-        if start := next(wave.start for wave in self.layout.waves(cell) if sims.start in wave):
-            paths.append(self.layout.ranks_folder(cell) / f"before-{start}")
-        # It holds back every fit, but outdates none that were made before an algorithm needed it.
+        if first := next(wave.start for wave in self.layout.waves(cell) if sims.start in wave):
+            paths.append(self.layout.ranks_folder(cell) / f"before-{first}")
+        # The check holds back every fit, but outdates none made before an algorithm needed it.
         check = self.layout.density_check(cell.model, cell.N)
         return [*map(str, paths), *([ancient(str(check))] if check else [])]
 
@@ -177,7 +176,7 @@ class Rules:
         return self.plan.algorithms[wildcards.algorithm].settings.cores()
 
     def fit_priority(self, wildcards: Any) -> float:
-        """Costly methods first, so that short jobs fill the end; then everything in order."""
+        """Put costly methods first, so that short jobs fill the end, and keep the grid's order."""
         cell, sims = _cell(wildcards), parse_batch(wildcards.sims)
         cost = self.plan.algorithms[cell.algorithm].method.cost
         place = self._places[cell] + sims.start / self.plan.cells[cell]

@@ -36,7 +36,7 @@ _WITH_VERDICTS = {"all", "tables", "figures", "report"}  # these fail if a cell 
 
 
 def _modules(plan: Plan) -> list[str]:
-    """What the study's jobs will import, in the order in which they need it."""
+    """List the modules that the study's jobs will import, in the order in which they need them."""
     kinds = [
         kind
         for kind in dict.fromkeys(jobs.MODULES.values())
@@ -58,6 +58,8 @@ def end_local_jobs(workflow: Any) -> None:
 
 
 class Run:
+    """The Snakefile's hooks call `start`, and then `succeed` or `fail`."""
+
     def __init__(self, layout: Layout, workflow: Any, config_files: list[Path]) -> None:
         self._layout, self._workflow, self._config_files = layout, workflow, config_files
         self._progress: Progress | None = None
@@ -117,9 +119,7 @@ class Run:
             if len(targets) > 1:
                 raise UserError("ask for the target `partial` on its own.")
             self._config, self._folder = layout.partial_config, layout.partial
-        require_writable(
-            [layout.folder, layout.work, layout.folder / "store", layout.folder / "logs"]
-        )
+        require_writable(layout.folder / name for name in (".", "work", "store", "logs"))
         self._take_lock()
         choose_status_command(self._workflow.executor_settings)
         for path in (layout.errors(self._config), layout.partial):

@@ -14,6 +14,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -26,13 +27,13 @@ from sbcflow.study.plan import Plan
 from sbcflow.workflow import jobs
 from sbcflow.workflow.start import socket_beside
 
-# What Snakemake sets to a job's threads.
+# Snakemake sets each of these variables, with `_THREADS` after it, to a job's number of threads.
 _THREADS = ("OMP_NUM", "GOTO_NUM", "OPENBLAS_NUM", "MKL_NUM", "VECLIB_MAXIMUM", "NUMEXPR_NUM")
 
 
 @contextmanager
 def warm_process(config: Path, modules: Iterable[str]) -> Iterator[None]:
-    """It imports `modules` in order, between jobs, and ends when this process lets go of it."""
+    """Keep a warm process for as long as this context lasts. It imports `modules` between jobs."""
     if sys.platform != "linux":  # macOS's own libraries may crash in a fork of a process using them
         yield
         return
@@ -60,20 +61,24 @@ def warm_process(config: Path, modules: Iterable[str]) -> Iterator[None]:
             process.communicate()
 
 
-def _become_job(command: socket.socket, config: str, parent: int) -> NoReturn:
-    def is_abandoned() -> bool:
-        """The command sends nothing after its job, so there is more to read only once it ends."""
-        return os.getppid() != parent or bool(select.select([command], [], [], 0)[0])
+def _end_with(command: socket.socket) -> NoReturn:
+    """End the job at once when its command ends, since Snakemake then removes the job's outputs."""
+    select.select([command], [], [])  # the command sends nothing more, so this waits for its end
+    os._exit(1)
 
+
+def _become_job(command: socket.socket, config: str, parent: int) -> NoReturn:
+    """In a fork of the warm process, do the job that a command sends, and send back its status."""
     status = 1
     try:
         os.dup2(os.open(os.devnull, os.O_RDONLY), sys.stdin.fileno())
         with command.makefile("rb") as message:
             job, environment = marshal.load(message)
+        threading.Thread(target=_end_with, args=[command], daemon=True).start()
         os.environ.update(environment)
         tempfile.tempdir = None
         np.random.seed()  # noqa: NPY002  (users' code may draw from it, and forks would share it)
-        status = jobs.main(is_abandoned, config, *job)
+        status = jobs.main(lambda: os.getppid() != parent, config, *job)
     except (Exception, SystemExit) as failure:
         print(failure, file=sys.stderr)
     finally:
@@ -103,7 +108,7 @@ def serve(descriptor: str, config: str, *modules: str) -> NoReturn:
                 importlib.import_module(waiting.pop(0))
             continue
         gc.freeze()
-        # Arrow has a thread of its own, which it starts again after a fork.
+        # Python warns of forks beside threads, but Arrow's and `_end_with` are safe to fork beside.
         with (
             listener.accept()[0] as command,
             warnings.catch_warnings(action="ignore", category=DeprecationWarning),

@@ -16,6 +16,7 @@ from sbcflow.core.records import fingerprint, write_text
 from sbcflow.fit.supervisor import run_watched
 from sbcflow.fit.watch import Watch
 from sbcflow.study.layout import Layout
+from sbcflow.workflow.start import send_output_to
 
 # The module that has each verb's function. Only that is imported, since figures alone take seconds.
 MODULES = {
@@ -29,12 +30,12 @@ MODULES = {
 _SCOPES = {"simulate": 1, "reference": 1, "fit": 2, "observe": 2}
 
 
-def do_job(layout: Layout, log: str, verb: str, wildcards: tuple[str, ...], watch: Watch) -> None:
-    """Do a job in this process. What the user's code reads goes to the log of that name."""
+def do_job(layout: Layout, name: str, verb: str, wildcards: tuple[str, ...], watch: Watch) -> None:
+    """Do a job in this process. The files that the user's code reads are recorded under `name`."""
     job = pkgutil.resolve_name(f"{__name__}.{MODULES[verb]}:{verb}")
     if verb not in _SCOPES:
         return job(layout, watch, *wildcards)
-    recorder = reads.Recorder(layout.inputs, wildcards[: _SCOPES[verb]], log, watch.scratch)
+    recorder = reads.Recorder(layout.inputs, wildcards[: _SCOPES[verb]], name, watch.scratch)
     with reads.recording(recorder):
         job(layout, watch, *wildcards)
 
@@ -46,6 +47,7 @@ def run_job(layout: Layout, is_abandoned: Callable[[], bool], verb: str, *wildca
 
 
 def tune() -> None:
+    """Set Python and Arrow up for the short life of a job."""
     gc.set_threshold(100_000)  # collecting often takes a tenth of the time of imports and figures
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # Arrow's own hoards a third more
 
@@ -55,9 +57,7 @@ def main(
 ) -> int:
     """Do the job of a rule's command, with its output in `log`, and give the exit status."""
     try:
-        with open(log, "wb") as file:
-            for stream in (sys.stdout, sys.stderr):
-                os.dup2(file.fileno(), stream.fileno())
+        send_output_to(log)
         # Partial results begin no run, so they must look for themselves at what has changed.
         layout = Layout(json.loads(Path(config).read_text()), is_frozen=verb != "partial")
         run_job(layout, is_abandoned, verb, *wildcards)

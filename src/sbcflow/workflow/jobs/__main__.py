@@ -1,4 +1,4 @@
-"""A job in a new Python: `<Snakemake's process id> <config> <log> <verb> <wildcards>...`."""
+"""Do a job in a new Python: `<Snakemake's process id> <config> <log> <verb> <wildcards>...`."""
 
 import os
 import sys

@@ -17,7 +17,11 @@ from sbcflow.workflow.progress import Count, Reporter
 
 
 class _EarlyStop:
-    """Jobs share the news through a file. The tables find the same stop in the ranks alone."""
+    """With `stop_early`, this ends a cell's fits once its ranks clearly fail.
+
+    The job that finds the stop tells the cell's other jobs through a file. The tables find the
+    same stop from the ranks alone.
+    """
 
     def __init__(self, layout: Layout, cell: Cell, sims: range) -> None:
         study = layout.plan.study

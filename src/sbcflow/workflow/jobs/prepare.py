@@ -34,7 +34,7 @@ def reference(layout: Layout, watch: Watch, model: str, fingerprint: str) -> Non
 def simulations(
     layout: Layout, watch: Watch, name: str, size: Size, sims: range
 ) -> Iterator[Simulation]:
-    """Some of a model's simulations. The first of all is also used to look for slips."""
+    """Make some of a model's simulations. Simulation 0 is also searched for slips."""
     plan, posterior = layout.plan, None
     if origin := plan.origins.get(name):
         posterior = posterior_for(layout, origin, plan.simulations(name, size), watch)

@@ -2,18 +2,20 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sbcflow.study.batches import auto_size, split, tile
+from sbcflow.study.batches import auto_size, cover, split
 
-spans = st.tuples(st.integers(0, 30), st.integers(1, 15)).map(lambda s: range(s[0], sum(s)))
+batches = st.tuples(st.integers(0, 30), st.integers(1, 15)).map(lambda s: range(s[0], sum(s)))
 
 
-@given(spans, st.lists(spans), st.integers(1, 9))
+@given(batches, st.lists(batches), st.integers(1, 9))
 def test_batches_cover_each_simulation_once_and_are_found_again_when_done(sims, finished, size):
     planned = [
-        b for span, done in tile(sims, finished) for b in ([span] if done else split(span, size))
+        batch
+        for part, done in cover(sims, finished)
+        for batch in ([part] if done else split(part, size))
     ]
     assert [sim for batch in planned for sim in batch] == list(sims)
-    assert list(tile(sims, finished + planned)) == [(batch, True) for batch in planned]
+    assert list(cover(sims, finished + planned)) == [(batch, True) for batch in planned]
 
 
 @pytest.mark.parametrize(
