@@ -33,6 +33,7 @@ def test_run_says_whose_tables_it_replaces_and_raises_if_a_cell_has_no_usable_fi
     assert sbcflow.load(project.results).summary.fits_failed.item() == 3
 
 
+@pytest.mark.slow
 def test_loaded_results_draw_the_figures_of_the_run_without_the_studys_files(project):
     project.config["stop_early"] = True
     project.use_python(method("assert data['y'][0] < 1"), 120, scale=0.2).block["algorithms"] = [

@@ -47,11 +47,13 @@ def test_no_verdict_comes_from_outdated_tables(project):
         sbcflow.run("study.yaml", "datasets")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cells", [2, 20])
 def test_a_small_bias_in_one_cell_is_caught(cells):
-    assert all(error_rates.strict_objects(cells, 0.3, number) for number in range(5))
+    assert all(error_rates.strict_fails(cells, 0.3, number) for number in range(5))
 
 
+@pytest.mark.slow
 def test_false_alarms_stay_within_alpha():
-    alarms = sum(error_rates.strict_objects(2, 0, number, simulations=200) for number in range(300))
+    alarms = sum(error_rates.strict_fails(2, 0, number, simulations=200) for number in range(300))
     assert_share(max(alarms, 15), 300, 0.05)  # there may be fewer, since the stop spends less

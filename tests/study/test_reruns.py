@@ -28,6 +28,7 @@ def log_likelihood(params, data):
 """
 
 
+@pytest.mark.slow
 def test_more_simulations_algorithms_quantities_and_comments(project):
     first = project.use_python(method(), 40).run().table("ranks")
     project.block["simulations"] = 60
@@ -64,6 +65,7 @@ def test_only_the_datasets_that_changed_are_fitted_again(project):
     assert project.new_fits() == (truth < 0).sum()
 
 
+@pytest.mark.slow
 def test_a_method_its_imports_its_files_and_its_settings_all_count(project):
     project.write("beside/deeper.py", "SHIFT = 0")
     project.write("helper.py", "from beside.deeper import SHIFT")
@@ -87,6 +89,7 @@ def test_a_method_its_imports_its_files_and_its_settings_all_count(project):
     assert project.new_fits() == 20
 
 
+@pytest.mark.slow
 def test_files_and_modules_that_the_code_finds_for_itself_count(project):
     project.write("lib/shared.py", "SCALE = 1")
     project.write("prior.txt", "1")
@@ -151,6 +154,7 @@ def test_a_change_to_anything_that_a_program_is_built_from_changes_its_fingerpri
     assert (len(set(changed)), len(set(other))) == (7, 1)
 
 
+@pytest.mark.slow
 def test_one_variable_beside_5000_is_stored_alone(project):
     project.write("simulator.py", LATENT)
     project.model["variables"] = "mu"
@@ -181,6 +185,7 @@ def test_damaged_and_repeated_lines_in_the_store_cost_only_themselves(project):
     assert project.table("ranks").equals(before)
 
 
+@pytest.mark.slow
 def test_a_study_stored_in_format_1_opens_whole(project, monkeypatch):
     """Never make this fixture again: a change that breaks this test needs a migration."""
     fixture = ROOT / "tests" / "data" / "format-1"
