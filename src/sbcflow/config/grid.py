@@ -75,3 +75,14 @@ def expand_grid(study: Study, algorithms: Collection[str]) -> dict[Cell, int]:
     _require_distinct_folders("models", study.models)
     _require_distinct_folders("algorithms", [*study.algorithms, *(c.algorithm for c in cells)])
     return cells
+
+
+def matching(cells: Iterable[Cell], **wanted: object) -> list[Cell]:
+    """The cells with the wanted model, algorithm and N. A value of None matches any."""
+    found = list(cells)
+    for key, value in wanted.items():
+        choices = dict.fromkeys(size_text(getattr(cell, key)) for cell in found)
+        if value is not None and str(value) not in choices:
+            raise UserError(unknown(key, value, choices))
+        found = [c for c in found if value is None or size_text(getattr(c, key)) == str(value)]
+    return found

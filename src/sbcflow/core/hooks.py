@@ -17,6 +17,7 @@ from sbcflow.core.inputs import JOB_VARIABLES, SITE_FOLDERS, path_state, site_of
 OUR_FOLDER = os.path.dirname(os.path.dirname(__file__)) + "/"
 STANDARD = tuple(sysconfig.get_path(name) + "/" for name in ("stdlib", "platstdlib"))
 
+NOT_THE_USERS = (OUR_FOLDER, "<frozen", *STANDARD, *SITE_FOLDERS)
 _PROCESSES = ("subprocess.Popen", "os.system", "os.posix_spawn")
 _REMOVALS = ("os.remove", "os.rmdir")
 _OTHER_READS = ("ctypes.dlopen", "sqlite3.connect")
@@ -73,9 +74,7 @@ def _asker() -> _Asker:
 def _library_mode() -> str:
     """Guess how a library will open a path, from a `mode` argument or else a function's name."""
     frame: FrameType | None = sys._getframe()
-    while frame and (file := frame.f_code.co_filename).startswith(
-        (OUR_FOLDER, "<frozen", *STANDARD, *SITE_FOLDERS)
-    ):
+    while frame and (file := frame.f_code.co_filename).startswith(NOT_THE_USERS):
         if site_of(file) and not file.startswith(OUR_FOLDER):
             mode = frame.f_locals.get("mode")
             if isinstance(mode, str) and re.fullmatch(r"[rwax][bt+-]*", mode):

@@ -62,9 +62,8 @@ def _content_fingerprint(path: str, *_status: int) -> str:
 def file_fingerprint(path: str | Path) -> str:
     """The SHA-256 of a file, which is read again only if it has been touched since."""
     status = os.stat(path)
-    return _content_fingerprint(
-        os.path.abspath(path), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-    )
+    marks = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    return _content_fingerprint(os.path.abspath(path), *marks)
 
 
 @cache
@@ -149,9 +148,8 @@ class Inputs:
         if self._is_frozen and not prefix and _RUN_ENVIRONMENT in self._environment:
             return self._environment[_RUN_ENVIRONMENT]
         names = sorted(name for name in self._environment if name.startswith(prefix))
-        kept = (
-            n for n in names if not (JOB_VARIABLES.fullmatch(n) or _SESSION_VARIABLES.fullmatch(n))
-        )
+        kept = (n for n in names if not JOB_VARIABLES.fullmatch(n))
+        kept = (n for n in kept if not _SESSION_VARIABLES.fullmatch(n))
         return fingerprint([(name, self._environment[name]) for name in kept])
 
     def _module_state(self, name: str) -> list[str] | None:

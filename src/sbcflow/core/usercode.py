@@ -14,12 +14,11 @@ from types import ModuleType
 
 from sbcflow.core import hooks, reads
 from sbcflow.core.errors import UserError
-from sbcflow.core.inputs import SITE_FOLDERS
 from sbcflow.core.records import fingerprint
 from sbcflow.core.usersource import imported_files, imported_packages
 
 _MACHINE_ERRNOS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.ENOMEM, errno.EIO)
-_NOT_THE_USERS = (hooks.OUR_FOLDER, *hooks.STANDARD, *SITE_FOLDERS, "<")
+_NOT_THE_USERS = (*hooks.NOT_THE_USERS, "<")
 
 # Python has one module of each name, so two files cannot each have their own `utils`.
 _module_folders: dict[str, Path] = {}

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from sbcflow.calibration.stored import read_table
-from sbcflow.config.grid import Cell, size_text
+from sbcflow.config.grid import Cell, matching, size_text
 from sbcflow.core import lifeline
-from sbcflow.core.errors import MachineError, UserError, blaming, listed, unknown
+from sbcflow.core.errors import MachineError, UserError, blaming, listed
 from sbcflow.fit.checks import checks_of
 from sbcflow.fit.derived import Derived
 from sbcflow.fit.findings import Check, gap_check
@@ -34,12 +34,7 @@ from sbcflow.workflow.jobs.prepare import simulations
 
 def choose_cell(plan: Plan, model: str, algorithm: str, size: int | None) -> Cell:
     """The cell that the user means. N may be left out if the grid has only one for the pair."""
-    cells = list(plan.cells)
-    for key, value in {"model": model, "algorithm": algorithm, "N": size}.items():
-        choices = dict.fromkeys(size_text(getattr(cell, key)) for cell in cells)
-        if value is not None and str(value) not in choices:
-            raise UserError(unknown(key, value, choices))
-        cells = [cell for cell in cells if value in (None, getattr(cell, key))]
+    cells = matching(plan.cells, model=model, algorithm=algorithm, N=size)
     if len(cells) > 1:
         raise UserError(f"give --N, one of {listed(size_text(cell.N) for cell in cells)}.")
     return cells[0]

@@ -7,14 +7,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
-import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from sbcflow.calibration.stored import by_model_and_size, read_table
-from sbcflow.config.grid import Cell
+from sbcflow.config.grid import Cell, matching
 from sbcflow.config.study import Block, Study
-from sbcflow.core.errors import UserError, listed, unknown
+from sbcflow.core.errors import UserError, listed
 from sbcflow.core.records import FORMAT_VERSION
 from sbcflow.fit.rank_files import from_tables
 from sbcflow.interface.observed import Observed
@@ -55,40 +54,27 @@ class Results:
 
     def _repr_html_(self) -> str:
         with pd.option_context("display.max_colwidth", None):
-            return self.summary[_SHOWN].to_html(
-                index=False, na_rep="", float_format="{:.2g}".format
-            )
+            shown = self.summary[_SHOWN]
+            return shown.to_html(index=False, na_rep="", float_format="{:.2g}".format)
 
-    def _cells(self, wanted: dict[str, Any]) -> dict[Cell, int]:
-        cells = {
+    @cached_property
+    def _planned(self) -> dict[Cell, int]:
+        return {
             Cell(model, row["algorithm"], size): row["fits_planned"]
             for (model, size), rows in by_model_and_size(self.summary).items()
             for row in rows.to_dict("records")
         }
-        for key, value in wanted.items():
-            choices = dict.fromkeys(str(getattr(cell, key)) for cell in cells)
-            if value is not None:
-                if str(value) not in choices:
-                    raise UserError(unknown(key, value, choices))
-                cells = {c: n for c, n in cells.items() if str(getattr(c, key)) == str(value)}
-        return cells
 
-    def _calibration(self, cell: Cell, planned: int) -> "Calibration":
+    def _calibration(self, cell: Cell) -> "Calibration":
         from sbcflow.calibration.verdict import Calibration  # SciPy would slow `load`
 
-        def of_cell(table: pa.Table) -> pa.Table:
-            for key, value in cell._asdict().items():
-                if value is None:
-                    table = table.filter(table[key].is_null())
-                else:
-                    table = table.filter(pc.equal(table[key], value))
-            return table
-
-        rows = from_tables(of_cell(self._fits), of_cell(self._ranks))
+        is_size = pc.field("N").is_null() if cell.N is None else pc.field("N") == cell.N
+        is_cell = (pc.field("model") == cell.model) & (pc.field("algorithm") == cell.algorithm)
+        rows = from_tables(*(t.filter(is_cell & is_size) for t in (self._fits, self._ranks)))
         # The study's own files need not exist any longer, so its config is not checked again.
         grid = [Block.model_construct(**block) for block in self.config.get("grid", [])]
         study = Study.model_construct(**self.config).model_copy(update={"grid": grid})
-        return Calibration.of_rows(cell, planned, rows, study)
+        return Calibration.of_rows(cell, self._planned[cell], rows, study)
 
     def figure(
         self,
@@ -107,14 +93,11 @@ class Results:
         colours = looks(self.config["algorithms"])
         if name in STUDY_FIGURES:
             return catalogue.draw_study_figure(name, self.summary, colours, self.config["alpha"])
-        cells = self._cells({"model": model, "algorithm": algorithm, "N": N})
+        cells = matching(self._planned, model=model, algorithm=algorithm, N=N)
         if len({(cell.model, cell.N) for cell in cells}) > 1:
-            raise UserError(
-                f"give model and N, to choose among: {listed(f'({c})' for c in cells)}."
-            )
-        chosen = {
-            cell.algorithm: self._calibration(cell, planned) for cell, planned in cells.items()
-        }
+            choices = listed(f"({cell})" for cell in cells)
+            raise UserError(f"give model and N, to choose among: {choices}.")
+        chosen = {cell.algorithm: self._calibration(cell) for cell in cells}
         return catalogue.draw_group_figure(name, chosen, colours)
 
 

@@ -8,6 +8,8 @@ from sbcflow.models.stan.model import StanModel
 
 # By the key of the entry that names the program. A new library adds its line here.
 LIBRARIES = {"stan": StanModel}
+PROGRAM_KEY = " or ".join(LIBRARIES)
+A_PROGRAM = f"a {' or '.join(each.library for each in LIBRARIES.values())} program"
 PACKAGES = ("cmdstanpy", "stanli", "bridgestan")
 """Every study's provenance names the versions of these."""
 

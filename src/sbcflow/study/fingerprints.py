@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 
-import sbcflow
 from sbcflow.algorithms import Algorithm
 from sbcflow.config.grid import Cell, Size
 from sbcflow.core import usersource
@@ -42,7 +41,7 @@ def require_unchanged(is_same: bool) -> None:
 @cache
 def _sbcflow_code(*without: str) -> str:
     """Fingerprint sbcflow's code, without the named packages, which cannot affect the result."""
-    root = Path(sbcflow.__file__).parent
+    root = Path(__file__).parent.parent
     files = (path for path in sorted(root.rglob("*")) if path.suffix in (".py", ".html"))
     kept = (path for path in files if path.relative_to(root).parts[0] not in without)
     return fingerprint(list(map(file_fingerprint, kept)))
@@ -94,9 +93,10 @@ class Fingerprints:
 
     def datasets(self, name: str, size: Size) -> str:
         plan, origin = self._plan, self._plan.origins.get(name)
+        outcomes = plan.study.models[name].outcomes
         return fingerprint(
             [self._simulator(name), plan.seeds(name, size, 0), plan.size_before(name, size)],
-            [_sbcflow_code("calibration", "report"), np.__version__],
+            [outcomes, _sbcflow_code("calibration", "report"), np.__version__],
             origin and self._observed_with_reference(origin),
         )
 

@@ -109,10 +109,8 @@ class Layout:
         """Tables, figures and pages have no fingerprint in their paths, so each has a stamp."""
         fingerprints = self.fingerprints
         outputs = {fingerprints.figures(group): [self.figures(group)] for group in self.plan.groups}
-        names = {
-            fingerprints.tables: TABLES,
-            fingerprints.report: (*STUDY_FIGURE_FILES, "report.html"),
-        }
+        names = {fingerprints.tables: TABLES}
+        names[fingerprints.report] = (*STUDY_FIGURE_FILES, "report.html")
         for pair, page in fingerprints.observed_pages.items():
             outputs[page] = [self.observed_fit(*pair)]
             names[fingerprints.observed_tables] = OBSERVED_FILES

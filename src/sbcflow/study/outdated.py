@@ -19,12 +19,8 @@ def _prune(root: Path, pattern: str, keep: set[Path]) -> None:
 
 def outdated_outputs(layout: Layout) -> list[Path]:
     """List the tables, figures and pages that the study, as it now is, would not give."""
-    outputs = [
-        output
-        for stamp, stamped in layout.outputs_by_stamp().items()
-        if not stamp.exists()
-        for output in stamped
-    ]
+    stamped = layout.outputs_by_stamp()
+    outputs = [output for stamp in stamped if not stamp.exists() for output in stamped[stamp]]
     if not layout.plan.observed_pairs:
         outputs += [layout.folder / name for name in (*OBSERVED_FILES, "observed")]
     return [output for output in outputs if output.exists()]

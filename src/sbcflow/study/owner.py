@@ -80,11 +80,8 @@ class Owner:
         """List what a run would overwrite in a folder that sbcflow has never used."""
         if any(any(self._folder.glob(trace)) for trace in _TRACES) or self._provenance():
             return []
-        return [
-            path.name
-            for path in sorted(self._folder.glob("*"))
-            if path.name.casefold() in _WRITTEN and (not path.is_dir() or any(path.iterdir()))
-        ]
+        found = sorted(path for path in self._folder.glob("*") if path.name.casefold() in _WRITTEN)
+        return [path.name for path in found if not path.is_dir() or any(path.iterdir())]
 
     def require_free(self) -> None:
         """Refuse a folder that holds the user's own files, or another config file's results."""

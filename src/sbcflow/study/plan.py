@@ -74,10 +74,8 @@ class Plan:
     def resolved_config(self) -> dict[str, Any]:
         """Give the config with every default and every built-in algorithm written out."""
         # What the user gave stays in, since a default may override a built-in name's own setting.
-        entries = {
-            name: algorithm.as_entry(self._given.algorithms.get(name, {}))
-            for name, algorithm in self.algorithms.items()
-        }
+        given = self._given.algorithms
+        entries = {k: each.as_entry(given.get(k, {})) for k, each in self.algorithms.items()}
         return self._given.model_dump() | {"algorithms": entries}
 
     def _model(self, name: str, with_program: bool) -> Model:

@@ -37,14 +37,10 @@ _WITH_VERDICTS = {"all", "tables", "figures", "report"}  # these fail if a cell 
 
 def _modules(plan: Plan) -> list[str]:
     """List the modules that the study's jobs will import, in the order in which they need them."""
-    kinds = [
-        kind
-        for kind in dict.fromkeys(jobs.MODULES.values())
-        if kind != "observed" or plan.observed_pairs
-    ]
-    packages = [
-        name for algorithm in plan.algorithms.values() for name in algorithm.method.packages
-    ]
+    kinds = dict.fromkeys(jobs.MODULES.values())
+    if not plan.observed_pairs:
+        del kinds["observed"]
+    packages = [name for each in plan.algorithms.values() for name in each.method.packages]
     backends = [f"matplotlib.backends.backend_{name}" for name in ("agg", "pdf")]
     return [*(f"{jobs.__name__}.{kind}" for kind in kinds), *packages, *backends]
 
