@@ -14,12 +14,12 @@ from helpers import POISSON, STAN, Project, method, wait_until
 pytestmark = pytest.mark.slow
 
 # Notes each fit as it begins. While the file `slow` exists, fits are slow and a job waits after
-# twenty, so that no machine is fast enough to finish the study. A shell looks for that file, since
-# one that Python asks about is an input, and its removal would outdate the fits.
+# twenty, so that no machine is fast enough to finish the study. A shell's pattern finds that file,
+# since one that the code names is an input, and its removal would outdate the fits.
 LOGGED = method(
     before="""with open("begun.txt", "a") as log: print(data["y"][0], file=log)
     global calls; calls = globals().get("calls", 0) + 1
-    if not os.system("test -e slow"): time.sleep(0.05 if calls <= 20 else 1000)"""
+    if not os.system("test -e slo[w]"): time.sleep(0.05 if calls <= 20 else 1000)"""
 )
 
 
@@ -118,7 +118,7 @@ def test_a_python_method_that_crashes_or_hangs_costs_one_fit_each(project):
     ],
 )
 def test_a_failure_of_the_machine_is_not_stored_and_is_retried(project, fault, message):
-    before = f"if not os.system('test -e broken') and data['y'][0] > 1:\n        {fault}"
+    before = f"if not os.system('test -e broke?') and data['y'][0] > 1:\n        {fault}"
     project.use_python(method(before=before)).write("broken", "")
     output = project.snakemake("tables", cores=1, succeeds=False)
     assert message in output

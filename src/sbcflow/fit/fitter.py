@@ -42,6 +42,7 @@ class Fitter:
         """`sims` is the batch that the fits belong to, which names their file in the store."""
         self._layout, self.fitting, self._functions = layout, fitting, functions
         self._watch, self._sims = watch, sims
+        self._made_early: dict[str, Fit] = {}
         self._stores: dict[Path, FitStore] = {}
         self._file: UserFile | None = None
         self._is_prepared, self._needs_density = False, fitting.algorithm.needs_density
@@ -117,7 +118,9 @@ class Fitter:
         return replace(fit, draws=counted) if fitting.purpose == "reference" else fit
 
     def _draws_of(self, simulation: Simulation) -> Draws:
-        return self.make(simulation, self.fingerprint(simulation)).draws
+        """Make a fit before its turn, and keep it for then."""
+        fingerprint = self.fingerprint(simulation)
+        return self._made_early.setdefault(fingerprint, self.make(simulation, fingerprint)).draws
 
     def find_or_make(
         self,
@@ -132,7 +135,7 @@ class Fitter:
         fingerprint = self.fingerprint(simulation)
         if fit := self.find(fingerprint):
             return fit, False
-        fit = self.make(simulation, fingerprint, folder)
+        fit = self._made_early.pop(fingerprint, None) or self.make(simulation, fingerprint, folder)
         # A method may take only its start from `rng`, so a cell's first fit is always in doubt.
         is_first = simulation.seeds.sim == 0 and self.fitting.algorithm.runs_user_code
         may_be_fixed = fit.status == "ok" and (is_first or fit.draws.ignores_rng)

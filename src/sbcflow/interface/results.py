@@ -105,9 +105,7 @@ def load(folder: str | os.PathLike[str]) -> Results:
     """Open the results in a folder such as `results/paper`."""
     path = Path(folder, "provenance.json")
     if not path.exists():
-        raise UserError(
-            f"{folder} holds no results. A study's are in results/<name>, once it ends."
-        )
+        raise UserError(f"{folder} holds no results. A finished study's are in results/<name>.")
     provenance = json.loads(path.read_text())
     if provenance["format_version"] > FORMAT_VERSION:
         raise UserError(f"{folder} is from a newer sbcflow. Upgrade to open it.")

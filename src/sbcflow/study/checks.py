@@ -20,8 +20,9 @@ def _check_observed(plan: Plan, name: str) -> None:
         if entry.predictor and entry.predictor not in data:
             raise UserError(f"{where}.predictor: {unknown('variable', entry.predictor, data)}")
         if lacking := observed.keys() - data.keys():
+            missing = min(lacking)
             raise UserError(
-                f"{where}.held_out: it lacks '{min(lacking)}', which the observed data have."
+                f"{where}.held_out: it lacks '{missing}', which the observed data have."
             )
     if other := entry.reference_model:
         source = plan.study.models[other]
