@@ -43,7 +43,7 @@ class Fitter:
         self._layout, self.fitting, self._functions = layout, fitting, functions
         self._watch, self._sims = watch, sims
         self._made_early: dict[str, Fit] = {}
-        self._stores: dict[Path, FitStore] = {}
+        self._stores: dict[str, FitStore] = {}
         self._file: UserFile | None = None
         self._is_prepared, self._needs_density = False, fitting.algorithm.needs_density
         self._is_density_checked = not self._needs_density
@@ -63,9 +63,11 @@ class Fitter:
         return self._layout.inputs.holds(log, for_failure=fit.status == "failed")
 
     def _store(self, fingerprint: str) -> FitStore:
-        if (folder := self._layout.store(self.fitting, fingerprint)) not in self._stores:
-            self._stores[folder] = FitStore(folder, self._sims, self._inputs_hold)
-        return self._stores[folder]
+        name = "" if self.fitting.purpose == "simulated" else fingerprint  # a cell has one store
+        if name not in self._stores:
+            folder = self._layout.store(self.fitting, fingerprint)
+            self._stores[name] = FitStore(folder, self._sims, self._inputs_hold)
+        return self._stores[name]
 
     def find(self, fingerprint: str) -> Fit | None:
         """The stored fit, if making it now would give the same."""

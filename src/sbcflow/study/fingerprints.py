@@ -73,7 +73,7 @@ class Fingerprints:
         self._plan, self._inputs = plan, inputs
         self._algorithms: dict[tuple[str, str], str] = {}
         # Reading and hashing files is the cost of planning, so each of these is found once.
-        for name in ("_code", "_simulator", "datasets", "ranks", "reference"):
+        for name in ("_code", "_simulator", "datasets", "_cell", "ranks", "reference"):
             setattr(self, name, cache(getattr(self, name)))
 
     def _code(self, path: Path, without: Collection[str] = ()) -> str:
@@ -118,14 +118,13 @@ class Fingerprints:
 
     def cell(self, fitting: Fitting) -> str:
         """This covers all that determines a cell's fits, apart from their datasets."""
-        model = fitting.model
-        return fingerprint(
-            self.algorithm(fitting.name, fitting.algorithm),
-            model.has_program and [model.fingerprint, model.entry.log_density],
-            self._plan.seeds(fitting.name, fitting.N, 0),
-            fitting.rank_draws,
-            fitting.variables and sorted(set(fitting.variables)),
-        )
+        return self._cell(Cell(fitting.name, fitting.algorithm.name, fitting.N))
+
+    def _cell(self, cell: Cell) -> str:
+        name, model, algorithm, _, variables, rank_draws, size = self._plan.fitting(cell)
+        program = model.has_program and [model.fingerprint, model.entry.log_density]
+        seeds, stored = self._plan.seeds(name, size, 0), variables and sorted(set(variables))
+        return fingerprint(self.algorithm(name, algorithm), program, seeds, rank_draws, stored)
 
     def fit(self, fitting: Fitting, simulation: Simulation, functions: Functions) -> str:
         """This finds one fit in the store. Fits to observed data have a form of their own."""
@@ -152,7 +151,7 @@ class Fingerprints:
     def ranks(self, cell: Cell) -> str:
         study = self._plan.study
         return fingerprint(
-            [self.cell(self._plan.fitting(cell)), self.datasets(cell.model, cell.N)],
+            [self._cell(cell), self.datasets(cell.model, cell.N)],
             [self._inputs.generation(cell.model, cell.algorithm), study.timeout],
             study.stop_early and [study.stopping_level, _sbcflow_code("report")],
         )
