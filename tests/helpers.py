@@ -119,6 +119,12 @@ class Project:
         self.write("method.py", source)
         return self.use(simulations, method="python", file="method.py", **settings)
 
+    def use_program(self, name, /, **options):
+        """Make the model one of the tests' Stan programs, with the simulator of the same name."""
+        self.model |= {"stan": str(STAN / f"{name}.stan"), "simulator": str(STAN / f"{name}.py")}
+        self.model["options"] = options
+        return self
+
     def layout(self):
         with chdir(self.folder):
             layout = Layout(self.config)

@@ -1,9 +1,10 @@
 """Fits that go wrong on real CmdStan."""
 
 import re
+from functools import partial
 
 import pytest
-from helpers import POISSON, STAN
+from helpers import POISSON
 
 from sbcflow.core.errors import MachineError, UserError
 from sbcflow.models.stan.cmdstan import csv_files
@@ -13,12 +14,7 @@ from sbcflow.models.stan.cmdstan.stall import is_stalled
 
 @pytest.fixture
 def trouble(project):
-    def with_options(**options):
-        project.model |= {"stan": str(STAN / "trouble.stan"), "simulator": str(STAN / "trouble.py")}
-        project.model["options"] = options
-        return project
-
-    return with_options
+    return partial(project.use_program, "trouble")
 
 
 def above_all_but_one(trouble):

@@ -1,10 +1,11 @@
 """The user's own slips are named as such, and are never held against an algorithm."""
 
 import json
+from functools import partial
 
 import numpy as np
 import pytest
-from helpers import LOG_LIKELIHOOD, NORMAL, POISSON, STAN, method
+from helpers import LOG_LIKELIHOOD, NORMAL, POISSON, method
 from scipy import signal, stats
 
 import sbcflow
@@ -244,12 +245,7 @@ def test_truths_are_held_to_their_declarations(declaration, good, bad, message):
 
 @pytest.fixture
 def shares(project):
-    def with_options(**options):
-        project.model |= {"stan": str(STAN / "shares.stan"), "simulator": str(STAN / "shares.py")}
-        project.model["options"] = options
-        return project
-
-    return with_options
+    return partial(project.use_program, "shares")
 
 
 @pytest.mark.slow
@@ -301,7 +297,7 @@ def test_draws_that_stan_rejects_have_no_weight_and_the_rest_keep_theirs(shares)
 
 @pytest.mark.slow
 def test_a_programs_own_log_lik_earns_no_plain_pass(project):
-    project.model |= {"stan": str(STAN / "trouble.stan"), "simulator": str(STAN / "trouble.py")}
+    project.use_program("trouble")
     reading = project.use(100, method="laplace").run().summary.reading
     assert "own log_lik was ranked, which shares its bugs, so unused data would go" in reading
 

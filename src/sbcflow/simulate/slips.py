@@ -67,7 +67,7 @@ def misuse_of_rng(simulator: Simulator, first: Simulation) -> str | None:
     return None
 
 
-def _reserved_name(_: Simulator, first: Simulation) -> str | None:
+def _reserved_name(first: Simulation) -> str | None:
     for name in first.truth:
         if not name.isidentifier() or name in ("log_likelihood", "log_density"):
             return f"truth cannot have a variable named '{name}'."
@@ -114,8 +114,9 @@ def _unvarying_data(simulator: Simulator, first: Simulation) -> str | None:
 def _unvarying_truth(simulator: Simulator, first: Simulation) -> str | None:
     model, stored = simulator.model, simulator.functions.stored(first.truth)
     # A simplex or a correlation matrix of size 1 has only one value to take.
-    free = [n for n in model.parameters if model.is_scalar(n) or _elements(stored, n) > 1]
-    if fixed := _constant_among(simulator, first, [n for n in free if n in stored], _TRUTH):
+    drawn = (name for name in model.parameters if name in stored)
+    free = (name for name in drawn if model.is_scalar(name) or _elements(stored, name) > 1)
+    if fixed := _constant_among(simulator, first, free, _TRUTH):
         return (
             f"true {fixed[0]} is the same in every simulation, but the program has it as a "
             "parameter. Draw it from its prior, or leave it out of truth."
@@ -172,7 +173,7 @@ def refuse_slips(simulator: Simulator, first: Simulation, other_size: Size) -> N
     """Raise for the first slip that is found. `other_size` is another N of the same model."""
     slip = (
         misuse_of_rng(simulator, first)
-        or _reserved_name(simulator, first)
+        or _reserved_name(first)
         or _unknown_outcome(simulator, first)
         or _unvarying_data(simulator, first)
         or _unvarying_truth(simulator, first)
