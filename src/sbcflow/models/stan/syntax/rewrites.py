@@ -1,0 +1,105 @@
+"""Rewrite a Stan program as another, so that stanli computes what CmdStan would.
+
+Each function takes a whole program and gives one, so they can be applied in any order. The user's
+statements stay on their lines. A form that cannot be rewritten raises `CannotRewrite`.
+"""
+
+from collections.abc import Collection, Iterator
+
+from sbcflow.models.stan.syntax import transforms, tree
+from sbcflow.models.stan.syntax.declarations import type_of
+from sbcflow.models.stan.syntax.distributions import density_of
+from sbcflow.models.stan.syntax.edits import PREFIX, Edit, drop, edited, insert, prepend, replace
+from sbcflow.models.stan.syntax.errors import CannotRewrite
+from sbcflow.models.stan.syntax.library import with_library
+from sbcflow.models.stan.syntax.tree import Node, parse
+from sbcflow.models.stan.syntax.truncation import truncating
+
+UNCONSTRAINED_PREFIX = f"{PREFIX}free_"
+"""`without_jacobian` puts this before the name of each parameter that had a constraint."""
+
+_LACKED_BY_STANLI = ("hmm_marginal",)
+
+
+def _as_increment(tilde: Node) -> Iterator[Edit]:
+    """Make `y ~ normal(0, 1);` into `target += normal_lpdf(y | 0, 1);`."""
+    variate, call, *truncation = tilde.children
+    arguments = call.children[1:]
+    opening = f"target += {density_of(call)}("
+    yield insert(tilde.start, f"{{ {opening}" if truncation else opening)
+    yield Edit(variate.end, arguments[0].start if arguments else call.end - 1, " | ")
+    if truncation:
+        yield Edit(call.end, tilde.end, f"; {truncating(variate, call, *truncation)} }}")
+
+
+def with_constants(code: str) -> str:
+    """Keep every constant of the density, as CmdStan does with `propto=false`."""
+    unnormalised = (n for n in parse(code).find("NAME") if n.text.endswith(("_lupdf", "_lupmf")))
+    code = edited(code, (replace(n, f"{n.text[:-4]}{n.text[-3:]}") for n in unnormalised))
+    edits = [edit for tilde in parse(code).find("tilde") for edit in _as_increment(tilde)]
+    return with_library(edited(code, edits)) if edits else code
+
+
+def _rename_built_in(call: Node, name: str) -> Edit:
+    if tree.functions(call.code, call.name):
+        form = f"a call of `{call.name}`, which both Stan and the program define"
+        raise CannotRewrite(call.line, form)
+    return replace(call.children[0], name)
+
+
+def _dropping_adjustments(code: str) -> Iterator[Edit]:
+    for node in parse(code).find("assignment", "call"):
+        if node.kind == "assignment":
+            if node.children[0].text == "jacobian":
+                yield drop(node)
+        elif node.name.endswith("_jacobian"):
+            function = node.name.removesuffix("_jacobian")
+            if function in transforms.FUNCTIONS:
+                yield _rename_built_in(node, f"{function}_constrain")
+
+
+def _freeing_parameters(code: str) -> Iterator[Edit]:
+    blocks, definitions = tree.blocks(code), []
+    for declaration in blocks["parameters"].parts("declaration") if "parameters" in blocks else []:
+        declared = type_of(declaration)
+        if not (transform := transforms.transform_of(declared)):
+            continue
+        yield replace(declared.node, f"{transform.free} ")
+        for variable in declaration.parts("declared"):
+            free = UNCONSTRAINED_PREFIX + variable.name
+            yield replace(variable, free)
+            value = f"{transform.function}_constrain({', '.join([free, *transform.arguments])})"
+            definitions.append(f"{transform.plain} {variable.name} = {value};")
+    if text := " ".join(definitions):
+        if "transformed parameters" in blocks:
+            yield prepend(blocks["transformed parameters"], text)
+        else:
+            yield insert(blocks["parameters"].end, f" transformed parameters {{ {text} }}")
+
+
+def without_jacobian(code: str) -> str:
+    """Give the program whose density with the Jacobian is this one's with `jacobian=0`.
+
+    The unconstrained vector is the same. `real<lower=0> tau` becomes a parameter with no bound,
+    named with `UNCONSTRAINED_PREFIX`, and `tau` is computed from it as a transformed parameter.
+    """
+    return edited(code, [*_freeing_parameters(code), *_dropping_adjustments(code)])
+
+
+def with_definitions(code: str) -> str:
+    """Define in Stan those built-in functions that the program calls and stanli lacks."""
+    lacking = [call for call in parse(code).find("call") if call.name in _LACKED_BY_STANLI]
+    edits = [_rename_built_in(call, PREFIX + call.name) for call in lacking]
+    return with_library(edited(code, edits)) if edits else code
+
+
+def without_printing(code: str) -> str:
+    """Drop the `print` statements."""
+    calls = parse(code).find("call_statement")
+    return edited(code, (drop(node) for node in calls if node.children[0].name == "print"))
+
+
+def up_to(code: str, blocks: Collection[str]) -> str:
+    """Cut the program before the first of these blocks, such as `generated quantities`."""
+    starts = (block.start for name, block in tree.blocks(code).items() if name in blocks)
+    return code[: min(starts, default=None)]

@@ -1,0 +1,79 @@
+"""Write out the statements that stanc adds for a truncation such as `T[L, U]`.
+
+A variate outside the bounds has no density. Otherwise each element's density is divided by the
+probability of the interval, which includes a discrete lower bound.
+"""
+
+from sbcflow.models.stan.syntax.declarations import type_of
+from sbcflow.models.stan.syntax.distributions import DISCRETE
+from sbcflow.models.stan.syntax.edits import PREFIX
+from sbcflow.models.stan.syntax.errors import CannotRewrite
+from sbcflow.models.stan.syntax.tree import Node, functions
+
+# How many of the first arguments are integers, in those of Stan's distributions that have any.
+_INTEGER_ARGUMENTS = {"binomial": 1, "beta_binomial": 1, "discrete_range": 2}
+_ELEMENTS, _INDEX = f"{PREFIX}elements", f"{PREFIX}n"
+
+
+def _kinds(call: Node, cumulative: str) -> list[str]:
+    """Say of the variate, and then of each argument, whether it is `int` or `real`."""
+    signatures = set()
+    for function in functions(call.code, cumulative):
+        types = [type_of(argument) for argument in function.parts("argument")]
+        signatures.add(tuple("array" if given.dimensions else given.kind for given in types))
+    if not signatures:
+        integers = (call.name in DISCRETE) + _INTEGER_ARGUMENTS.get(call.name, 0)
+        return ["int" if place < integers else "real" for place in range(len(call.children))]
+    kinds = signatures.pop()
+    if signatures or len(kinds) != len(call.children) or not {*kinds[1:]} <= {"int", "real"}:
+        form = f"a truncation by `{cumulative}`, which is overloaded or takes containers"
+        raise CannotRewrite(call.line, form)
+    return list(kinds)
+
+
+def _at(function: str, bound: str, arguments: list[str]) -> str:
+    return f"{function}({bound} | {', '.join(arguments)})"
+
+
+def _normalising(variate: Node, call: Node, lower: str, upper: str) -> str:
+    """Write the statements that divide by the probability of the interval."""
+    cumulative = f"{call.name}_lcdf" if upper else f"{call.name}_lccdf"
+    variate_kind, *kinds = _kinds(call, cumulative)
+    below = f"({lower}) - 1" if variate_kind == "int" else lower
+    arguments = call.children[1:]
+    varying = [argument for argument in arguments if argument.kind != "number"]
+
+    # Containers among the arguments give a term for each element. Without any, one is repeated.
+    terms = "1"
+    for argument in varying:
+        terms = f"(size({argument.text}) != 1 ? size({argument.text}) : {terms})"
+    count = f"{PREFIX}terms"
+    statements = [f"int {count} = {terms};"]
+    repeats = f"({count} == 1 ? size({variate.text}) : 1)"
+    if not (lower and upper):
+        term = _at(cumulative, upper or below, [argument.text for argument in arguments])
+        return " ".join([*statements, f"target += -{term} * {repeats};"])
+
+    elements = []
+    for place, (argument, kind) in enumerate(zip(arguments, kinds, strict=True), 1):
+        if argument in varying:
+            name, text = f"{PREFIX}argument_{place}", argument.text
+            statements.append(f"array[size({text})] {kind} {name} = {_ELEMENTS}({text});")
+            elements.append(f"{name}[min({_INDEX}, size({name}))]")
+        else:
+            elements.append(argument.text)
+    term = f"log_diff_exp({_at(cumulative, upper, elements)}, {_at(cumulative, below, elements)})"
+    return " ".join([*statements, f"for ({_INDEX} in 1 : {count}) target += -{term} * {repeats};"])
+
+
+def truncating(variate: Node, call: Node, truncation: Node) -> str:
+    """Write what must follow the untruncated density. It calls the library's `elements`."""
+    bounds = [bound.text for bound in truncation.children[1:]]
+    if len(bounds) != 2 or not any(bounds):
+        raise CannotRewrite(truncation.line, f"`{truncation.text}`, which is not a truncation")
+    lower, upper = bounds
+    values = f"{_ELEMENTS}({variate.text})"
+    outside = [f"min({values}) < ({lower})"] if lower else []
+    outside += [f"max({values}) > ({upper})"] if upper else []
+    refusals = "".join(f"if ({test}) target += negative_infinity(); else " for test in outside)
+    return f"{refusals}{{ {_normalising(variate, call, lower, upper)} }}"
