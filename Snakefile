@@ -20,6 +20,7 @@ wildcard_constraints:
 
 include: "workflow/rules/compile.smk"
 include: "workflow/rules/simulate.smk"
+include: "workflow/rules/engines.smk"
 include: "workflow/rules/fit.smk"
 include: "workflow/rules/observe.smk"
 include: "workflow/rules/aggregate.smk"

@@ -21,9 +21,9 @@ from benchmark_timing import CORES, Cost
 from sbcflow.config.settings import Settings
 from sbcflow.config.stan_settings import AdviSettings, LaplaceSettings, NutsSettings
 from sbcflow.models.stan.cmdstan import advi, laplace, nuts
-from sbcflow.models.stan.cmdstan.arguments import stan_seed
 from sbcflow.models.stan.cmdstan.session import SIG_FIGS
 from sbcflow.models.stan.cmdstan.stall import LEAST_SECONDS
+from sbcflow.models.stan.methods import stan_seed
 from sbcflow.study.layout import Layout
 from sbcflow.workflow.batch import Batch, finished_rows
 

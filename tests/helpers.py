@@ -26,6 +26,16 @@ from sbcflow.study.checks import check_study
 from sbcflow.study.layout import Layout
 from sbcflow.workflow import jobs
 
+JOBS = (
+    "build",
+    "simulate",
+    "check_engine",
+    "fit",
+    "time_trusted",
+    "observe",
+    "compare",
+    "aggregate",
+)
 ROOT = Path(__file__).parent.parent
 STAN = ROOT / "tests" / "data" / "stan"
 POISSON = {
@@ -151,7 +161,7 @@ class Project:
         return self
 
     def run(self):
-        return self.run_only("build", "simulate", "fit", "observe", "compare", "aggregate")
+        return self.run_only(*JOBS)
 
     def new_fits(self):
         before = self.stored_fits()
@@ -223,8 +233,12 @@ def all_jobs(layout):
         ).items():
             yield "simulate", model, str(size), path.parent.name, batch_name(sims)
     for cell in plan.cells:
+        if not layout.is_engine_checked(cell):
+            yield "check_engine", cell.model, str(cell.N), fingerprints.engine_check(cell)
         for wave in layout.waves(cell):
             yield "fit", *map(str, cell), fingerprints.ranks(cell), batch_name(wave)
+        if layout.timings(cell):
+            yield "time_trusted", *map(str, cell), fingerprints.ranks(cell)
     yield from (("observe", *pair, stamp) for pair, stamp in fingerprints.observed_pages.items())
     if plan.observed_pairs:
         yield ("compare",)

@@ -4,6 +4,7 @@ rule tables:
         study.tables,
         study.tables_stamp,
         study.observed_target,
+        study.head_starts,
 
 
 rule stamp:

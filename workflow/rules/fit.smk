@@ -2,12 +2,13 @@ rule fits:
     """Make and rank every fit, and stop there."""
     input:
         study.all_rank_files,
+        study.head_starts,
 
 
 rule check_density:
     """Compare the log density in Python with CmdStan's, before any fit of a model and N."""
     input:
-        study.density_inputs,
+        study.check_inputs,
     output:
         touch(study.work + "/datasets/{model}/N{N}/{fingerprint}/density-checked"),
     log:

@@ -4,6 +4,7 @@ rule figures:
         study.group_figures,
         study.study_figures,
         study.stamps,
+        study.head_starts,
 
 
 rule plot:

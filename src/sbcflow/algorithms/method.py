@@ -35,6 +35,8 @@ class Method[S: Settings]:
     """Raise this when a seed would give other draws or diagnostics: it outdates the stored fits."""
     needs_program: bool = True
     """Whether the draws come from the model's program, and so hold all its variables."""
+    is_of_the_library: bool = False
+    """Whether the model's library runs it, on one of its engines. Otherwise Python does."""
     needs_density: Callable[[S], bool] = lambda _: False
     """Whether, with these settings, it calls `BoundModel.density`."""
     packages: tuple[str, ...] = ()
@@ -61,4 +63,4 @@ def of_the_library(name: str, settings: type[Settings], **more: Any) -> Method[A
     def fit(problem: Problem, settings: Settings, seed: int) -> Draws:
         return problem.model.run(name, settings, problem.draws, seed)
 
-    return Method(settings, fit, **more)
+    return Method(settings, fit, is_of_the_library=True, **more)

@@ -9,7 +9,7 @@ from sbcflow.config.grid import Size
 
 _TEXT_COLUMNS = (
     *("model", "algorithm", "quantity", "worst_quantity", "doubts", "message", "failed_checks"),
-    *("inconclusive_checks", "normalised", "statistic", "data"),
+    *("inconclusive_checks", "normalised", "statistic", "data", "engine", "engine_note"),
 )
 
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from sbcflow.calibration.reading import reading
 from sbcflow.calibration.verdict import Calibration
@@ -28,11 +29,21 @@ def _median(values: np.ndarray) -> float:
     return float(np.quantile(known, 0.5, method="lower")) if len(known) else np.nan
 
 
+def _engine_note(notes: pd.Series) -> str | None:
+    """Give the commonest reason for leaving the fast engine, and say if only some fits did."""
+    if not (count := notes.count()):
+        return None
+    some = f" It did so in {count:,} of {len(notes):,} fits." if count < len(notes) else ""
+    return f"{notes.mode()[0]}{some}"
+
+
 def summarise(calibration: Calibration) -> dict[str, Any]:
     ranked, study, tested = calibration.ranked, calibration.study, calibration.tested
     fits, coverage = ranked.fits, calibration.coverage
     usable = fits if ranked.ok.all() else fits[ranked.ok]
     counts = calibration.counts[tested.index]
+    # A fit that was cut off took at least its limit: leaving it out would flatter the method.
+    timed = fits[["seconds", "cmdstan_seconds"]][fits["status"] != "failed"]
     row = {
         **ranked.cell._asdict(),
         "verdict": calibration.verdict,
@@ -42,8 +53,7 @@ def summarise(calibration: Calibration) -> dict[str, Any]:
         "within_tolerance": within_tolerance(counts, study.tolerance, study.alpha),
         "fits_ok": len(usable),
         "fits_failed": len(fits) - len(usable),
-        # A fit that was cut off took at least its limit: leaving it out would flatter the method.
-        "median_seconds": fits["seconds"][fits["status"] != "failed"].median(),
+        "median_seconds": timed["seconds"].median(),
         "total_seconds": fits["seconds"].sum(),
         "calibration_error": tested["calibration_error"].max(),
         "coverage_error": (coverage["estimate"] - coverage["nominal"]).abs().max(),
@@ -59,6 +69,9 @@ def summarise(calibration: Calibration) -> dict[str, Any]:
         "fits_too_short": int(calibration.too_short.sum()),
         "fits_lengthened": int(fits["lengthened"].eq(True).sum()),
         "seconds_added": fits["seconds_added"].sum(),
+        "engine": next(iter(fits["engine"].mode()), None),
+        "cmdstan_seconds": timed["cmdstan_seconds"].median(),
+        "engine_note": _engine_note(fits["engine_note"]),
     }
     for name, (column, is_flagged) in _FLAGS.items():
         row[name] = int(is_flagged(usable[column]).sum()) if usable[column].notna().any() else None

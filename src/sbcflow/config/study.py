@@ -46,6 +46,8 @@ class ModelEntry(Section):
     """Take the reference of this other form of the model, which has the same observed data."""
     log_density: bool = True
     """Also rank the Stan program's log density, where truth covers all its parameters."""
+    engine: Literal["auto", "cmdstan", "stanli"] = "auto"
+    """What runs Stan's algorithms. `auto` takes stanli, in this process, wherever it can."""
     stanc_options: dict[str, bool | int | str | list[str]] = {}
     """Options for Stan's compiler, as in CmdStanPy: `{O1: true, include-paths: [lib]}`."""
     cpp_options: dict[str, bool | int | str] = {}

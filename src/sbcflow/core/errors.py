@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 # The signals that a program brings on itself. On macOS a crash is often one of the last two.
 CRASH_SIGNALS = (signal.SIGSEGV, signal.SIGABRT, signal.SIGFPE, signal.SIGBUS, signal.SIGTRAP)
+HANG_SIGNAL = signal.SIGVTALRM  # by which a fast engine ends its own process when it hangs
 RESUME = "No finished fit is lost, and the same command goes on from here."
 
 
@@ -36,6 +37,13 @@ class DataRefused(FitFailed):
 
     def __init__(self, reason: str) -> None:
         super().__init__(reason, worth_retrying=False)
+
+
+class EngineFailed(Exception):
+    """A fast engine cannot do this work. That says nothing of the algorithm or of the model.
+
+    The fit is made again from its start, by the engine that the fast one is checked against.
+    """
 
 
 @contextmanager

@@ -108,7 +108,7 @@ class Attempt:
         """The draws after any resampling, with any `log_lik` that was returned apart from them."""
         if weights is not None:
             rng = self.simulation.seeds.rng("resample")
-            return replace(draws, values=resample(draws.values, weights, len(weights), rng))
+            return replace(draws, values=draws.values[resample(weights, len(weights), rng)])
         if draws.log_lik is None or columns_of(draws.names, ["log_lik"]):
             return draws
         names = draws.names + flatten({"log_lik": draws.log_lik[0, 0]})[0]
@@ -117,14 +117,14 @@ class Attempt:
     def _with_ranked(self, fit: Fit, quantities: Quantities, weights: Floats | None) -> Fit:
         """The fit with the values that are ranked: at the truth, and at `rank_draws` draws."""
         draws, keep = quantities.draws, self.fitting.rank_draws
-        rows = thin(draws, keep, rng := self.simulation.seeds.rng("thin"))
+        places = thin(draws, keep, rng := self.simulation.seeds.rng("thin"))
         if weights is not None:
-            rows = resample(draws.values, weights, keep, rng)
+            places = resample(weights, keep, rng)
         functions = self.problem.functions.needing_more_than_stored(self.simulation)
-        names, blocks = zip(*quantities.columns(rows, functions), strict=True)
+        names, blocks = zip(*quantities.columns(places, functions), strict=True)
         values = np.hstack(blocks)
         if np.isnan(values).any():
-            ranked = Derived(self._bound, draws.names, rows, quantities.seed)
+            ranked = Derived(self._bound, draws.names, draws.rows[places], quantities.seed)
             fit.diagnostics["nan_reason"] = ranked.complaint() or None
         every_name = [name for group in names for name in group]
         return replace(fit, names=every_name, values=values, evaluated=functions)

@@ -14,9 +14,10 @@ from pathlib import Path
 from sbcflow.algorithms.method import Problem
 from sbcflow.config.grid import with_size
 from sbcflow.core import reads
-from sbcflow.core.errors import UserError
+from sbcflow.core.errors import EngineFailed, UserError
 from sbcflow.core.usercode import UserFile
 from sbcflow.fit.attempt import Attempt
+from sbcflow.fit.engine_check import objection_to_engine
 from sbcflow.fit.fixed_seed import refuse_a_fixed_seed
 from sbcflow.fit.record import NO_DRAWS, Fit
 from sbcflow.fit.store import FitStore
@@ -77,34 +78,65 @@ class Fitter:
     def _prepare(self) -> None:
         """Do the loading that all the fits share, so that none of them is timed for it."""
         algorithm, model = self.fitting.algorithm, self.fitting.model
-        model.prepare(algorithm.settings.cores(), needs_density=self._needs_density)
+        for each in filter(None, [model, model.trusted]):
+            each.prepare(algorithm.settings.cores(), needs_density=self._needs_density)
         for package in algorithm.method.packages:
             importlib.import_module(package)
         if algorithm.method.load:
             self._file = algorithm.method.load(algorithm.settings)
         self._is_prepared = True
 
-    def _attempt(self, simulation: Simulation, folder: Path | None) -> Fit:
-        keeps_draws = folder is not None or self.fitting.purpose != "simulated"
+    def _attempt(self, fitting: Fitting, simulation: Simulation, folder: Path | None) -> Fit:
+        keeps_draws = folder is not None or fitting.purpose != "simulated"
         with tempfile.TemporaryDirectory() as scratch:
-            bound = self.fitting.model.bind(simulation.data, Path(scratch))
+            bound = fitting.model.bind(simulation.data, Path(scratch))
             if not self._is_density_checked:
                 self._is_density_checked = bound.check_density(simulation.seeds.seed("check"))
             if keeps_draws:
                 bound.keep_script(folder)
             problem = Problem(bound, 0, self._functions, self._file, self._needs_density)
-            return Attempt(self.fitting, problem, simulation, keeps_draws).result()
+            return Attempt(fitting, problem, simulation, keeps_draws).result()
+
+    def _watched(
+        self, fitting: Fitting, simulation: Simulation, key: str, folder: Path | None
+    ) -> Fit:
+        """A new fit on one engine. If it hangs or crashes, the supervisor notes it under `key`."""
+        cell = with_size(f"{fitting.name}, {fitting.algorithm.name}", fitting.N)
+        sim = simulation.seeds.sim
+        data = f"simulation {sim}" if fitting.purpose == "simulated" else "observed data"
+        attempt = partial(self._attempt, fitting, simulation, folder)
+        may_compile = fitting.algorithm.runs_user_code
+        fit = self._watch.fit(f"{cell}, {data}", key, attempt, may_compile=may_compile)
+        fit.diagnostics["engine"] = fitting.engine
+        return fit
+
+    def _objection(self, simulation: Simulation, fingerprint: str) -> str:
+        """Say what is known against the fast engine for one fit, before it is tried."""
+        if broken := self._watch.broken.get(fingerprint):
+            is_slow_method = broken.status == "timeout" and not self.fitting.has_fast_draws
+            return "" if is_slow_method else f"did not finish a fit. {broken.message}"
+        if self.fitting.purpose == "simulated":  # a job of its own has checked the engine
+            return ""
+        return objection_to_engine(self.fitting.model, [simulation], self._watch)
 
     def make(self, simulation: Simulation, fingerprint: str, folder: Path | None = None) -> Fit:
-        """A new fit. With a `folder`, it keeps all its draws, and its script is written there."""
-        fitting, sim = self.fitting, simulation.seeds.sim
-        cell = with_size(f"{fitting.name}, {fitting.algorithm.name}", fitting.N)
-        data = f"simulation {sim}" if fitting.purpose == "simulated" else "observed data"
+        """A new fit. With a `folder`, it keeps all its draws, and its script is written there.
+
+        What a fast engine cannot do, the trusted one does from the start, with the same seeds.
+        """
         if not self._is_prepared:
             self._prepare()
-        attempt = partial(self._attempt, simulation, folder)
-        may_compile = fitting.algorithm.runs_user_code
-        return self._watch.fit(f"{cell}, {data}", fingerprint, attempt, may_compile=may_compile)
+        if not self.fitting.model.trusted:
+            return self._watched(self.fitting, simulation, fingerprint, folder)
+        if not (objection := self._objection(simulation, fingerprint)):
+            try:
+                return self._watched(self.fitting, simulation, fingerprint, folder)
+            except EngineFailed as failure:
+                objection = f"could not make a fit: {str(failure).rstrip('.')[:500]}."
+        trusted = self.fitting.on_trusted_engine(objection)
+        fit = self._watched(trusted, simulation, f"{fingerprint} again", folder)
+        fit.diagnostics["engine_note"] = trusted.engine_note
+        return fit
 
     def _to_keep(self, fit: Fit) -> Fit:
         """What the store keeps of a fit, with the name of the job's log if the user's code ran."""

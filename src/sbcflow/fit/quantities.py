@@ -12,6 +12,7 @@ import numpy as np
 from sbcflow.core.errors import UserError, listed, unknown
 from sbcflow.core.variables import Floats, columns_by_variable, columns_of, flatten, match
 from sbcflow.fit.derived import Derived
+from sbcflow.fit.thinning import Places
 from sbcflow.models.draws import Draws
 from sbcflow.models.model import BoundModel, Columns, Values
 from sbcflow.simulate.functions import Functions
@@ -80,9 +81,12 @@ class Quantities:
             )
         return self._derived(variable, rows)
 
-    def _log_density(self, rows: Floats) -> Columns:
-        bound = self.bound
-        densities = bound.log_density(*self._beside(self._parameters, rows), self.seed)
+    def _log_density(self, rows: Floats, places: Places) -> Columns:
+        bound, find_known = self.bound, self.draws.find_log_density
+        asked = self._beside(self._parameters, rows[:0] if find_known else rows)
+        densities = bound.log_density(*asked, self.seed)
+        if find_known:
+            densities = np.append(densities, find_known().ravel()[places])
         if np.isnan(densities[0]) and bound.is_outside_bounds:
             raise UserError(
                 f"{self.simulation} lies outside a bound that the {bound.model.library} program "
@@ -90,9 +94,10 @@ class Quantities:
             )
         return ("log_density",), densities[:, None]
 
-    def columns(self, rows: Floats, functions: list[str]) -> Iterator[Columns]:
+    def columns(self, places: Places, functions: list[str]) -> Iterator[Columns]:
         """The stored variables, then the user's `functions`, and then what the program computes."""
         model, truth, names = self.bound.model, self.simulation.truth, self.draws.names
+        rows = self.draws.rows[places]
         yield self._beside(self.functions.stored(truth), rows)
         for variable in dict.fromkeys(model.entry.variables or []):
             if variable not in truth:
@@ -112,4 +117,4 @@ class Quantities:
                 total = self._derived("log_lik", rows)[1].sum(axis=1, keepdims=True)
             yield ("log_likelihood",), total
         if model.entry.log_density:
-            yield self._log_density(rows)
+            yield self._log_density(rows, places)

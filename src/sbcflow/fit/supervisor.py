@@ -17,7 +17,7 @@ from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
-from sbcflow.core.errors import CRASH_SIGNALS, MachineError, UserError
+from sbcflow.core.errors import CRASH_SIGNALS, HANG_SIGNAL, MachineError, UserError
 from sbcflow.fit.record import Fit
 from sbcflow.fit.watch import Task, Watch
 
@@ -30,12 +30,14 @@ _WAY_ON = (
 type Work = Callable[[Watch], None]
 
 
-def _guard(folder: str, held: Connection, holder: Connection) -> None:
+def _guard(held: Connection, holder: Connection) -> None:
     os.setsid()
     holder.close()
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # Slurm sends it to every process of a job
-    group = None
-    with suppress(EOFError):
+    # The folder is made only now that no signal to the job can keep it from being removed.
+    folder, group = tempfile.mkdtemp(prefix="sbcflow-"), None
+    with suppress(EOFError, OSError):
+        held.send(folder)
         while True:
             group = held.recv()
     # macOS refuses to signal a group in which only zombies are left.
@@ -81,11 +83,14 @@ def _child(work: Work, watch: Watch, sender: Connection, folder: str, holder: Co
 def _started(work: Work, watch: Watch) -> Iterator[tuple[Any, Connection]]:
     # macOS's own libraries do not survive a fork, so there the child is a new Python.
     context: Any = multiprocessing.get_context("spawn" if sys.platform == "darwin" else "fork")
-    folder = tempfile.mkdtemp(prefix="sbcflow-")
-    held, holder = context.Pipe(duplex=False)
-    guard = context.Process(target=_guard, args=(folder, held, holder))
+    held, holder = context.Pipe()
+    guard = context.Process(target=_guard, args=(held, holder))
     guard.start()
     held.close()
+    try:
+        folder = holder.recv()
+    except EOFError:
+        raise MachineError(f"No folder could be made in {tempfile.gettempdir()}.") from None
     receiver, sender = context.Pipe(duplex=False)
     child = context.Process(target=_child, args=(work, watch, sender, folder, holder))
     try:
@@ -104,13 +109,13 @@ def _crash(code: int, task: Task | None) -> tuple[str, Fit]:
     cause = signal.Signals(-code).name if code < 0 else f"exit code {code}"
     if -code == signal.SIGILL:
         raise MachineError("Python met an instruction that this processor lacks (SIGILL).")
-    if code < 0 and -code not in CRASH_SIGNALS:
+    if code < 0 and -code not in (*CRASH_SIGNALS, HANG_SIGNAL):
         raise _on_the_machine(f"A job was ended from outside, by {cause}.", task)
+    message = "It hung." if -code == HANG_SIGNAL else f"Python crashed with {cause}."
     if not task or not task.fingerprint:
-        raise _on_the_machine(f"Python crashed with {cause}.", task)
+        raise _on_the_machine(message, task)
     seconds = time.monotonic() - task.start
-    fit = Fit("failed", f"Python crashed with {cause}.", seconds, {"elapsed": seconds})
-    return task.fingerprint, fit
+    return task.fingerprint, Fit("failed", message, seconds, {"elapsed": seconds})
 
 
 def _hang(task: Task, timeout: float) -> tuple[str, Fit]:

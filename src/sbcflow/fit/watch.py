@@ -73,6 +73,12 @@ class Watch:
         with self._doing(label, "", self._long_limit):
             yield
 
+    @contextmanager
+    def risking(self, label: str, key: str) -> Iterator[None]:
+        """Watch work that is no fit, but whose hang or crash goes into `broken` under this key."""
+        with self._doing(label, key, self._long_limit):
+            yield
+
     def fit(
         self, label: str, fingerprint: str, make: Callable[[], Fit], *, may_compile: bool
     ) -> Fit:

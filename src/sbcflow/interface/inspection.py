@@ -29,6 +29,7 @@ from sbcflow.study.names import PAGE
 from sbcflow.study.plan import Plan
 from sbcflow.workflow.batch import Batch
 from sbcflow.workflow.jobs import run_job
+from sbcflow.workflow.jobs.engines import write_engine_check
 from sbcflow.workflow.jobs.prepare import simulations
 
 
@@ -100,6 +101,11 @@ def _repeat(
 ) -> None:
     """Make the fit, write its folder and print its checks. `first` is the quantity to stress."""
     folder, sims = layout.inspected(cell, sim), range(sim, sim + 1)
+    if not layout.is_engine_checked(cell):
+        checked = simulations(
+            layout, watch, cell.model, cell.N, layout.plan.checked_simulations(cell)
+        )
+        write_engine_check(layout, watch, cell, list(checked))
     (simulation,) = simulations(layout, watch, cell.model, cell.N, sims)
     batch = Batch(layout, cell, sims, watch)
     fitter, fitting = batch.fitter, batch.fitter.fitting

@@ -22,6 +22,8 @@ class Draws:
     """Columns of the fit's row in `fits.parquet`."""
     precision: float = 0.0
     """The relative rounding error of draws that are less precise than doubles."""
+    find_log_density: Callable[[], Floats] | None = None
+    """This gives `BoundModel.log_density` at each draw, if the method has that at hand."""
     log_q: Floats | None = None
     """For draws on the unconstrained scale, the log density of the approximation, if it has one."""
     find_log_ratios: Callable[[], Floats] | None = None

@@ -21,6 +21,8 @@ from sbcflow.models.draws import Draws
 type Values = dict[str, Any]
 type Columns = tuple[Names, Floats]
 
+OTHER_ENGINE = "Leave out the model's `engine`, and another is chosen where one is needed."
+
 
 class Build(Protocol):
     """A file that a job of its own must make before a model can run, such as an executable."""
@@ -29,6 +31,9 @@ class Build(Protocol):
 
     def make(self) -> None: ...
     def is_whole(self) -> bool: ...
+
+    def is_at_hand(self) -> bool:
+        """Whether the file is there, or `make` has only to copy it."""
 
 
 class Density(Protocol):
@@ -70,6 +75,12 @@ class Model:
     """The installed packages that `BoundModel.density` relies on."""
     simulator: "Model | None" = None
     """The program that draws the model's simulations, if the config names one."""
+    engine = ""
+    """The name of what runs the library's algorithms, which each of their fits records."""
+    trusted: "Model | None" = None
+    """If the engine is a fast one that must be checked, the model on the one to check against."""
+    engine_check = ""
+    """A name for that check, which changes with whatever would be checked."""
 
     def __init__(self, entry: ModelEntry) -> None:
         self.entry = entry
@@ -77,6 +88,20 @@ class Model:
     @property
     def fingerprint(self) -> str | None:
         """This changes with anything that the program's fits depend on."""
+        return None
+
+    def on_fast_engine(self, settings: Settings) -> "Model":
+        """Give the model on the fastest engine that suits an algorithm, going by the config."""
+        return self
+
+    @property
+    def requires_fast_engine(self) -> bool:
+        """Whether the user asked for the fast engine by name, so that no other may stand in."""
+        return False
+
+    @property
+    def engine_fingerprint(self) -> str | None:
+        """This changes with all that a fast engine's draws depend on, beyond `fingerprint`."""
         return None
 
     @property
@@ -171,7 +196,10 @@ class BoundModel:
         """Keep `script_files` from now on, and also write them to `folder` as they grow."""
 
     def run(self, method: str, settings: Settings, draws: int, seed: int) -> Draws:
-        """Run one of the library's own methods. It raises `FitFailed` if that fails."""
+        """Run one of the library's own methods. It raises `FitFailed` if that fails.
+
+        On a fast engine, this and the methods below may raise `EngineFailed` instead.
+        """
         raise NotImplementedError
 
     def density(self, seed: int) -> Density:
@@ -179,6 +207,13 @@ class BoundModel:
 
     def check_density(self, seed: int) -> bool:
         """Refuse a `density` that cannot be trusted. False means that this dataset cannot tell."""
+        return True
+
+    def check_engine(self, truth: Values, seed: int) -> bool:
+        """Compare a fast engine with the trusted one. False means that this dataset cannot tell.
+
+        If they differ, `EngineFailed` says how, in words that follow the engine's name.
+        """
         return True
 
     def log_density(self, names: Names, rows: Floats, seed: int) -> Floats:

@@ -39,6 +39,10 @@ def fit_observed(
         draws = _EXACT_DRAWS if algorithm.method.is_exact else draws
         # A reference that shared a fit's random numbers would seem closer to it than it is.
         simulation = replace(simulation, seeds=simulation.seeds._replace(sim=OBSERVED_SIM - 1))
-    fitting = Fitting(dataset.name, dataset.model, algorithm, purpose, dataset.variables, draws)
     with dataset.blamed():
+        # A single fit gains nothing from a fast engine, since it would be timed on both.
+        model = dataset.model
+        if model.requires_fast_engine:
+            model = model.on_fast_engine(algorithm.settings)
+        fitting = Fitting(dataset.name, model, algorithm, purpose, dataset.variables, draws)
         return Fitter(layout, fitting, dataset.functions, watch).find_or_make(simulation, folder)[0]

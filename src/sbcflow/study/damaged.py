@@ -38,6 +38,8 @@ def _has_every_simulation(path: Path) -> bool:
 _IS_WHOLE: dict[str, Callable[[Path], bool]] = {
     "work/datasets/*/*/*/[0-9]*.jsonl": _has_every_simulation,
     "work/ranks/*/*/*/*/[0-9]*.parquet": _ends_with(b"PAR1"),
+    "work/datasets/*/*/*/engine-*.json": _is_json,
+    "work/ranks/*/*/*/*/timed-*.json": _is_json,
     "work/references/*/*.json": _is_json,
     "observed/*/*/measured.json": _is_json,
     **dict.fromkeys(["ranks.parquet", "fits.parquet"], _ends_with(b"PAR1")),

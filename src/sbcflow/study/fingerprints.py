@@ -66,6 +66,11 @@ def _depends(depends: list[str]) -> list[list[str]]:
     return [[str(path), file_fingerprint(path)] for path in _declared_files(depends)]
 
 
+def _fast_engine(fitting: Fitting) -> list[str | None]:
+    """A fast engine's draws are stored apart from the trusted engine's, which add nothing here."""
+    return [fitting.model.engine_fingerprint] if fitting.has_fast_draws else []
+
+
 class Fingerprints:
     """Each method gives the fingerprint of the thing that it is named after."""
 
@@ -73,7 +78,15 @@ class Fingerprints:
         self._plan, self._inputs = plan, inputs
         self._algorithms: dict[tuple[str, str], str] = {}
         # Reading and hashing files is the cost of planning, so each of these is found once.
-        for name in ("_code", "_simulator", "datasets", "_cell", "ranks", "reference"):
+        for name in (
+            "_code",
+            "_simulator",
+            "datasets",
+            "_cell",
+            "engine_check",
+            "ranks",
+            "reference",
+        ):
             setattr(self, name, cache(getattr(self, name)))
 
     def _code(self, path: Path, without: Collection[str] = ()) -> str:
@@ -118,13 +131,21 @@ class Fingerprints:
 
     def cell(self, fitting: Fitting) -> str:
         """This covers all that determines a cell's fits, apart from their datasets."""
-        return self._cell(Cell(fitting.name, fitting.algorithm.name, fitting.N))
+        cell = Cell(fitting.name, fitting.algorithm.name, fitting.N)
+        return self._cell(cell, *_fast_engine(fitting))
 
-    def _cell(self, cell: Cell) -> str:
-        name, model, algorithm, _, variables, rank_draws, size = self._plan.fitting(cell)
-        program = model.has_program and [model.fingerprint, model.entry.log_density]
+    def _cell(self, cell: Cell, *engine: str | None) -> str:
+        name, model, algorithm, _, variables, rank_draws, size, _ = self._plan.fitting(cell)
+        program = model.has_program and [model.fingerprint, model.entry.log_density, *engine]
         seeds, stored = self._plan.seeds(name, size, 0), variables and sorted(set(variables))
         return fingerprint(self.algorithm(name, algorithm), program, seeds, rank_draws, stored)
+
+    def engine_check(self, cell: Cell) -> str | None:
+        """Cells of one model and N share this if their fast engine runs the same program."""
+        if not (model := self._plan.fitting(cell).model).trusted:
+            return None
+        checked = [self.datasets(cell.model, cell.N), len(self._plan.checked_simulations(cell))]
+        return fingerprint(checked, model.fingerprint, model.engine_check, model.entry.engine)
 
     def fit(self, fitting: Fitting, simulation: Simulation, functions: Functions) -> str:
         """This finds one fit in the store. Fits to observed data have a form of their own."""
@@ -136,6 +157,7 @@ class Fingerprints:
                 model.fingerprint,
                 [seeds, simulation.data, simulation.inits, fitting.rank_draws, fitting.variables],
                 fitting.purpose == "reference",
+                *_fast_engine(fitting),
             )
         has_log_lik = "log_lik" in model.derived or "log_lik" in model.parameters
         code = {
@@ -151,7 +173,7 @@ class Fingerprints:
     def ranks(self, cell: Cell) -> str:
         study = self._plan.study
         return fingerprint(
-            [self._cell(cell), self.datasets(cell.model, cell.N)],
+            [self._cell(cell), self.datasets(cell.model, cell.N), self.engine_check(cell)],
             [self._inputs.generation(cell.model, cell.algorithm), study.timeout],
             study.stop_early and [study.stopping_level, _sbcflow_code("report")],
         )
@@ -194,6 +216,7 @@ class Fingerprints:
         return fingerprint(
             [self._simulator(name), _with_files(model.entry.observed), model.fingerprint],
             [plan.seeds(name, None, 0), plan.sizes(name), study.rank_draws, study.timeout],
+            model.requires_fast_engine,
         )
 
     def reference(self, name: str) -> str:

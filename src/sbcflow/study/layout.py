@@ -4,6 +4,7 @@
 its content, so a file that exists is current, whatever Snakemake remembers.
 """
 
+import json
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -69,6 +70,26 @@ class Layout:
         if any(self.plan.algorithms[cell.algorithm].needs_density for cell in cells):
             return self.datasets_folder(model, size) / "density-checked"
         return None
+
+    def engine_check(self, cell: Cell) -> Path | None:
+        """This file says how the cell's fast engine, if it has one, compared with the trusted."""
+        if check := self.fingerprints.engine_check(cell):
+            return self.datasets_folder(cell.model, cell.N) / f"engine-{check}.json"
+        return None
+
+    def is_engine_checked(self, cell: Cell) -> bool:
+        return (path := self.engine_check(cell)) is None or path.exists()
+
+    def fitting(self, cell: Cell) -> Fitting:
+        """Say how a cell is fitted: as planned, unless its fast engine has failed its check."""
+        planned, path = self.plan.fitting(cell), self.engine_check(cell)
+        objection = path and path.exists() and json.loads(path.read_bytes())["objection"]
+        return planned.on_trusted_engine(objection) if objection else planned
+
+    def timings(self, cell: Cell) -> Path | None:
+        """This file has the trusted engine's seconds for a few fits of a cell on a fast one."""
+        sims = self.plan.timed_simulations(cell)
+        return self.ranks_folder(cell) / f"timed-{batch_name(sims)}.json" if sims else None
 
     def ranks_folder(self, cell: Cell) -> Path:
         place = Path(cell.model, cell.algorithm, size_folder(cell.N), self.fingerprints.ranks(cell))

@@ -39,7 +39,8 @@ def remove_outdated(layout: Layout) -> None:
     _prune(work / "programs", "*", {path.parent for path in plan.builds})
     _prune(work / "ranks", "*/*/*/*", set(map(layout.ranks_folder, plan.cells)))
     datasets = (layout.datasets(*group) for group in plan.groups)
-    checks = filter(None, (layout.density_check(*group) for group in plan.groups))
+    densities = (layout.density_check(*group) for group in plan.groups)
+    checks = filter(None, [*densities, *map(layout.engine_check, plan.cells)])
     _prune(work / "datasets", "*/*/*/*", {*checks, *(path for paths in datasets for path in paths)})
     # A number that was cut short looks whole, and jobs find each early stop again in the ranks.
     stops = work.glob("ranks/*/*/*/*/stopped-after")

@@ -10,7 +10,7 @@ from sbcflow.config.fields import validate
 from sbcflow.config.grid import Cell, Size, expand_grid
 from sbcflow.config.posterior import with_posterior_models
 from sbcflow.config.study import Study
-from sbcflow.core.errors import UserError, unknown
+from sbcflow.core.errors import UserError, blaming, unknown
 from sbcflow.core.seeds import Seeds
 from sbcflow.models.model import Build, Model
 from sbcflow.models.opening import open_model
@@ -22,6 +22,8 @@ type Pair = tuple[str, str]  # a model and an algorithm
 # The second is run only if the first has divergences.
 _LONG_NUTS = [{"iter_sampling": 2500, "adapt_delta": delta} for delta in (0.95, 0.99)]
 _REFERENCE_TIMEOUTS = 20  # a reference is a much longer fit
+_CHECKED_SIMULATIONS = 5
+_TIMED_SIMULATIONS, _SIMULATIONS_FOR_A_TIMED_ONE = 7, 50
 
 
 class Fitting(NamedTuple):
@@ -38,6 +40,24 @@ class Fitting(NamedTuple):
     variables: list[str] | None
     rank_draws: int
     N: Size = None
+    engine_note: str = ""
+    """Why the model is not on the fast engine that was planned for it, if it is not."""
+
+    @property
+    def engine(self) -> str:
+        """The name of what makes the draws."""
+        return self.model.engine if self.algorithm.method.is_of_the_library else "python"
+
+    @property
+    def has_fast_draws(self) -> bool:
+        """Whether a fast engine makes the draws, and does not only evaluate them."""
+        return self.algorithm.method.is_of_the_library and self.model.trusted is not None
+
+    def on_trusted_engine(self, objection: str = "") -> "Fitting":
+        """Leave the fast engine. An `objection` to it finishes a sentence that starts with it."""
+        fast, trusted = self.model, self.model.trusted or self.model
+        note = objection and f"{fast.engine} {objection} So {trusted.engine} took its place."
+        return self._replace(model=trusted, engine_note=note)
 
 
 class Plan:
@@ -83,9 +103,11 @@ class Plan:
         return self.models[name] if with_program else Model(self.study.models[name])
 
     def fitting(self, cell: Cell) -> Fitting:
-        """Say how a cell's simulations are fitted."""
+        """Say how a cell's simulations are fitted, provided that its engine passes its check."""
         entry, algorithm = self.study.models[cell.model], self.algorithms[cell.algorithm]
         model = self._model(cell.model, algorithm.needs_program or entry.log_density)
+        with blaming(f"models.{cell.model}.engine, for {cell.algorithm}"):
+            model = model.on_fast_engine(algorithm.settings)
         variables, rank_draws = entry.variables, self.study.rank_draws
         return Fitting(cell.model, model, algorithm, "simulated", variables, rank_draws, cell.N)
 
@@ -98,6 +120,15 @@ class Plan:
     def simulations(self, model: str, size: Size) -> int:
         """A model needs as many datasets at one N as its largest cell there has."""
         return max(self.cells[cell] for cell in self.groups[model, size])
+
+    def checked_simulations(self, cell: Cell) -> range:
+        """A cell's fast engine is compared with the trusted one on these simulations."""
+        return range(min(self.simulations(cell.model, cell.N), _CHECKED_SIMULATIONS))
+
+    def timed_simulations(self, cell: Cell) -> range:
+        """These of a cell's simulations are also fitted by the trusted engine, for their time."""
+        count = self.cells[cell] if self.fitting(cell).has_fast_draws else 0
+        return range(min(count, _TIMED_SIMULATIONS, 2 + count // _SIMULATIONS_FOR_A_TIMED_ONE))
 
     def sizes(self, model: str) -> list[Size]:
         return [size for name, size in self.groups if name == model]

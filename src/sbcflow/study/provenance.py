@@ -17,7 +17,7 @@ def provenance(layout: Layout) -> dict[str, Any]:
     versions |= layout.inputs.packages()
     for model in plan.models.values():
         versions |= model.versions()
-    stores = {cell: layout.store(plan.fitting(cell)).name for cell in plan.cells}
+    stores = {cell: layout.store(layout.fitting(cell)).name for cell in plan.cells}
     return {
         "format_version": FORMAT_VERSION,
         "config": plan.resolved_config(),

@@ -16,15 +16,26 @@ from sbcflow.fit.watch import Watch
 from sbcflow.simulate.functions import Functions
 from sbcflow.simulate.simulation import Simulation, read_simulations
 from sbcflow.study.layout import Layout
+from sbcflow.study.plan import Fitting
+from sbcflow.workflow.timings import with_cmdstan_seconds
 
 
 class Batch:
     """Some consecutive simulations of one cell, which one job fits and ranks."""
 
-    def __init__(self, layout: Layout, cell: Cell, sims: range, watch: Watch | None = None) -> None:
+    def __init__(
+        self,
+        layout: Layout,
+        cell: Cell,
+        sims: range,
+        watch: Watch | None = None,
+        fitting: Fitting | None = None,
+    ) -> None:
+        """The cell is fitted as its layout says, unless another `fitting` is given."""
         self._layout, self._cell, self._sims, self._watch = layout, cell, sims, watch or Watch(None)
         self.functions = Functions(layout.plan.study.models[cell.model])
-        self.fitter = Fitter(layout, layout.plan.fitting(cell), self.functions, self._watch, sims)
+        fitting = fitting or layout.fitting(cell)
+        self.fitter = Fitter(layout, fitting, self.functions, self._watch, sims)
 
     def _read(self, sims: range) -> Iterator[Simulation]:
         for path, held in self._layout.datasets(self._cell.model, self._cell.N, sims).items():
@@ -39,8 +50,11 @@ class Batch:
         return next(self._read(range(sim, sim + 1)), None)
 
     def row(self, fit: Fit, simulation: Simulation) -> dict[str, Any]:
+        fitting = self.fitter.fitting
         with self._watch.calling(self.functions.place_of(simulation.seeds)):
-            return rank_fit(fit, simulation, self.fitter.fitting, self.functions)
+            row = rank_fit(fit, simulation, fitting, self.functions)
+        # A fit that an earlier release stored does not name its engine.
+        return {"engine": fitting.engine, "engine_note": fitting.engine_note or None} | row
 
     def stored_rows(self) -> pa.Table:
         """Rank those of the batch's fits that are in the store, and make no new ones."""
@@ -66,15 +80,18 @@ def read_batch(layout: Layout, cell: Cell, sims: range) -> pa.Table:
 
 
 def finished_rows(layout: Layout, cell: Cell) -> pa.Table:
-    return pa.concat_tables(read_batch(layout, cell, sims) for sims, _ in layout.batches(cell))
+    tables = (read_batch(layout, cell, sims) for sims, _ in layout.batches(cell))
+    return with_cmdstan_seconds(layout, cell, pa.concat_tables(tables))
 
 
 def rows_so_far(layout: Layout, cell: Cell) -> pa.Table:
     """Read the finished batches' rank files, and rank the stored fits of the other batches."""
     tables = [rank_table([])]
+    if not layout.is_engine_checked(cell):  # the store may hold fits that must not count yet
+        return tables[0]
     for sims, finished in layout.batches(cell):
         if finished:
             tables.append(read_batch(layout, cell, sims))
-        elif layout.store(layout.plan.fitting(cell)).exists():
+        elif layout.store(layout.fitting(cell)).exists():
             tables.append(Batch(layout, cell, sims).stored_rows())
-    return pa.concat_tables(tables)
+    return with_cmdstan_seconds(layout, cell, pa.concat_tables(tables))

@@ -19,7 +19,7 @@ from sbcflow.core import lifeline
 from sbcflow.core.errors import UserError, blaming
 from sbcflow.models.model import Build
 from sbcflow.study import batches
-from sbcflow.study.batches import parse_batch
+from sbcflow.study.batches import batch_name, parse_batch
 from sbcflow.study.checks import check_study
 from sbcflow.study.layout import Layout
 from sbcflow.study.names import OBSERVED_FILES, STUDY_FIGURE_FILES, TABLES
@@ -27,6 +27,8 @@ from sbcflow.workflow import start
 from sbcflow.workflow.quiet import worth_saying
 from sbcflow.workflow.resources import requests
 from sbcflow.workflow.run import Run, end_local_jobs
+
+_HEAD_STARTS_FOR_A_CORE = 4
 
 
 def merged_config(files: Iterable[str | Path], overrides: Mapping[str, Any]) -> dict[str, Any]:
@@ -76,6 +78,7 @@ class Rules:
         self.layout, self.plan = layout, layout.plan
         settings = workflow.resource_settings
         self._slots = settings.nodes or settings.cores or 1
+        self._workflow = workflow
         self._site = settings.default_resources or {}
         self.folder, self.work = str(layout.folder), str(layout.work)
         self.run = run
@@ -111,8 +114,32 @@ class Rules:
         planned = (sims for sims in self._batches(cell) if sims.stop <= stop)
         return [str(self.layout.rank_file(cell, sims)) for sims in planned]
 
+    def _results_of(self, cells: Iterable[Cell]) -> list[str]:
+        """List all that these cells' verdicts and times are made from."""
+        paths = []
+        for cell in cells:
+            of_engine = (self.layout.engine_check(cell), self.layout.timings(cell))
+            paths += [*self._rank_files(cell), *map(str, filter(None, of_engine))]
+        return paths
+
     def all_rank_files(self, _: Any) -> list[str]:
-        return [path for cell in self.plan.cells for path in self._rank_files(cell)]
+        return self._results_of(self.plan.cells)
+
+    def head_starts(self, _: Any) -> list[str]:
+        """Choose batches to begin on cores that would be idle while their programs compile.
+
+        On a cluster, a second job for each batch would wait longer than the compiler takes.
+        """
+        paths: list[str] = []
+        for cell in self.plan.cells if self._workflow.local_exec and self._slots > 1 else ():
+            fitting, first_wave = self.plan.fitting(cell), self.layout.waves(cell)[0]
+            if not fitting.has_fast_draws or self.layout.is_engine_checked(cell):
+                continue
+            if not all(build.is_at_hand() for build in fitting.model.builds):
+                early = (sims for sims in self._batches(cell) if sims.start in first_wave)
+                folder = self.layout.ranks_folder(cell)
+                paths += [f"{folder}/head-start-{batch_name(sims)}" for sims in early]
+        return paths[: _HEAD_STARTS_FOR_A_CORE * self._slots]
 
     def all_datasets(self, _: Any) -> list[str]:
         return [str(path) for group in self.plan.groups for path in self.layout.datasets(*group)]
@@ -155,17 +182,24 @@ class Rules:
             return []
         return [*self.observed_files, *self.compare_inputs(None)]
 
+    def head_start_inputs(self, wildcards: Any) -> list[str]:
+        cell, sims = _cell(wildcards), parse_batch(wildcards.sims)
+        return list(map(str, self.layout.datasets(cell.model, cell.N, sims)))
+
+    def time_trusted_inputs(self, wildcards: Any) -> list[str]:
+        cell = _cell(wildcards)
+        paths = [*self.head_start_inputs(wildcards), *_paths(self.plan.fitting(cell).model.builds)]
+        # A check holds back every fit, but outdates none made before an algorithm needed it.
+        checks = (self.layout.density_check(cell.model, cell.N), self.layout.engine_check(cell))
+        return paths + [ancient(str(check)) for check in checks if check]
+
     def fit_inputs(self, wildcards: Any) -> list[str]:
         cell, sims = _cell(wildcards), parse_batch(wildcards.sims)
-        paths = list(self.layout.datasets(cell.model, cell.N, sims))
-        paths += [build.path for build in self.plan.fitting(cell).model.builds]
-        if first := next(wave.start for wave in self.layout.waves(cell) if sims.start in wave):
-            paths.append(self.layout.ranks_folder(cell) / f"before-{first}")
-        # The check holds back every fit, but outdates none made before an algorithm needed it.
-        check = self.layout.density_check(cell.model, cell.N)
-        return [*map(str, paths), *([ancient(str(check))] if check else [])]
+        first = next(wave.start for wave in self.layout.waves(cell) if sims.start in wave)
+        earlier = [str(self.layout.ranks_folder(cell) / f"before-{first}")] if first else []
+        return self.time_trusted_inputs(wildcards) + earlier
 
-    def density_inputs(self, wildcards: Any) -> list[str]:
+    def check_inputs(self, wildcards: Any) -> list[str]:
         first = self.layout.datasets(wildcards.model, parse_size(wildcards.N), range(1))
         return [*map(str, first), *_paths(self.plan.models[wildcards.model].builds)]
 
@@ -184,5 +218,5 @@ class Rules:
 
     def plot_inputs(self, wildcards: Any) -> list[str]:
         group = (wildcards.model, parse_size(wildcards.N))
-        ranks = [path for cell in self.plan.groups[group] for path in self._rank_files(cell)]
-        return [*ranks, str(self.layout.stamp(self._fingerprints.figures(group)))]
+        stamp = self.layout.stamp(self._fingerprints.figures(group))
+        return [*self._results_of(self.plan.groups[group]), str(stamp)]

@@ -1,54 +1,84 @@
 """A model that is a Stan program."""
 
+import copy
 import re
 import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 import numpy as np
 
 from sbcflow.config.settings import Settings
 from sbcflow.config.study import ModelEntry
-from sbcflow.core.errors import FitFailed, UserError
-from sbcflow.core.records import write_text
-from sbcflow.core.shapes import one_draw, shaped
-from sbcflow.core.variables import Floats, Names, columns_of
-from sbcflow.models.draws import Draws
-from sbcflow.models.model import BoundModel, Columns, Model, Values
+from sbcflow.core.errors import EngineFailed, UserError
+from sbcflow.core.inputs import package_version
+from sbcflow.core.records import fingerprint, write_text
+from sbcflow.models.model import OTHER_ENGINE, Model, Values
 from sbcflow.models.stan import declared, sources, statements
-from sbcflow.models.stan.cmdstan import advi, install, laplace, nuts, pathfinder
+from sbcflow.models.stan.bound import BoundInCmdStan, BoundInStanli
+from sbcflow.models.stan.cmdstan import install
 from sbcflow.models.stan.cmdstan.generator import generate
 from sbcflow.models.stan.cmdstan.program import Program
-from sbcflow.models.stan.cmdstan.script import SCRIPT, Script
-from sbcflow.models.stan.cmdstan.session import Session
+from sbcflow.models.stan.cmdstan.script import SCRIPT
 from sbcflow.models.stan.constraints import check_constraints
-from sbcflow.models.stan.stanli.agreement import check_density
-from sbcflow.models.stan.stanli.density import Density
-from sbcflow.models.stan.stanli.interpreted import Interpreted
+from sbcflow.models.stan.stanli.forms import Form, form_for, what_stanli_lacks
+from sbcflow.models.stan.stanli.interpreted import Interpreted, rewritten
 
-_METHODS = {"nuts": nuts, "advi": advi, "laplace": laplace, "pathfinder": pathfinder}
+# Raise this when a seed would give other draws in stanli: it outdates the fits made there.
+_STANLI_ENGINE_VERSION = 1
 
 
 class StanModel(Model):
     library = "Stan"
     has_program = True
     density_packages = ("stanli", "bridgestan", "numpy")
+    engine = "cmdstan"
 
     def __init__(self, entry: ModelEntry, builds: Path) -> None:
         super().__init__(entry)
         self._builds, self.cores = builds, 1
+        self._form: Form | None = None
+        self._in_stanli: dict[Form, StanModel] = {}
+        self.interpreted = cache(partial(Interpreted, entry))
         if entry.simulator_kind == "program" and entry.simulator != entry.stan:
             self.simulator = StanModel(entry.model_copy(update={"stan": entry.simulator}), builds)
+
+    def on_fast_engine(self, settings: Settings) -> "StanModel":
+        if self.entry.engine == "cmdstan":
+            return self
+        if lack := what_stanli_lacks(self.entry, settings):
+            self.refuse_if_required(lack)
+            return self
+        if (form := form_for(settings)) not in self._in_stanli:
+            self.program  # noqa: B018 (the copy shares it)
+            fast = self._in_stanli[form] = copy.copy(self)
+            fast.engine, fast.trusted, fast._form = "stanli", self, form
+            fast.engine_check = f"{form}-{package_version('stanli')}"
+        return self._in_stanli[form]
+
+    @property
+    def requires_fast_engine(self) -> bool:
+        return self.entry.engine == "stanli"
+
+    def refuse_if_required(self, lack: str) -> None:
+        """Under `engine: stanli`, what stanli lacks is an error. Otherwise CmdStan stands in."""
+        if self.requires_fast_engine:
+            raise UserError(f"stanli cannot run this: {lack}. {OTHER_ENGINE}")
+
+    @cached_property
+    def engine_fingerprint(self) -> str | None:
+        if self._form is None:
+            return None
+        code: list[str] = []
+        with suppress(EngineFailed):
+            code += [rewritten(self.entry, form) for form in (self._form, self._form.with_jacobian)]
+        return fingerprint(code, self.engine_check, _STANLI_ENGINE_VERSION)
 
     @cached_property
     def program(self) -> Program:
         return Program(self.entry, self._builds)
-
-    @cached_property
-    def interpreted(self) -> Interpreted:
-        return Interpreted(self.entry)
 
     @cached_property
     def _code(self) -> str:
@@ -136,12 +166,16 @@ class StanModel(Model):
 
     def prepare(self, cores: int, *, needs_density: bool) -> None:
         self.cores = cores
-        self.program.declarations  # noqa: B018 (stanc runs once, and off the clock)
-        if needs_density:
-            self.interpreted  # noqa: B018 (as does stanli's translation)
+        self.program.declarations  # noqa: B018 (stanc runs once, and off the clock, as does stanli)
+        forms = [self._form, self._form.with_jacobian] if self._form else []
+        for form in [*forms, Form.AS_WRITTEN] if needs_density else forms:
+            with suppress(EngineFailed):  # the fit meets this again
+                self.interpreted(form)
 
-    def bind(self, data: Values, scratch: Path) -> "BoundStanModel":
-        return BoundStanModel(self, data, scratch)
+    def bind(self, data: Values, scratch: Path) -> BoundInCmdStan:
+        if self._form is None:
+            return BoundInCmdStan(self, data, scratch)
+        return BoundInStanli(self, self._form, data, scratch)
 
     def write_script(self, folder: Path, files: Mapping[str, str]) -> str:
         for name, text in files.items():
@@ -150,60 +184,3 @@ class StanModel(Model):
             return ""
         shutil.copy(self.program.path, folder / "model")
         return (folder / SCRIPT).read_text()
-
-
-class BoundStanModel(BoundModel):
-    """CmdStan runs Stan's algorithms and gives the ranked values. stanli gives `density`."""
-
-    model: StanModel
-
-    def __init__(self, model: StanModel, data: Values, scratch: Path) -> None:
-        super().__init__(model, data, scratch)
-        self.cmdstan = Session(model.program, data, scratch, model.cores, self._note_complaint)
-
-    def _note_complaint(self, complaint: str, is_outside_bounds: bool) -> None:
-        self.complaint, self.is_outside_bounds = complaint, is_outside_bounds
-
-    def keep_script(self, folder: Path | None) -> None:
-        self.cmdstan.script = Script(self.cmdstan.folder, folder, self.model.cores)
-        self.script_files = self.cmdstan.script.files
-
-    def run(self, method: str, settings: Settings, draws: int, seed: int) -> Draws:
-        return _METHODS[method].fit(self.cmdstan, settings, draws, seed)
-
-    def density(self, seed: int) -> Density:
-        return Density(self.model.interpreted, self.data, seed)
-
-    def check_density(self, seed: int) -> bool:
-        return check_density(self.model.interpreted, self.cmdstan, seed)
-
-    def log_density(self, names: Names, rows: Floats, seed: int) -> Floats:
-        return self.cmdstan.log_density(names, rows, seed)
-
-    def will_need_density(self, names: Names, row: Floats) -> None:
-        self.cmdstan.will_need_density(names, row)
-
-    def variables_at(self, parameters: Values, seed: int) -> Columns:
-        return self.cmdstan.variables_at(parameters, seed)
-
-    def derive(self, variable: str, names: Names, rows: Floats, seed: int) -> Columns:
-        if variable in self.model.program.declarations["generated quantities"]:
-            return self.cmdstan.generated(names, rows, seed)
-        # CmdStan gives transformed parameters only at one point for each process.
-        parameters, found = shaped(names, rows, self.model.parameters), {}
-        for draw in range(len(rows)):
-            with suppress(FitFailed):
-                names, found[draw] = self.variables_at(one_draw(parameters, draw), seed)
-        if not found:
-            raise FitFailed("It refuses every draw. The data must leave the parameters' sizes be.")
-        refused = np.full(len(names), np.nan)
-        values = np.array([found.get(draw, refused) for draw in range(len(rows))])
-        # The generated quantities are left out, since every process had the same random numbers.
-        kept = columns_of(names, self.model.program.declarations["transformed parameters"])
-        return tuple(names[column] for column in kept), values[:, kept]
-
-    def explain_nan(self, names: Names, rows: Floats, seed: int) -> None:
-        """A sampler's console mixes the errors of generated quantities with its own rejections."""
-        if self.model.program.declarations["generated quantities"]:
-            with suppress(FitFailed):
-                self.cmdstan.generated(names, rows, seed)

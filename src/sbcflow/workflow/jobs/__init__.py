@@ -22,12 +22,14 @@ from sbcflow.workflow.start import send_output_to
 MODULES = {
     **dict.fromkeys(["build", "simulate", "check_density", "reference"], "prepare"),
     "fit": "fit",
+    **dict.fromkeys(["check_engine", "head_start", "time_trusted"], "engines"),
     **dict.fromkeys(["observe", "compare"], "observed"),
     "aggregate": "tables",
     **dict.fromkeys(["plot", "report", "partial"], "figures"),
 }
 # The jobs that run the user's code, and how many of their wildcards name the scope of its inputs.
-_SCOPES = {"simulate": 1, "reference": 1, "fit": 2, "observe": 2}
+_SCOPES = {"simulate": 1, "reference": 1}
+_SCOPES |= dict.fromkeys(["fit", "head_start", "time_trusted", "observe"], 2)
 
 
 def do_job(layout: Layout, name: str, verb: str, wildcards: tuple[str, ...], watch: Watch) -> None:

@@ -54,6 +54,7 @@ def fit(
 ) -> None:
     cell, sims = Cell(model, algorithm, parse_size(N)), parse_batch(name)
     require_unchanged(fingerprint == layout.fingerprints.ranks(cell))
+    require_unchanged(layout.is_engine_checked(cell))
     batch, stop = Batch(layout, cell, sims, watch), _EarlyStop(layout, cell, sims)
     reporter, rows = Reporter(layout, cell, sims), []
     for simulation in batch.simulations():

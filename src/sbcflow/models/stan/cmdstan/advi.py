@@ -1,10 +1,11 @@
 """Stan's automatic differentiation variational inference (Kucukelbir et al. 2017)."""
 
 from sbcflow.config.stan_settings import AdviSettings
-from sbcflow.core.errors import FitFailed
 from sbcflow.models.draws import Draws
 from sbcflow.models.stan.cmdstan.arguments import options
+from sbcflow.models.stan.cmdstan.csv_files import Output
 from sbcflow.models.stan.cmdstan.session import Session
+from sbcflow.models.stan.methods import advi_trouble
 
 
 def arguments(settings: AdviSettings, draws: int) -> list[str]:
@@ -15,13 +16,13 @@ def arguments(settings: AdviSettings, draws: int) -> list[str]:
     return [*method, "adapt", *options(engaged=settings.adapt_engaged, iter=settings.adapt_iter)]
 
 
+def start(stan: Session, settings: AdviSettings, draws: int, seed: int) -> Output:
+    return stan.run(arguments(settings, draws), stan.new_path("advi.csv"), seed, settings.inits)
+
+
 def fit(stan: Session, settings: AdviSettings, draws: int, seed: int) -> Draws:
-    method = arguments(settings, draws)
-    output = stan.run(method, stan.new_path("advi.csv"), seed, settings.inits)
-    is_capped = "The maximum number of iterations is reached" in output.console()
-    trouble = "ADVI reached its cap on iterations." if is_capped else ""
-    if trouble and settings.require_converged:
-        raise FitFailed(trouble)
+    output = start(stan, settings, draws, seed)
+    trouble = advi_trouble(settings, output.console())
     table = output.table()
     table = table._replace(rows=table.rows[1:])  # the first row is the mean
     log_p, log_q = table.column("log_p__"), table.column("log_g__")

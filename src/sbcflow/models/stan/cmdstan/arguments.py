@@ -5,8 +5,3 @@ def options(**values: object) -> list[str]:
     """Write `name=value` for each value that is not None, in order."""
     given = {name: value for name, value in values.items() if value is not None}
     return [f"{name}={int(v) if isinstance(v, bool) else v}" for name, v in given.items()]
-
-
-def stan_seed(seed: int) -> int:
-    """Reduce a seed to the range that CmdStan accepts."""
-    return seed % 2**31

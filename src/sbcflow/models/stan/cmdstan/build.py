@@ -35,9 +35,13 @@ def _starts(executable: Path) -> bool:
         return False
 
 
+def place_in_cache(name: str) -> Path:
+    return cache_folder() / "programs" / name / "model"
+
+
 def cached_executable(entry: ModelEntry, name: str, is_unchanged: Callable[[], bool]) -> Path:
     """Give the executable that the cache holds under this name, and build it if it is missing."""
-    cached = cache_folder() / "programs" / name / "model"
+    cached = place_in_cache(name)
     with locked(cached.with_name("lock")):
         if _starts(cached):
             print(f"{entry.stan} is compiled already.")

@@ -12,20 +12,19 @@ from sbcflow.core.variables import Floats
 from sbcflow.models.draws import Draws
 from sbcflow.models.stan.cmdstan.arguments import options
 from sbcflow.models.stan.cmdstan.console import LineSearchFailed
+from sbcflow.models.stan.cmdstan.csv_files import Output
 from sbcflow.models.stan.cmdstan.session import Session
+from sbcflow.models.stan.methods import hessian_trouble, search_trouble
 
 _NEWTON_TOLERANCE = 1e-8  # Stan's Newton optimiser stops at this improvement
 
 
 def _hessian_trouble(path: Path) -> str:
-    """Say why the Hessian is unusable, if it is. Stan would go on to draw finite nonsense."""
     try:
         hessian = np.array(json.loads(path.read_bytes())["Hessian"], dtype=float)
     except ValueError:  # Stan writes an infinity as `Inf`, which is not JSON
         hessian = np.array(np.nan)
-    if np.isfinite(hessian).all() and (not hessian.size or np.linalg.eigvalsh(hessian).max() < 0):
-        return ""
-    return "The Hessian at the optimiser's result is not negative definite."
+    return hessian_trouble(hessian)
 
 
 def _has_converged(console: str) -> bool:
@@ -48,25 +47,25 @@ def draw_arguments(settings: LaplaceSettings, mode: Path, draws: int) -> list[st
     return options(method="laplace", mode=mode, draws=draws, **flags)
 
 
-def _search(stan: Session, settings: LaplaceSettings, mode: Path, seed: int) -> str:
-    """Write the mode, and say why the search did not converge if it did not."""
-    is_required = settings.opt_args.require_converged
-    try:
-        output = stan.run(search_arguments(settings), mode, seed, settings.inits, refresh=1)
-        if _has_converged(output.console()):
-            return ""
-    except LineSearchFailed:
-        if is_required:
-            raise
-    trouble = "The optimiser did not converge."
-    if is_required:
-        raise FitFailed(trouble)
-    return trouble
+def _search(stan: Session, settings: LaplaceSettings, mode: Path, seed: int) -> Output:
+    return stan.run(search_arguments(settings), mode, seed, settings.inits, refresh=1)
+
+
+def start(stan: Session, settings: LaplaceSettings, draws: int, seed: int) -> Output:
+    """Run the search and then the draws, with none of the checks that `fit` makes."""
+    _search(stan, settings, mode := stan.new_path("mode.csv"), seed)
+    return stan.run(draw_arguments(settings, mode, draws), stan.new_path("laplace.csv"), seed)
 
 
 def fit(stan: Session, settings: LaplaceSettings, draws: int, seed: int) -> Draws:
     mode, output, hessian = map(stan.new_path, ("mode.csv", "laplace.csv", "hessian.json"))
-    trouble = _search(stan, settings, mode, seed)
+    try:
+        has_converged = _has_converged(_search(stan, settings, mode, seed).console())
+    except LineSearchFailed:
+        if settings.opt_args.require_converged:
+            raise
+        has_converged = False
+    trouble = search_trouble(settings, has_converged)
     try:
         method = draw_arguments(settings, mode, draws)
         table = stan.run(method, output, seed, diagnostic_file=hessian).table()

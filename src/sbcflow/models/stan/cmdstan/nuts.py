@@ -1,53 +1,33 @@
 """Stan's No-U-Turn sampler."""
 
-import math
 import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from sbcflow.config.stan_settings import NutsSettings
-from sbcflow.core.errors import FitFailed, MachineError, UserError, unknown
-from sbcflow.core.values.files import read_values
+from sbcflow.core.errors import FitFailed, MachineError, UserError
 from sbcflow.models.draws import Draws
+from sbcflow.models.stan import methods
 from sbcflow.models.stan.cmdstan.arguments import options
 from sbcflow.models.stan.cmdstan.csv_files import Output, Table
 from sbcflow.models.stan.cmdstan.session import Session
 
 
-def _inverse_metric(settings: NutsSettings) -> Any:
-    if not isinstance(settings.inv_metric, str):
-        return settings.inv_metric
-    values = read_values(Path(settings.inv_metric))
-    if "inv_metric" not in values:
-        raise UserError(f"{settings.inv_metric}: {unknown('variable', 'inv_metric', values)}")
-    return np.atleast_1d(values["inv_metric"])
-
-
-def _metric(settings: NutsSettings) -> str | None:
-    if settings.metric:
-        return settings.metric.removesuffix("_e") + "_e"
-    if (values := _inverse_metric(settings)) is None:
-        return None
-    return "dense_e" if np.ndim(np.array(values, dtype=object)) > 1 else "diag_e"
-
-
 def arguments(settings: NutsSettings, draws: int, metric_file: object = None) -> list[str]:
     """Write the method's part of the command line, apart from the number of chains."""
-    iterations = settings.iter_sampling or math.ceil(draws / settings.chains) * settings.thin
     sampler = options(
         method="sample",
-        num_samples=iterations,
+        num_samples=methods.sampling_iterations(settings, draws),
         num_warmup=settings.iter_warmup,
         thin=settings.thin,
         algorithm="hmc",
         engine="nuts",
         max_depth=settings.max_treedepth,
         stepsize=settings.step_size,
-        metric=_metric(settings),
+        metric=methods.metric(settings),
         metric_file=metric_file,
     )
     adaptation = options(
@@ -60,9 +40,9 @@ def arguments(settings: NutsSettings, draws: int, metric_file: object = None) ->
     return [*sampler, "adapt", *adaptation]
 
 
-def _sample(stan: Session, settings: NutsSettings, draws: int, seed: int) -> list[Output]:
+def start(stan: Session, settings: NutsSettings, draws: int, seed: int) -> list[Output]:
     """Run the chains, and give each one's file. Those that run in turn share a process."""
-    given = _inverse_metric(settings)
+    given = methods.inverse_metric(settings)
     file = None if given is None else stan.write_json("metric", {"inv_metric": given})
     # The warm-up is saved to count its gradients, as the clock counts its time.
     method = [*arguments(settings, draws, file), "save_warmup=1"]
@@ -103,20 +83,7 @@ def _read_chain(output: Output) -> tuple[Table, float, float]:
 def fit(stan: Session, settings: NutsSettings, draws: int, seed: int) -> Draws:
     if settings.threads_per_chain > 1 and not stan.program.has_threads:
         raise UserError("threads_per_chain needs a model with `cpp_options: {STAN_THREADS: true}`.")
-    outputs = _sample(stan, settings, draws, seed)
+    outputs = start(stan, settings, draws, seed)
     chains, steps, seconds = zip(*map(_read_chain, outputs), strict=True)
     table: Table = chains[0]._replace(rows=np.stack([chain.rows for chain in chains]))
-    depth_limit = settings.max_treedepth or 10
-    return Draws(
-        *table.variables(),
-        sampler={
-            "lp": table.column("lp__"),
-            "diverging": table.column("divergent__"),
-            "energy": table.column("energy__"),
-            "reached_max_treedepth": (table.column("treedepth__") >= depth_limit).astype(float),
-        },
-        diagnostics={
-            "longest_chain_seconds": max(seconds),
-            "gradients": sum(steps) * settings.thin,
-        },
-    )
+    return methods.nuts_draws(settings, table.variables(), table.column, sum(steps), max(seconds))

@@ -58,6 +58,9 @@ class Program:
             shutil.copy(cached, draft)
             write_text(self._size_file, str(draft.stat().st_size))
 
+    def is_at_hand(self) -> bool:
+        return self.path.exists() or build.place_in_cache(self.path.parent.name).exists()
+
     def is_whole(self) -> bool:
         """Tell, without running it, whether the executable still has the size it was built with."""
         size = str(self.path.stat().st_size)

@@ -2,7 +2,8 @@
 
 import itertools
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +12,12 @@ import numpy as np
 from sbcflow.core.errors import FitFailed
 from sbcflow.core.values.files import read_values, values_as_json
 from sbcflow.core.variables import Floats, Names, row_bytes
-from sbcflow.models.stan.cmdstan.arguments import options, stan_seed
+from sbcflow.models.stan.cmdstan.arguments import options
 from sbcflow.models.stan.cmdstan.console import OutsideBounds, complaint_in
 from sbcflow.models.stan.cmdstan.csv_files import Output, Table, header_for, write_table
 from sbcflow.models.stan.cmdstan.program import Program
 from sbcflow.models.stan.cmdstan.script import Script
+from sbcflow.models.stan.methods import stan_seed
 
 # A double survives the trip through text at 17 digits. Fewer would make false ties.
 SIG_FIGS = 17
@@ -41,6 +43,7 @@ class Session:
         self.file = self.folder / "data.json"
         self.file.write_text(values_as_json(data))
         self.script: Script | None = None
+        self._is_rehearsing = False
         self._threads, self._complain = threads, complain
         self._densities: dict[bytes, float] = {}
         self._refusals: dict[bytes, FitFailed] = {}
@@ -56,6 +59,13 @@ class Session:
         path = self.new_path(f"{name}.json")
         path.write_text(values_as_json(values))
         return path
+
+    @contextmanager
+    def rehearsing(self) -> Iterator[None]:
+        """Within this context, commands are only added to the script, and are not run."""
+        self._is_rehearsing = True
+        yield
+        self._is_rehearsing = False
 
     def run(
         self,
@@ -82,7 +92,8 @@ class Session:
         if self.script and is_algorithm:
             self.script.add(arguments)
         console = output.with_suffix(".txt")
-        self.program.execute(arguments, console, threads or self._threads)
+        if not self._is_rehearsing:
+            self.program.execute(arguments, console, threads or self._threads)
         return Output(output, console)
 
     def _refused(self, failure: FitFailed) -> None:
@@ -111,6 +122,15 @@ class Session:
         write_table(path := self.new_path("points.csv"), header, rows[:, columns])
         method = ["method=generate_quantities", f"fitted_params={path}"]
         return self.evaluate(method, seed).variables()
+
+    def densities_and_gradients(
+        self, names: Names, rows: Floats, seed: int, *, jacobian: bool
+    ) -> Floats:
+        """Give the log density and then its gradient at each row. One refusal raises for all."""
+        header, columns = self._header(names)
+        write_table(path := self.new_path("points.csv"), header, rows[:, columns])
+        method = options(method="log_prob", constrained_params=path, jacobian=jacobian)
+        return self.evaluate(method, seed).rows
 
     def _header(self, names: Names) -> tuple[str, list[int]]:
         return header_for(names, tuple(self.program.declarations["parameters"]))

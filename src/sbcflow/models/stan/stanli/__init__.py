@@ -1,1 +1,1 @@
-"""Evaluate a Stan program's log density in this process, with the interpreter stanli."""
+"""Run a Stan program in this process with the interpreter stanli, which needs no compiler."""

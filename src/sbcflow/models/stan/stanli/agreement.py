@@ -1,32 +1,43 @@
-"""Check stanli against CmdStan, so that a wrong density is never taken for a wrong algorithm."""
+"""Check stanli against CmdStan, so that a wrong density is never taken for a wrong algorithm.
+
+The two are compared on one dataset at a time: at its truth, at draws from a short chain, and at
+random points such as the algorithms start from.
+"""
 
 import json
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from sbcflow.core.errors import DataRefused, FitFailed
+from sbcflow.config.stan_settings import AdviSettings, NutsSettings
+from sbcflow.core.errors import DataRefused, EngineFailed, FitFailed
+from sbcflow.core.shapes import one_draw, shaped
 from sbcflow.core.variables import Floats
+from sbcflow.models.draws import Draws
+from sbcflow.models.model import Values
+from sbcflow.models.stan.cmdstan import advi
 from sbcflow.models.stan.cmdstan.session import Session
+from sbcflow.models.stan.stanli import approximations, nuts
+from sbcflow.models.stan.stanli.binding import Binding, Bindings
 from sbcflow.models.stan.stanli.density import START_RADIUS, START_TRIES, Density
-from sbcflow.models.stan.stanli.interpreted import Interpreted
+from sbcflow.models.stan.stanli.forms import Form
+from sbcflow.models.stan.syntax.rewrites import UNCONSTRAINED_PREFIX
 
-POINTS = 4
+_RANDOM_POINTS, _REFUSED_POINTS = 4, 2
+_SHORT_CHAIN = NutsSettings(chains=1, iter_warmup=20, iter_sampling=8, thin=3, max_treedepth=4)
+# CmdStan gives a density with its constants only at the draws of ADVI.
+_ONE_STEP_OF_ADVI = AdviSettings(iter=1, adapt_engaged=False, eta=1e-6)
 # The two agree to about 14 digits. This leaves room for the transforms there and back.
 _RELATIVE, _ABSOLUTE = 1e-8, 1e-6
 _REPEATS = 50  # to tell the generated quantities that are random
 
 
-def _density_in_cmdstan(cmdstan: Session, kind: str, point: Any, seed: int) -> Floats | None:
-    """Give the log density and then its gradient, or None if they are refused or not finite."""
-    path = cmdstan.folder / "checked.json"
-    path.write_text(json.dumps(point, default=np.ndarray.tolist))
-    try:
-        method = ["method=log_prob", f"{kind}_params={path}", "jacobian=1"]
-        (values,) = cmdstan.evaluate(method, seed).rows
-    except FitFailed:
-        return None
-    return values if np.isfinite(values).all() else None
+class Mismatch(EngineFailed):
+    """stanli gives other values than CmdStan does."""
 
 
 def _differ(ours: Floats, theirs: Floats, scale: Any) -> Any:
@@ -34,85 +45,178 @@ def _differ(ours: Floats, theirs: Floats, scale: Any) -> Any:
     return ~((np.abs(ours - theirs) <= margin) | np.isclose(ours, theirs, 0, 0, equal_nan=True))
 
 
-def _variables_mismatch(density: Density, cmdstan: Session, point: Floats, seed: int) -> str:
-    """Say which variable stanli and CmdStan compute differently at a point, if any."""
-    names, rng = density.names(everything=True), np.random.default_rng(seed)
-    is_random = density.program.is_random
-    rows = density.constrain(np.tile(point, (_REPEATS if is_random else 1, 1)), rng)
-    parameters = density.parameters(density.param_constrain(point))
-    their_names, values = cmdstan.variables_at(parameters, seed)
-    if odd := sorted({*names} ^ {*their_names}):
-        return f"only one of them has {odd[0]}"
-    theirs = dict(zip(their_names, values, strict=True))
-    for name, ours in zip(names, rows.T, strict=True):
-        # A random whole number may well repeat, and a random draw may raise in CmdStan alone.
-        if is_random and (np.ptp(ours) != 0 or ours[0] % 1 == 0 or np.isnan(theirs[name])):
-            continue
-        if _differ(ours[0], theirs[name], abs(ours[0])):
-            return f"{name} is {ours[0]:.10g}, not {theirs[name]:.10g}"
-    return ""
+def _require_same(what: Callable[[int], str], ours: Floats, theirs: Floats, scale: Any) -> None:
+    """Raise for the first value that differs. `what` names a value by its place."""
+    if (differs := _differ(ours, theirs, scale)).any():
+        place = differs.argmax()
+        raise Mismatch(f"{what(place)} is {ours[place]:.12g}, not {theirs[place]:.12g}")
 
 
-def _mismatch(density: Density, cmdstan: Session, seed: int) -> str | None:
-    """Say how stanli and CmdStan disagree, if they do. None means that no point was compared."""
-    rng, offsets, refused = np.random.default_rng(seed), [], 0
-    for point in rng.uniform(-START_RADIUS, START_RADIUS, (START_TRIES, density.size)):
-        if np.isinf(density.gradients_at(point[None])[0][0]):
-            if (refused := refused + 1) > POINTS:
-                continue
-            if _density_in_cmdstan(cmdstan, "unconstrained", {"params_r": point}, seed) is not None:
-                return "it has no finite density at a point where CmdStan has one"
-            continue
-        # CmdStan is given the constrained values, which checks the transform too. That of a unit
-        # vector is not one to one, so both start from those values.
-        values = density.param_constrain(point)
+@dataclass
+class Comparison:
+    """It compares one form of a program in stanli with the program as written in CmdStan."""
+
+    bindings: Bindings
+    form: Form
+    cmdstan: Session
+    seed: int
+    truth: Values = field(default_factory=dict)
+    density: Density | None = None
+    """Check this in place of the form's own density. It has random numbers of its own."""
+
+    @property
+    def _binding(self) -> Binding:
+        return self.bindings.of(self.form, self.seed)
+
+    @property
+    def _transform(self) -> Binding:
+        return self.bindings.of(self.form.with_jacobian, self.seed)
+
+    def _parameters(self, point: Floats) -> Values:
+        names, row = self._transform.parameter_names, self._transform.constrain(point)
+        return one_draw(shaped(names, row[None]), 0)
+
+    def _in_stanli(self, points: Floats) -> Floats:
+        """Give the log density and then its gradient at each point. Refused points have NaN."""
+        if self.density:
+            return np.column_stack(self.density.gradients_at(points))
+        slopes = np.zeros(points.shape)
+        return np.column_stack([self._binding.densities(points, slopes), slopes])
+
+    def _in_cmdstan(self, rows: Floats) -> Floats:
+        """Give the same from constrained values, which checks the transforms too."""
+        names, jacobian = self._transform.parameter_names, self.form is self.form.with_jacobian
         try:
-            point = density.param_unconstrain(values)
-        except RuntimeError:  # rounding has put a value on its bound
-            continue
-        (value,), (slope,) = density.gradients_at(point[None])
-        theirs = _density_in_cmdstan(cmdstan, "constrained", density.parameters(values), seed)
-        if theirs is None:
-            if np.isinf(value):
-                continue
-            return "it has a finite density at a point where CmdStan has none"
-        offsets.append((theirs[0] - value, abs(theirs[0])))
-        # Which constants are dropped depends on the optimiser in Stan's compiler.
-        offset, scale = (0, 0) if density.keeps_constants else offsets[0]
-        if _differ(value + offset, theirs[0], scale + abs(theirs[0])):
-            return f"the log density is {value + offset:.12g}, not {theirs[0]:.12g}"
-        if len(slope) != len(theirs) - 1:
-            return f"it has {len(slope)} unconstrained parameters, not {len(theirs) - 1}"
-        if (differs := _differ(slope, theirs[1:], np.abs(theirs[1:]).max())).any():
-            i = differs.argmax()
-            name = density.param_unc_names()[i]
-            return f"the gradient for {name} is {slope[i]:.10g}, not {theirs[i + 1]:.10g}"
-        if cause := _variables_mismatch(density, cmdstan, point, seed):
-            return cause
-        if len(offsets) == POINTS:
-            break
-    return "" if offsets else None
+            return self.cmdstan.densities_and_gradients(names, rows, self.seed, jacobian=jacobian)
+        except FitFailed:
+            if len(rows) == 1:
+                return np.full((1, 1 + self._binding.size), np.nan)
+        return np.vstack([self._in_cmdstan(row[None]) for row in rows])
 
+    def _points_near_the_posterior(self) -> list[Floats]:
+        points, inits = [], None
+        with suppress(EngineFailed):  # the truth need not cover the parameters
+            points.append(self.bindings.point_of(self.form, self.truth, self.seed))
+            inits = self.truth
+        with suppress(EngineFailed):
+            settings = _SHORT_CHAIN.model_copy(update={"inits": inits})
+            draws = nuts.fit(self.bindings, settings, 0, self.seed)
+            points += list(self.bindings.points_of(self.form, draws.names, draws.rows, self.seed))
+        return points
 
-def check_density(program: Interpreted, cmdstan: Session, seed: int) -> bool:
-    """Refuse a program that stanli cannot run, or for which it does not give CmdStan's values.
+    def _require_refused(self, point: Floats) -> None:
+        path = self.cmdstan.new_path("point.json")
+        path.write_text(json.dumps({"params_r": point.tolist()}))
+        jacobian = int(self.form is self.form.with_jacobian)
+        method = ["method=log_prob", f"unconstrained_params={path}", f"jacobian={jacobian}"]
+        with suppress(FitFailed):
+            if np.isfinite(self.cmdstan.evaluate(method, self.seed).rows).all():
+                raise Mismatch("it has no finite density at a point where CmdStan has one")
 
-    Returns False if this dataset settles nothing, because both refuse it or every point.
-    """
-    try:
-        density = Density(program, cmdstan.data, seed)
-    except FitFailed as failure:
-        try:
-            cmdstan.variables_at({}, seed)
-        except DataRefused:
+    def _usable_points(self) -> list[Floats]:
+        """List points with a finite density, having checked that CmdStan refuses some others."""
+        near, rng = self._points_near_the_posterior(), np.random.default_rng(self.seed)
+        starts = rng.uniform(-START_RADIUS, START_RADIUS, (START_TRIES, self._binding.size))
+        usable, refused = [], 0
+        for point in [*near, *starts]:
+            if np.isfinite(self._in_stanli(point[None])).all():
+                usable.append(point)
+            elif (refused := refused + 1) <= _REFUSED_POINTS:
+                self._require_refused(point)
+            if len(usable) == len(near) + _RANDOM_POINTS:
+                break
+        return usable
+
+    def _compare_densities(self, usable: list[Floats]) -> Floats:
+        """Compare densities and gradients, and give the points at which that could be done."""
+        names, rows, points = self._transform.parameter_names, [], []
+        # A unit vector's transform is not one to one, so both start from the constrained values.
+        for point in usable:
+            with suppress(EngineFailed):  # rounding may have put a value on its bound
+                row = self._transform.constrain(point)
+                points += list(self.bindings.points_of(self.form, names, row[None], self.seed))
+                rows.append(row)
+        if not rows:
+            return np.empty(0)
+        ours, theirs = self._in_stanli(np.array(points)), self._in_cmdstan(np.array(rows))
+        if ours.shape != theirs.shape:
+            sizes = f"{ours.shape[1] - 1} unconstrained parameters, not {theirs.shape[1] - 1}"
+            raise Mismatch(f"it has {sizes}")
+        is_finite = np.isfinite(ours).all(axis=1)
+        if not np.isfinite(theirs[is_finite]).all():
+            raise Mismatch("it has a finite density at a point where CmdStan has none")
+        ours, theirs = ours[is_finite], theirs[is_finite]
+        for our_row, their_row in zip(ours[:, 1:], theirs[:, 1:], strict=True):
+            _require_same(self._name_of_slope, our_row, their_row, np.abs(their_row).max())
+        if len(ours):
+            # Which constants are dropped depends on the optimiser in Stan's compiler.
+            nearest = np.abs(theirs[:, 0]).argmin()
+            is_whole = self.form is Form.AS_WRITTEN and self._binding.program.keeps_constants
+            offset = 0 if is_whole else theirs[nearest, 0] - ours[nearest, 0]
+            scale = np.abs(theirs[:, 0]) + np.abs(ours[:, 0])
+            _require_same(lambda _: "the log density", ours[:, 0] + offset, theirs[:, 0], scale)
+        return np.array(points)[is_finite]
+
+    def _name_of_slope(self, place: int) -> str:
+        names = self._transform.parameter_names
+        if len(names) != self._binding.size:
+            return f"the gradient for unconstrained parameter {place + 1}"
+        start = np.zeros(len(names))
+        moved = self._transform.constrain(np.eye(1, len(names), place)[0])
+        return f"the gradient for {names[(moved != self._transform.constrain(start)).argmax()]}"
+
+    def _compare_variables(self, point: Floats) -> None:
+        binding = self._binding
+        names, theirs = self.cmdstan.variables_at(self._parameters(point), self.seed)
+        written = {name for name in binding.names if not name.startswith(UNCONSTRAINED_PREFIX)}
+        if odd := sorted(written ^ {*names}):
+            raise Mismatch(f"only one of them has {odd[0]}")
+        columns = binding.columns(names)
+        ours = binding.variables_at(point, self.seed)[columns]
+        if np.isnan(ours).all() and np.isnan(theirs).any():  # both raised an error
+            return
+        scale = np.abs(ours)
+        if self.density and binding.program.is_random and _differ(ours, theirs, scale).any():
+            again = [binding.variables_at(point, seed)[columns] for seed in range(_REPEATS)]
+            # A random whole number may well repeat, and a random draw may raise in CmdStan alone.
+            is_random = (np.ptp(again, axis=0) != 0) | (ours % 1 == 0) | np.isnan(theirs)
+            ours = np.where(is_random, theirs, ours)
+        _require_same(names.__getitem__, ours, theirs, scale)
+
+    def _compare_constants(self, point: Floats) -> bool:
+        """Give both the same step of ADVI. False means that it failed in both, as it may."""
+        settings = _ONE_STEP_OF_ADVI.model_copy(update={"inits": self._parameters(point)})
+        fits: list[Draws] = []
+        for fit in (partial(approximations.advi, self.bindings), partial(advi.fit, self.cmdstan)):
+            with suppress(FitFailed, EngineFailed):
+                fits.append(fit(settings, 2, self.seed))
+        if len(fits) == 1:
+            raise Mismatch("a step of ADVI fails in only one of them")
+        ratios = [fit.find_log_ratios() for fit in fits if fit.find_log_ratios]
+        if not ratios:
             return False
-        except FitFailed:  # CmdStan took the data, and only found no point to start from
-            pass
-        raise program.refusal(f"cannot run it: {failure}") from None
-    if not density.size:
-        raise program.refusal("finds no parameters in it.")
-    with np.errstate(all="ignore"):
-        cause = _mismatch(density, cmdstan, seed)
-    if cause:
-        raise program.refusal(f"does not match CmdStan: {cause}.")
-    return cause is not None
+        ours, theirs = ratios
+        _require_same(lambda _: "the log density with its constants", ours, theirs, abs(ours) / 100)
+        return bool(np.isfinite(ours).any())
+
+    def agrees(self) -> bool:
+        """Raise `EngineFailed` unless stanli gives CmdStan's values.
+
+        Returns False if this dataset settles nothing, because both refuse it or every point.
+        """
+        try:
+            self._binding  # noqa: B018
+        except EngineFailed:
+            try:
+                self.cmdstan.variables_at({}, self.seed)
+            except DataRefused:
+                return False
+            except FitFailed:  # CmdStan took the data, and only found no point to start from
+                pass
+            raise
+        with np.errstate(all="ignore"):
+            if not len(points := self._compare_densities(self._usable_points())):
+                return False
+            for place in sorted({0, len(points) // 3, len(points) - 1}):
+                self._compare_variables(points[place])
+            return self.form is not Form.WITH_CONSTANTS or self._compare_constants(points[0])

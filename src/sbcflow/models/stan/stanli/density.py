@@ -12,8 +12,8 @@ from sbcflow.core.errors import FitFailed, UserError
 from sbcflow.core.shapes import one_draw, shaped
 from sbcflow.core.values.files import values_as_json
 from sbcflow.core.variables import Floats, Names, tidy
-from sbcflow.models.stan.cmdstan.arguments import stan_seed
 from sbcflow.models.stan.cmdstan.csv_files import element_names
+from sbcflow.models.stan.methods import stan_seed
 from sbcflow.models.stan.stanli.interpreted import Interpreted
 
 START_RADIUS, START_TRIES = 2.0, 100  # as in Stan's own initialisation

@@ -1,0 +1,164 @@
+"""Stan's ADVI, Laplace approximation and single-path Pathfinder, in this process."""
+
+import math
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from ctypes import byref, c_int64
+from functools import cache
+
+import numpy as np
+
+from sbcflow.config.stan_settings import AdviSettings, Bfgs, LaplaceSettings, PathfinderSettings
+from sbcflow.core.errors import EngineFailed, FitFailed
+from sbcflow.core.variables import Floats
+from sbcflow.models.draws import Draws
+from sbcflow.models.stan import methods
+from sbcflow.models.stan.cmdstan import stall
+from sbcflow.models.stan.cmdstan.console import plain
+from sbcflow.models.stan.stanli import library, watchdog
+from sbcflow.models.stan.stanli.binding import Binding, Bindings, address
+from sbcflow.models.stan.stanli.forms import Form, form_for
+from sbcflow.models.stan.stanli.starts import Start, start_of
+
+# The ways in which Stan's own code gives up. Any other error may be stanli's.
+_GAVE_UP = re.compile(
+    r"All proposed step-sizes|number of dropped evaluations|Cannot compute ELBO|Line search failed"
+)
+_STEP = math.cbrt(sys.float_info.epsilon)
+_ADVI_SETTINGS = {
+    *("iter", "grad_samples", "elbo_samples", "eta", "adapt_engaged", "adapt_iter"),
+    *("tol_rel_obj", "eval_elbo"),
+}
+
+
+@contextmanager
+def _blaming_the_algorithm() -> Iterator[None]:
+    try:
+        yield
+    except EngineFailed as failure:
+        if _GAVE_UP.search(str(failure)):
+            raise FitFailed(plain(str(failure))) from None
+        raise
+
+
+def _starting(start: Start, seed: int) -> dict[str, object]:
+    seed = methods.stan_seed(seed)
+    return {"seed": seed, "init_radius": start.radius, "init": address(start.point)}
+
+
+def _outputs(binding: Binding, draws: int) -> tuple[Floats, Floats, Floats]:
+    """Make room for the draws, and for the model's and the approximation's log density at each."""
+    return np.empty((draws, len(binding.names))), np.empty(draws), np.empty(draws)
+
+
+def advi(bindings: Bindings, settings: AdviSettings, draws: int, seed: int) -> Draws:
+    binding, start = bindings.of(Form.WITH_CONSTANTS, seed), start_of(bindings, settings, seed)
+    options = library.VariationalOptions(
+        **_starting(start, seed),
+        **{name: getattr(settings, name) for name in _ADVI_SETTINGS},
+        algorithm=settings.algorithm == "fullrank",
+        output_samples=draws,
+    )
+    values, log_p, log_q = outputs = _outputs(binding, draws)
+    with _blaming_the_algorithm(), binding.watched(1):
+        console = binding.serve("variational", byref(options), None, *map(address, outputs))
+    return Draws(
+        binding.names,
+        values,
+        methods.advi_trouble(settings, console),
+        find_log_density=lambda: log_p,
+        find_log_ratios=lambda: log_p - log_q,
+    )
+
+
+def _search(binding: Binding, options: library.OptimizeOptions) -> Floats:
+    mode, row, density = np.empty(binding.size), np.empty(len(binding.names)), np.empty(1)
+    with binding.watched(options.iter, stall.LEAST_SECONDS):
+        binding.call("optimize", byref(options), *map(address, (mode, row, density)))
+    return mode
+
+
+def _mode(
+    binding: Binding, settings: LaplaceSettings, start: Start, seed: int
+) -> tuple[Floats, str]:
+    """Find the mode, and say why the search did not converge if it did not."""
+    search = settings.opt_args
+    tuning = {name: getattr(search, name) for name in (*Bfgs.model_fields, "iter")}
+    options = library.OptimizeOptions(**_starting(start, seed), **tuning)
+    # After a failed line search, only CmdStan gives the point that was reached.
+    with _blaming_the_algorithm() if search.require_converged else nullcontext():
+        mode = _search(binding, options)
+    # stanli does not say why a search ended. One that met its cap goes on under a higher one.
+    options.iter += 1
+    return mode, methods.search_trouble(settings, np.array_equal(mode, _search(binding, options)))
+
+
+def _hessian(binding: Binding, mode: Floats) -> Floats:
+    """Take central differences of the gradient with Stan's steps, since stanli keeps its own."""
+    steps = _STEP * np.abs(mode).clip(min=1)
+    above, below = np.empty((2, binding.size, binding.size))
+    for slopes, points in ((above, mode + np.diag(steps)), (below, mode - np.diag(steps))):
+        if np.isnan(binding.densities(points, slopes)).any():
+            raise EngineFailed("it refuses a point beside the mode")
+    with np.errstate(invalid="ignore", over="ignore"):
+        halves = (above - below) / (4 * steps[:, None])
+        return halves + halves.T
+
+
+def laplace(bindings: Bindings, settings: LaplaceSettings, draws: int, seed: int) -> Draws:
+    binding, start = bindings.of(form_for(settings), seed), start_of(bindings, settings, seed)
+    mode, trouble = _mode(binding, settings, start, seed)
+    if cause := methods.hessian_trouble(_hessian(binding, mode)):
+        raise FitFailed(cause)
+    as_written = bindings.of(Form.AS_WRITTEN, seed)
+    options = library.LaplaceOptions(
+        seed=methods.stan_seed(seed), draws=draws, calculate_lp=binding is as_written
+    )
+    values, log_p, log_q = outputs = _outputs(binding, draws)
+    with binding.watched(binding.size**2 / 100):  # it inverts the Hessian in silence
+        binding.serve("laplace_sample", byref(options), *map(address, (mode, *outputs)))
+
+    @cache
+    def log_density() -> Floats:
+        if binding is as_written:
+            return log_p
+        # This form's parameters are the unconstrained point, in the order of Stan's output.
+        order = np.argsort(binding.constrain(np.arange(binding.size, dtype=float)))
+        return as_written.densities(values[:, order])
+
+    def log_ratios() -> Floats:
+        return np.where(np.isnan(log_density()), -np.inf, log_density()) - log_q
+
+    return Draws(
+        as_written.names,
+        values if binding is as_written else values[:, binding.columns(as_written.names)],
+        trouble,
+        find_log_density=log_density,
+        find_log_ratios=log_ratios,
+    )
+
+
+def pathfinder(bindings: Bindings, settings: PathfinderSettings, draws: int, seed: int) -> Draws:
+    binding, start = bindings.of(Form.AS_WRITTEN, seed), start_of(bindings, settings, seed)
+    given = (*Bfgs.model_fields, "max_lbfgs_iters", "num_elbo_draws", "calculate_lp")
+    options = library.PathfinderOptions(
+        **_starting(start, seed),
+        **{name: getattr(settings, name) for name in given},
+        num_draws=methods.draws_of_a_path(settings, draws),
+    )
+    values, log_p, log_q = outputs = _outputs(binding, options.num_draws)
+    gradients = options.max_lbfgs_iters * (options.num_elbo_draws + 1) + options.num_draws
+    written = c_int64()
+    # An endless line search would go on giving signs of life.
+    with binding.watched(gradients, stall.LEAST_SECONDS):
+        arguments = (byref(options), *map(address, outputs), None, byref(written))
+        binding.serve("pathfinder", *arguments, poll=watchdog.NO_SIGN_OF_LIFE)
+    if written.value != options.num_draws:
+        raise EngineFailed("it gave too few draws")
+    if not settings.calculate_lp:
+        return Draws(binding.names, values)
+    return Draws(
+        binding.names, values, find_log_density=lambda: log_p, find_log_ratios=lambda: log_p - log_q
+    )
