@@ -18,7 +18,7 @@ from sbcflow.models.stan.syntax.truncation import truncating
 UNCONSTRAINED_PREFIX = f"{PREFIX}free_"
 """`without_jacobian` puts this before the name of each parameter that had a constraint."""
 
-_LACKED_BY_STANLI = ("hmm_marginal",)
+_LACKED_BY_STANLI = ("hmm_marginal", "hmm_hidden_state_prob", "hmm_latent_rng")
 
 
 def _as_increment(tilde: Node) -> Iterator[Edit]:
