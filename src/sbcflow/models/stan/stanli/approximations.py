@@ -3,8 +3,6 @@
 import math
 import re
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
 from ctypes import byref, c_int64
 from functools import cache
 
@@ -22,25 +20,14 @@ from sbcflow.models.stan.stanli.binding import Binding, Bindings, address
 from sbcflow.models.stan.stanli.forms import Form, form_for
 from sbcflow.models.stan.stanli.starts import Start, start_of
 
-# The ways in which Stan's own code gives up. Any other error may be stanli's.
-_GAVE_UP = re.compile(
-    r"All proposed step-sizes|number of dropped evaluations|Cannot compute ELBO|Line search failed"
-)
+# The ways in which Stan's ADVI gives up. Any other error may be stanli's.
+_GAVE_UP = re.compile(r"All proposed step-sizes|number of dropped evaluations|Cannot compute ELBO")
+_LINE_SEARCH_FAILED = -1
 _STEP = math.cbrt(sys.float_info.epsilon)
 _ADVI_SETTINGS = {
     *("iter", "grad_samples", "elbo_samples", "eta", "adapt_engaged", "adapt_iter"),
     *("tol_rel_obj", "eval_elbo"),
 }
-
-
-@contextmanager
-def _blaming_the_algorithm() -> Iterator[None]:
-    try:
-        yield
-    except EngineFailed as failure:
-        if _GAVE_UP.search(str(failure)):
-            raise FitFailed(plain(str(failure))) from None
-        raise
 
 
 def _starting(start: Start, seed: int) -> dict[str, object]:
@@ -62,8 +49,13 @@ def advi(bindings: Bindings, settings: AdviSettings, draws: int, seed: int) -> D
         output_samples=draws,
     )
     values, log_p, log_q = outputs = _outputs(binding, draws)
-    with _blaming_the_algorithm(), binding.watched(1):
-        console = binding.serve("variational", byref(options), None, *map(address, outputs))
+    try:
+        with binding.watched(1):
+            console = binding.serve("variational", byref(options), None, *map(address, outputs))
+    except EngineFailed as failure:
+        if _GAVE_UP.search(str(failure)):
+            raise FitFailed(plain(str(failure))) from None
+        raise
     return Draws(
         binding.names,
         values,
@@ -73,26 +65,34 @@ def advi(bindings: Bindings, settings: AdviSettings, draws: int, seed: int) -> D
     )
 
 
-def _search(binding: Binding, options: library.OptimizeOptions) -> Floats:
-    mode, row, density = np.empty(binding.size), np.empty(len(binding.names)), np.empty(1)
+def _search(binding: Binding, options: library.OptimizeOptions) -> tuple[Floats, int]:
+    """Give the point at which L-BFGS ends, and its status."""
+    outputs = np.empty(binding.size), np.empty(len(binding.names)), np.empty(1)
     with binding.watched(options.iter, stall.LEAST_SECONDS):
-        binding.call("optimize", byref(options), *map(address, (mode, row, density)))
-    return mode
+        arguments = (byref(options), *map(address, outputs))
+        return outputs[0], binding.call("optimize", *arguments, allowing=_LINE_SEARCH_FAILED)
 
 
-def _mode(
-    binding: Binding, settings: LaplaceSettings, start: Start, seed: int
-) -> tuple[Floats, str]:
+def _mode(bindings: Bindings, settings: LaplaceSettings, seed: int) -> tuple[Floats, str]:
     """Find the mode, and say why the search did not converge if it did not."""
-    search = settings.opt_args
+    form, search = form_for(settings), settings.opt_args
+    binding, start = bindings.of(form, seed), start_of(bindings, settings, seed)
     tuning = {name: getattr(search, name) for name in (*Bfgs.model_fields, "iter")}
     options = library.OptimizeOptions(**_starting(start, seed), **tuning)
-    # After a failed line search, only CmdStan gives the point that was reached.
-    with _blaming_the_algorithm() if search.require_converged else nullcontext():
-        mode = _search(binding, options)
+    mode, status = _search(binding, options)
+    if status == _LINE_SEARCH_FAILED and search.require_converged:
+        raise FitFailed("Line search failed to achieve a sufficient decrease.")
     # stanli does not say why a search ended. One that met its cap goes on under a higher one.
     options.iter += 1
-    return mode, methods.search_trouble(settings, np.array_equal(mode, _search(binding, options)))
+    has_converged = status == 0 and np.array_equal(mode, _search(binding, options)[0])
+    trouble = methods.search_trouble(settings, has_converged)
+    # CmdStan hands the mode on as constrained values, which may have rounded to a bound.
+    as_written = bindings.of(Form.AS_WRITTEN, seed)
+    names, values = as_written.parameter_names, as_written.constrain(mode)
+    (mode,) = bindings.points_of(form, names, values[None], seed)
+    if not np.isfinite(mode).all():
+        raise FitFailed("Stan could not find the Hessian at the mode, which lies on a bound.")
+    return mode, trouble
 
 
 def _hessian(binding: Binding, mode: Floats) -> Floats:
@@ -108,8 +108,8 @@ def _hessian(binding: Binding, mode: Floats) -> Floats:
 
 
 def laplace(bindings: Bindings, settings: LaplaceSettings, draws: int, seed: int) -> Draws:
-    binding, start = bindings.of(form_for(settings), seed), start_of(bindings, settings, seed)
-    mode, trouble = _mode(binding, settings, start, seed)
+    binding = bindings.of(form_for(settings), seed)
+    mode, trouble = _mode(bindings, settings, seed)
     if cause := methods.hessian_trouble(_hessian(binding, mode)):
         raise FitFailed(cause)
     as_written = bindings.of(Form.AS_WRITTEN, seed)

@@ -102,12 +102,17 @@ class Binding:
         """Guard work that may take so many gradients without a sign of life."""
         return watchdog.ending_after(least_seconds + _SLACK * gradients * self._gradient_seconds)
 
-    def call(self, function: str, *arguments: Any) -> None:
-        """Call one of stanli's functions that take this binding first and report an error last."""
+    def call(self, function: str, *arguments: Any, allowing: int = 0) -> int:
+        """Call one of stanli's functions that take this binding first and report an error last.
+
+        Its status is returned if that is 0 or the one that is allowed.
+        """
         run = getattr(self._library, f"stanli_{function}")
         self._error.value = b""
-        if run(self._handle, *arguments, self._error, len(self._error)):
+        status = run(self._handle, *arguments, self._error, len(self._error))
+        if status not in (0, allowing):
             raise EngineFailed(self._complaint)
+        return status
 
     def serve(self, service: str, *arguments: Any, poll: Any = watchdog.SIGN_OF_LIFE) -> str:
         """Run one of Stan's services, and give what it would have written to a console."""
