@@ -7,12 +7,14 @@ import sys
 import textwrap
 import time
 import uuid
-from contextlib import chdir
+from contextlib import chdir, contextmanager
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 import psutil
+import stanli
 from scipy import stats
 
 from sbcflow.calibration.stored import read_table
@@ -81,6 +83,19 @@ def density_of(folder, code, data=None):
     (folder / "program.stan").write_text(code)
     model = ModelEntry(**POISSON | {"stan": str(folder / "program.stan")})
     return Density(Interpreted(model), data or {}, seed=1)
+
+
+@contextmanager
+def edited_for_stanli(old="", new=""):
+    """Plant a fault in what stanli is given, and leave CmdStan's program as it is."""
+    translate = stanli.stan_to_mir
+
+    def edited(code):
+        assert old in code or "model" not in code
+        return translate(code.replace(old, new))
+
+    with mock.patch.object(stanli, "stan_to_mir", edited):
+        yield
 
 
 def oracle(name):

@@ -102,7 +102,7 @@ def test_a_group_that_cannot_be_signalled_is_still_tidied_up(project, monkeypatc
     ["echo 'libstdc++.so.6: version not found' >&2; exit 1", "kill -ILL $$", "kill -ABRT $$"],
 )
 def test_a_program_that_cannot_start_is_not_held_against_the_algorithm(project, ending):
-    project.model |= POISSON
+    project.model |= POISSON | {"engine": "cmdstan"}
     project.use(2, method="nuts").run_only("build").run_only("simulate")
     (program,) = project.results.glob("work/programs/*/model")
     shutil.move(program, sound := project.folder / "sound")

@@ -26,10 +26,18 @@ def page(fit):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("entry", [{"method": "nuts"}, {"method": "laplace"}])
-def test_the_worst_fit_is_repeated_with_its_ranks_and_by_its_command(project, entry):
-    project.model |= POISSON
-    ranks = project.use(6, inits={"lambda": 2}, **entry).run().table("ranks")
+@pytest.mark.parametrize(
+    ("engine", "entry"),
+    [
+        ("cmdstan", {"method": "nuts", "inits": {"lambda": 2}}),
+        ("cmdstan", {"method": "laplace", "inits": {"lambda": 2}}),
+        ("auto", {"method": "nuts"}),
+        ("auto", {"method": "laplace", "inits": {"lambda": 2}, "jacobian": False}),
+    ],
+)
+def test_the_worst_fit_is_repeated_with_its_ranks_and_by_its_command(project, engine, entry):
+    project.model |= POISSON | {"engine": engine}
+    ranks = project.use(6, **entry).run().table("ranks")
     fit = inspect(project, "m", "a")
     worst = ranks[ranks["quantity"] == project.summary.worst_quantity].set_index("sim")
     distance, sim = (worst["rank"] - 49.5).abs(), int(fit.folder.name)
@@ -43,7 +51,8 @@ def test_the_worst_fit_is_repeated_with_its_ranks_and_by_its_command(project, en
     subprocess.run(["sh", moved / "command.sh"], check=True, capture_output=True)
     last = max(moved.glob("*.csv"), key=lambda path: (path.stat().st_mtime_ns, path))
     drawn = type(fit)(moved).tree.posterior["lambda"].values[-1]
-    assert Output(last, last).table().column("lambda")[-len(drawn) :].tolist() == drawn.tolist()
+    again = Output(last, last).table().column("lambda")[-len(drawn) :]
+    np.testing.assert_allclose(again, drawn, rtol=1e-9 if engine == "auto" else 0)
 
 
 @pytest.mark.slow

@@ -1,4 +1,4 @@
-"""Fits that go wrong on real CmdStan."""
+"""Fits that go wrong on real CmdStan. Some must end in the same way on the default engine."""
 
 import re
 from functools import partial
@@ -11,9 +11,12 @@ from sbcflow.models.stan.cmdstan import csv_files
 from sbcflow.models.stan.cmdstan.console import failure_of
 from sbcflow.models.stan.cmdstan.stall import is_stalled
 
+ON_BOTH_ENGINES = pytest.mark.parametrize("trouble", ["cmdstan", "auto"], indirect=True)
+
 
 @pytest.fixture
-def trouble(project):
+def trouble(project, request):
+    project.model["engine"] = getattr(request, "param", "cmdstan")
     return partial(project.use_program, "trouble")
 
 
@@ -25,6 +28,7 @@ def above_all_but_one(trouble):
 
 
 @pytest.mark.slow
+@ON_BOTH_ENGINES
 def test_one_dataset_in_twenty_fails_to_start(trouble):
     limit, worst = above_all_but_one(trouble)
     project = trouble(trouble=2, above=limit).use(method="advi").run()
@@ -49,6 +53,7 @@ def test_all_twenty_failing_gives_no_verdict_and_a_failed_run_each_time(trouble)
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", [1, 6])
+@ON_BOTH_ENGINES
 def test_an_unusable_hessian_is_a_failed_fit(trouble, kind):
     fits = trouble(trouble=kind).use(3, method="laplace", inits={"other": 0}).run().table("fits")
     assert (fits.status == "failed").all()
@@ -58,6 +63,7 @@ def test_an_unusable_hessian_is_a_failed_fit(trouble, kind):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("threads", [1, 2])
+@ON_BOTH_ENGINES
 def test_one_of_four_chains_dying_is_a_failed_fit(trouble, threads):
     # Chains that hardly move die only if they start in the deadly quadrant.
     still = {"adapt_engaged": False, "step_size": 1e-9, "max_treedepth": 1, "iter_warmup": 0}
@@ -68,6 +74,7 @@ def test_one_of_four_chains_dying_is_a_failed_fit(trouble, threads):
 
 
 @pytest.mark.slow
+@ON_BOTH_ENGINES
 def test_data_outside_the_declared_bounds_are_named_and_not_retried(trouble):
     fits = trouble(trouble=-1, above=0).use(method="advi").run().table("fits")
     failed = fits.query("status == 'failed'")
@@ -118,6 +125,7 @@ def test_a_crash_is_the_fits_failure_and_a_kill_is_the_machines():
 
 
 @pytest.mark.slow
+@ON_BOTH_ENGINES
 def test_stans_log_lik_catches_a_model_that_ignores_its_data(trouble):
     project = trouble(trouble=7).use(100, method="laplace").run()
     assert project.shapes == {
@@ -186,6 +194,7 @@ def test_newton_and_the_first_step_of_bfgs_may_be_slow():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("optimiser", ["lbfgs", "newton"])
+@ON_BOTH_ENGINES
 def test_an_optimiser_that_reaches_its_cap_has_not_converged_in_any_cmdstan(
     trouble, optimiser, monkeypatch
 ):
@@ -201,6 +210,7 @@ def test_an_optimiser_that_reaches_its_cap_has_not_converged_in_any_cmdstan(
 
 
 @pytest.mark.slow
+@ON_BOTH_ENGINES
 def test_advi_that_ends_under_its_best_elbo_has_not_reached_its_cap(trouble, monkeypatch):
     warning = "This variational approximation may not have converged to a good optimum.\n"
     console = csv_files.Output.console

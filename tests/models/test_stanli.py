@@ -4,15 +4,11 @@ import re
 
 import numpy as np
 import pytest
-import stanli
-from helpers import POISSON, ROOT, STAN, density_of
+from helpers import POISSON, ROOT, STAN, density_of, edited_for_stanli
 
 from sbcflow.config.study import ModelEntry
 from sbcflow.core.errors import FitFailed, UserError
-from sbcflow.models.stan.cmdstan.program import Program
-from sbcflow.models.stan.cmdstan.session import Session
-from sbcflow.models.stan.stanli.agreement import check_density
-from sbcflow.models.stan.stanli.interpreted import Interpreted
+from sbcflow.models.stan.model import StanModel
 
 COUNTS = {"N": 3, "y": np.array([1, 4, 2])}
 TROUBLE = {"stan": str(STAN / "trouble.stan"), "simulator": str(STAN / "trouble.py")}
@@ -21,15 +17,10 @@ NORMAL = {"N": 2, "y": [0.5, 1.5], "trouble": 0}
 
 def check(folder, entry, data, *edit):
     """Give CmdStan the program, and stanli the program with an edit."""
-    model = ModelEntry(**entry)
-    program = Program(model, folder)
-    program.make()
-    if edit:
-        code = (ROOT / model.stan).read_text()
-        assert edit[0] in code
-        (folder / "edited.stan").write_text(code.replace(*edit))
-        model = model.model_copy(update={"stan": str(folder / "edited.stan")})
-    return check_density(Interpreted(model), Session(program, data, folder), seed=1)
+    model = StanModel(ModelEntry(**entry), folder)
+    model.program.make()
+    with edited_for_stanli(*edit):
+        return model.bind(data, folder).check_density(seed=1)
 
 
 def test_it_has_bridgestans_interface_and_counts_every_evaluation(tmp_path):
@@ -101,7 +92,7 @@ def test_it_knows_whether_constants_are_dropped(tmp_path, statement, keeps):
     ],
 )
 def test_a_mismatch_with_cmdstan_is_refused_by_name(tmp_path, entry, data, edit, cause):
-    with pytest.raises(UserError, match=rf"edited.stan: stanli.*does not match CmdStan.*{cause}"):
+    with pytest.raises(UserError, match=rf".stan: stanli.*does not match CmdStan.*{cause}"):
         check(tmp_path, entry, data, *edit)
 
 
@@ -115,20 +106,18 @@ def test_agreement_is_trusted_and_a_dataset_that_both_refuse_settles_nothing(tmp
 
 @pytest.mark.slow
 def test_a_program_that_stanli_cannot_run_is_refused_before_any_fit(project):
-    project.model |= {"stan": str(ROOT / "stan/hmm_poisson.stan")}
-    project.model |= {"simulator": str(ROOT / "scripts/simulators/hmm_poisson.py")}
+    project.use_program("shapes").model["user_header"] = str(STAN / "thrice.hpp")
     project.block["algorithms"] = ["meanfield", "flow"]
     output = project.snakemake(succeeds=False)
-    assert re.search(r"m, N = 5: .*hmm_poisson.stan: stanli.*cannot run it.*hmm_marginal", output)
+    assert re.search(r"m, N = 5: .*shapes.stan: stanli.*cannot run it.*user_header", output)
     assert project.stored_fits() == 0
 
 
 @pytest.mark.slow
-def test_a_wrong_density_stops_the_run_and_gives_no_verdict(project, monkeypatch):
-    translate = stanli.stan_to_mir
-    monkeypatch.setattr(stanli, "stan_to_mir", lambda code, _: translate(code.replace("15,", "5,")))
+def test_a_wrong_density_stops_the_run_and_gives_no_verdict(project):
     project.model |= POISSON
-    with pytest.raises(UserError, match=r"poisson.stan: stanli.*does not match CmdStan"):
+    refusal = pytest.raises(UserError, match=r"poisson.stan: stanli.*does not match CmdStan")
+    with edited_for_stanli("15,", "5,"), refusal:
         project.use(method="svgd").run()
     assert project.stored_fits() == 0
 

@@ -214,6 +214,8 @@ def test_nuts_fits_stored_in_format_1_are_reused(project):
         ROOT / "tests" / "data" / "format-1" / "stan", project.folder, dirs_exist_ok=True
     )
     project.config = read_config(project.folder / "study.yaml")
+    for model in project.config["models"].values():
+        model["engine"] = "cmdstan"
     loaded = sbcflow.load(project.results)
     assert loaded.observed.summary.algorithm.tolist() == ["nuts", "meanfield"]
 
