@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from sbcflow.stats.ranks import rank
+from sbcflow.stats.ranks import distinct_rows, rank
 
 
 def ranks_of(truth, draws, seed=0):
@@ -56,3 +56,10 @@ def test_a_rank_lies_between_the_draws_below_and_those_not_above(pool):
     assert (result.rank <= (draws < truth).sum(axis=0) + result.ties).all()
     assert (result.ties >= (draws == truth).sum(axis=0)).all()
     np.testing.assert_equal(ranks_of(truth, draws[::-1]).rank, result.rank)
+
+
+def test_rows_are_distinct_if_any_quantity_tells_them_apart():
+    assert distinct_rows(np.array([[3.0, 0], [1, 0], [2, 0]])) == 3
+    assert distinct_rows(np.array([[1.0, 0], [1, 1], [1, 0]])) == 2
+    assert distinct_rows(np.array([[np.nan], [1], [np.nan]])) == 2
+    assert distinct_rows(np.empty((3, 0))) == 1

@@ -23,6 +23,10 @@ class Ranks(NamedTuple):
 
 
 def distinct_rows(draws: Floats) -> int:
+    """Count the distinct rows of draws × quantities: all, if the first quantity never repeats."""
+    first = np.sort(draws[:, :1], axis=None)
+    if draws.size and (first[:-1] < first[1:]).all():
+        return len(draws)
     return len(set(row_bytes(draws)))
 
 
