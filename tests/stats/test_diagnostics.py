@@ -58,6 +58,29 @@ def test_the_rhat_of_one_chain_compares_its_halves(rng, length):
         assert chains.mixing(chain[None, :, None]).rhat[0] == pytest.approx(expected)
 
 
+@pytest.mark.parametrize("length", [40, 42, 44, 47, 400])
+def test_ess_matches_arviz_wherever_the_autocorrelation_ends(rng, length):
+    noise = rng.normal(size=(4, 4, length))
+    values = np.vstack([signal.lfilter([1], [1, -r], noise) for r in np.linspace(0.5, 0.95, 10)])
+    result = chains.mixing(np.moveaxis(values, 0, -1))
+    np.testing.assert_allclose(result.ess_bulk, array_stats.ess(values, method="bulk"), rtol=1e-10)
+
+
+def test_draws_that_differ_only_in_their_last_digits_keep_their_order(rng):
+    steps = rng.integers(1, 500, (4, 100, 3)) * 1.0
+    steps[0, 0] = 0
+    close = np.where(steps, 1 + steps * 2.0**-52, 0)
+    np.testing.assert_array_equal(chains.mixing(close).ess_bulk, chains.mixing(steps).ess_bulk)
+
+
+def test_quantities_mix_alike_in_one_array_or_in_several(rng):
+    draws = rng.normal(size=(4, 1000, 12))
+    given = draws.copy()
+    apart = chains.mixing(draws[..., :11], draws[..., :0], draws[..., 11:])
+    np.testing.assert_array_equal(apart, chains.mixing(draws))
+    np.testing.assert_array_equal(draws, given)
+
+
 def test_copies_of_a_draw_count_once_but_whole_numbers_are_no_copies(rng):
     distinct = rng.normal(size=(100, 2))
     copied, counts = np.repeat(distinct, 10, axis=0), rng.poisson(3, (1000, 1)) * 1.0

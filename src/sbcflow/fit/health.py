@@ -6,6 +6,7 @@ the module `checks` turns the same measures into the verdicts that a fit's own p
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -33,13 +34,18 @@ class Health:
     method: Method[Any]
 
     @cached_property
-    def _watched(self) -> tuple[list[str], Floats]:
+    def _watched(self) -> tuple[list[str], list[Floats]]:
         """The names and the chains of the quantities whose mixing is measured."""
-        names, values = list(self.draws.names), self.draws.values
+        parts = [(self.draws.names, self.draws.values)]
         if "lp" in self.draws.sampler:  # it stands in for the log-likelihood and the log density
-            names, values = [*names, "lp__"], np.dstack([values, self.draws.sampler["lp"]])
-        varies = chains.varies(values)
-        return [name for name, kept in zip(names, varies, strict=True) if kept], values[..., varies]
+            parts.append((("lp__",), np.atleast_3d(self.draws.sampler["lp"])))
+        varying: list[str] = []
+        watched = []
+        for names, values in parts:
+            varies = chains.varies(values)
+            varying += compress(names, varies)
+            watched.append(values if varies.all() else values[..., varies])
+        return varying, watched
 
     @property
     def varying(self) -> list[str]:
@@ -48,7 +54,7 @@ class Health:
 
     @cached_property
     def mixing(self) -> chains.Mixing:
-        return chains.mixing(self._watched[1])
+        return chains.mixing(*self._watched[1])
 
     @property
     def ess(self) -> Floats:

@@ -8,13 +8,15 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy import special
 
 from sbcflow.core.variables import Floats, row_bytes
 from sbcflow.stats.ranks import RELATIVE_MARGIN
 
-_VALUES_AT_ONCE = 1 << 15  # so many values stay in the processor's cache
+_VALUES_AT_ONCE = 1 << 14  # the work on so many values stays in the processor's cache
+_FIRST_LAGS = 20  # enough for most chains that mix well, and cheaper than all lags by FFT
 
 
 class Mixing(NamedTuple):
@@ -39,8 +41,27 @@ def varies(draws: Floats) -> NDArray[np.bool_]:
 
 def _split(draws: Floats) -> Floats:
     """Split each chain into two. From here on, arrays are quantities × chains × draws."""
-    half = draws.shape[2] // 2
-    return np.concatenate([draws[..., :half], draws[..., draws.shape[2] - half :]], axis=1)
+    half, is_odd = divmod(draws.shape[2], 2)
+    return (np.delete(draws, half, axis=2) if is_odd else draws).reshape(len(draws), -1, half)
+
+
+def _sorted(rows: Floats) -> tuple[Floats, NDArray[np.int64]]:
+    """Sort each row, and also give the place that each value had in the flattened rows.
+
+    `sort` is over twice as fast as `argsort`. Floats that are not negative sort as their bits do,
+    so the last bits can carry the place. `argsort` is left for values that differ only in those.
+    """
+    places, last_bits = np.arange(rows.size).reshape(rows.shape), (1 << rows.size.bit_length()) - 1
+    order = (rows - rows.min(axis=1, keepdims=True)).view(np.int64)
+    order &= ~last_bits
+    order |= places
+    order.sort()
+    order &= last_bits
+    ordered = rows.take(order)
+    if (ordered[:, 1:] < ordered[:, :-1]).any():
+        order = rows.argsort() + places[:, :1]
+        ordered = rows.take(order)
+    return ordered, order
 
 
 @lru_cache(maxsize=8)
@@ -50,86 +71,117 @@ def _scores(count: int) -> Floats:
 
 
 def _rank_normalised(draws: Floats) -> tuple[Floats, Floats]:
-    """Replace draws by their ranks' normal scores, with ties averaged. Also give each median."""
-    count = draws[0].size
-    rows = np.arange(0, draws.size, count)
-    order = (draws.reshape(-1, count).argsort() + rows[:, None]).ravel()
-    ordered = draws.ravel()[order]
-    is_first = np.ones(draws.size + 1, dtype=bool)
-    is_first[1:-1] = ordered[1:] != ordered[:-1]
-    is_first[rows] = True
-    edges = np.flatnonzero(is_first)
-    twice_the_middle = np.repeat(edges[:-1] + edges[1:] - 1, np.diff(edges)).reshape(-1, count)
-    scores = np.empty(draws.size)
-    scores[order] = _scores(count)[twice_the_middle - 2 * rows[:, None]].ravel()
-    median = (ordered[rows + (count - 1) // 2] + ordered[rows + count // 2]) / 2
-    return scores.reshape(draws.shape), median[:, None, None]
+    """Replace draws by their ranks' normal scores, with ties averaged. Also give them sorted."""
+    count, scores = draws[0].size, np.empty(draws.size)
+    ordered, order = _sorted(draws.reshape(-1, count))
+    scores[order] = _scores(count)[::2]
+    repeats = np.zeros(draws.size + 1, dtype=bool)
+    repeats[:-1].reshape(-1, count)[:, 1:] = ordered[:, 1:] == ordered[:, :-1]
+    # Each run of equal values shares the score of its middle.
+    first, last = np.flatnonzero(repeats[:-1] != repeats[1:]).reshape(-1, 2).T
+    tied = order.take(np.flatnonzero(repeats[:-1] | repeats[1:]))
+    scores[tied] = _scores(count)[(first + last) % (2 * count)].repeat(last - first + 1)
+    return scores.reshape(draws.shape), ordered
+
+
+def _quantile(ordered: Floats, probability: float) -> Floats:
+    """Give what `np.quantile` would for each sorted row, without its search through the row."""
+    place = (ordered.shape[1] - 1) * probability
+    below, nearest = int(place), int(place + 0.5)
+    return ordered[:, nearest] + (ordered[:, below + 1] - ordered[:, below]) * (place - nearest)
 
 
 def _variance_ratio(halves: Floats) -> Floats:
-    length = halves.shape[2]
-    between, within = halves.mean(axis=2).var(axis=1, ddof=1), halves.var(axis=2, ddof=1)
-    return np.sqrt(between / within.mean(axis=1) + (length - 1) / length)
+    length, means = halves.shape[2], halves.mean(axis=2)
+    centred = (halves - means[..., None]).reshape(len(halves), -1)
+    within = np.vecdot(centred, centred) / (halves.shape[1] * (length - 1))
+    return np.sqrt(means.var(axis=1, ddof=1) / within + (length - 1) / length)
 
 
-def _rhat(halves: Floats, scores: Floats, median: Floats) -> Floats:
-    folded = _rank_normalised(np.abs(halves - median))[0]
+def _rhat(halves: Floats, scores: Floats, ordered: Floats) -> Floats:
+    count = ordered.shape[1]
+    median = (ordered[:, count // 2 - 1] + ordered[:, count // 2]) / 2
+    folded = _rank_normalised(np.abs(halves - median[:, None, None]))[0]
     bulk, tail = _variance_ratio(scores), _variance_ratio(folded)
     return np.where(tail > bulk, tail, bulk)
 
 
-def _ess(halves: Floats) -> Floats:
-    """Estimate the ESS by Geyer's initial monotone sequence, allowing for antithetic chains."""
+def _lagged_products(halves: Floats, means: Floats, lags: int) -> Floats:
+    """At each lag below `lags`, sum the products of centred draws that lie so far apart."""
     quantities, chains, length = halves.shape
-    means = halves.mean(axis=2, keepdims=True)
-    padded = 1 << (2 * length - 1).bit_length()
-    spectrum = np.fft.rfft(halves - means, padded).view(float)
+    if lags < length:
+        # With zeros between them, the chains can be multiplied as one.
+        padded = np.zeros((quantities, chains, length + lags))
+        np.subtract(halves, means, out=padded[..., :length])
+        joined = padded.reshape(quantities, -1)
+        shifted = sliding_window_view(joined, joined.shape[1] - lags + 1, axis=1)
+        return np.vecdot(shifted, shifted[:, :1])
+    spectrum = np.fft.rfft(halves - means, 1 << (2 * length - 1).bit_length()).view(float)
     power = np.einsum("qcf,qcf->qf", spectrum, spectrum)
-    covariance = np.fft.irfft(power[:, ::2] + power[:, 1::2])[:, :length] / (chains * length)
+    return np.fft.irfft(power[:, ::2] + power[:, 1::2])[:, :length]
+
+
+def _ess(halves: Floats, lags: int = _FIRST_LAGS) -> Floats:
+    """Estimate the ESS by Geyer's initial monotone sequence, allowing for antithetic chains.
+
+    The sequence ends early if chains mix well, so only those that outlast `lags` get all lags.
+    """
+    quantities, chains, length = halves.shape
+    count, means = chains * length, halves.mean(axis=2, keepdims=True)
+    covariance = _lagged_products(halves, means, lags) / count
     variance = covariance[:, :1] + means.var(axis=1, ddof=1)
     rho = 1 - (covariance[:, :1] * length / (length - 1) - covariance) / variance
     rho[:, 0] = 1
 
-    last = max((length - 3) // 2, 0)
+    last = max((min(lags + 1, length) - 3) // 2, 0)
     pairs = rho[:, : 2 * last + 1 : 2] + rho[:, 1 : 2 * last + 2 : 2]
     is_kept = np.logical_and.accumulate(pairs[:, :last] > 0, axis=1)
     kept = np.sum(np.minimum.accumulate(pairs[:, :last], axis=1), axis=1, where=is_kept)
     every, end = np.arange(quantities), is_kept.sum(axis=1)
     rest = rho[every, 2 * end]
     rest = np.where(pairs[every, end] >= 0, rest, np.maximum(rest, 0))
-    count = chains * length
     ess = count / np.maximum(2 * kept + rest - 1, 1 / np.log10(count))
     ess[np.isnan(pairs[:, 0])] = np.nan
+    if lags < length and (goes_on := (pairs > 0).all(axis=1)).any():
+        ess[goes_on] = _ess(halves[goes_on], length)
     return np.where(np.ptp(halves, axis=(1, 2)) < 1e-15, count, ess)
 
 
-def _mixing(draws: Floats) -> Mixing:
+def _mixing(draws: Floats) -> Floats:
+    """The fields of `Mixing` × quantities. Those that the chains are too short for are NaN."""
     quantities, _, length = draws.shape
-    centred = draws - draws.mean(axis=(1, 2), keepdims=True)
-    standard = centred / centred.std(axis=(1, 2), ddof=1, keepdims=True)
-    jump = (np.diff(standard, axis=2) ** 2).mean(axis=(1, 2))
-    rhat = bulk = tail = mean = np.full(quantities, np.nan)
-    if length >= 4:
-        halves = _split(draws)
-        scores, median = _rank_normalised(halves)
-        rhat = _rhat(halves, scores, median)
-        limits = np.quantile(np.sort(draws.reshape(quantities, -1)), [0.05, 0.95], axis=1)
-        tail = np.minimum(*(_ess((halves <= limit[:, None, None]) * 1.0) for limit in limits))
-        bulk, mean = _ess(scores), _ess(_split(standard))
-    rhat = np.nan_to_num(rhat, nan=np.inf, posinf=np.inf)
-    return Mixing(rhat, np.nan_to_num(bulk), np.nan_to_num(tail), mean**-0.5, jump)
+    standard = draws - draws.mean(axis=(1, 2), keepdims=True)
+    standard /= standard.std(axis=(1, 2), ddof=1, keepdims=True)
+    steps = np.diff(standard).reshape(quantities, -1)
+    jump = np.vecdot(steps, steps) / steps.shape[1]
+    if length < 4:
+        return np.vstack([np.full((4, quantities), np.nan), jump])
+    halves = _split(draws)
+    scores, ordered = _rank_normalised(halves)
+    rhat = _rhat(halves, scores, ordered)
+    if length % 2:  # the halves lack each chain's middle draw
+        ordered = np.sort(draws.reshape(quantities, -1))
+    tails = [halves <= _quantile(ordered, tail)[:, None, None] for tail in (0.05, 0.95)]
+    bulk, mean, *of_tails = _ess(np.concatenate([scores, _split(standard), *tails])).reshape(4, -1)
+    return np.array([rhat, bulk, np.minimum(*of_tails), mean**-0.5, jump])
 
 
-def mixing(draws: Floats) -> Mixing:
-    """Compute R-hat, ESS and MCSE from chains × draws × quantities, all of which must vary."""
-    by_quantity = np.moveaxis(draws, -1, 0)
-    step, parts = _VALUES_AT_ONCE // by_quantity[0].size + 1, []
+def mixing(*draws: Floats) -> Mixing:
+    """Compute R-hat, ESS and MCSE from chains × draws × quantities, all of which must vary.
+
+    The quantities may come in several such arrays, which spares the caller a copy of them all.
+    """
+    quantities = [quantity for array in draws for quantity in array.transpose(2, 0, 1)]
+    step, parts = _VALUES_AT_ONCE // quantities[0].size + 1, []
     with np.errstate(all="ignore"):
-        for start in range(0, len(by_quantity), step):
+        for start in range(0, len(quantities), step):
+            block = np.array(quantities[start : start + step], dtype=np.float64)
             # Only the order of extreme values matters here, and their squares must be finite.
-            block = np.clip(by_quantity[start : start + step], -1e150, 1e150, order="C")
-            parts.append(_mixing(block))
-    return Mixing(*np.concatenate(parts, axis=1))
+            parts.append(_mixing(block.clip(-1e150, 1e150, out=block)))
+    measures = np.hstack(parts)
+    # An R-hat or an ESS that cannot be computed must not look well mixed.
+    measures[:3] = np.where(np.isnan(measures[:3]), [[np.inf], [0], [0]], measures[:3])
+    return Mixing(*measures)
 
 
 def rhat_limit(quantities: int, chains: int) -> float:
