@@ -9,7 +9,8 @@ from sbcflow.core.records import write_text
 from sbcflow.observed.comparison import why_not_compared
 from sbcflow.observed.summary import Summary
 from sbcflow.report.figures.observed import loo_comparison
-from sbcflow.report.figures.sheet import save, styled
+from sbcflow.report.figures.saving import save
+from sbcflow.report.figures.sheet import styled
 from sbcflow.report.templates import pictures, write_page
 from sbcflow.report.text import checks_in_brief, observed_text
 from sbcflow.study.names import PAGE

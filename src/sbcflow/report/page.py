@@ -6,12 +6,15 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow.parquet as pq
 
 from sbcflow.algorithms import BUILT_IN, METHODS
 from sbcflow.calibration.stored import by_model_and_size, read_table, rows_of
 from sbcflow.config.grid import size_text, with_size
 from sbcflow.config.study import Study
+from sbcflow.report import times
 from sbcflow.report.templates import pictures, write_page
+from sbcflow.report.text import times_note
 from sbcflow.study.names import STUDY_FIGURES, figures_folder
 
 # Beyond so many cells, each has one figure in the page, or a browser would labour to open it.
@@ -40,19 +43,24 @@ _GROUP_FIGURES = {
 def fastest_that_passed(summary: pd.DataFrame, fits: pd.DataFrame) -> list[tuple[str, float, int]]:
     """The algorithms that passed on one model and N, fastest first on the simulations they share.
 
-    Each comes with its median seconds and the number of those simulations.
+    Each comes with its median seconds and the number of those simulations. One that has no time on
+    the cells' scale yet comes last, with NaN.
     """
     passed = fits[fits["algorithm"].isin(summary["algorithm"][summary["verdict"] == "pass"])]
     passed = passed[passed["status"] != "failed"]
-    shared = passed.pivot(index="sim", columns="algorithm", values="seconds").dropna()
-    medians = shared.median().sort_values()
+    scale = times.Scale.of_summary(summary)
+    passed = passed.assign(shown=scale.seconds(passed, "seconds"))
+    sims = passed.pivot(index="sim", columns="algorithm", values="seconds").dropna().index
+    shared = passed.pivot(index="sim", columns="algorithm", values="shown").loc[sims]
+    medians = shared.median(skipna=False).sort_values()
     return [(str(name), seconds, len(shared)) for name, seconds in medians.items()]
 
 
 def leaderboard(summary: pd.DataFrame) -> list[str]:
     """One model and N's algorithms: those that passed by time, then the rest by coverage error."""
     standing = summary["verdict"].map({"pass": 0, "inconclusive": 1, "fail": 2})
-    score = summary["median_seconds"].where(standing == 0, summary["coverage_error"])
+    seconds = times.Scale.of_summary(summary).seconds(summary)
+    score = seconds.where(standing == 0, summary["coverage_error"])
     ranked = summary.assign(standing=standing, score=score).sort_values(["standing", "score"])
     return list(ranked["algorithm"])
 
@@ -62,17 +70,27 @@ def _groups(folder: Path, summary: pd.DataFrame, limit: int | None) -> list[dict
     at_90 = read_table(folder, "coverage").query("width == 0.9")
     quantities = read_table(folder, "calibration").merge(at_90, "left", [*cell, "quantity"])
     quantities_of = by_model_and_size(quantities)
-    columns = [*cell, "sim", "status", "message", "seconds"]
+    wanted = {*cell, "sim", "status", "message", "seconds", "engine", "cmdstan_seconds"}
+    columns = [name for name in pq.read_schema(folder / "fits.parquet").names if name in wanted]
     fits = pd.read_parquet(folder / "fits.parquet", columns=columns)
     fits_of = by_model_and_size(fits)
 
+    # The grid sets all cells side by side, and the other tables only those of one model and N.
+    summary = summary.assign(
+        grid_seconds=times.Scale.of_summary(summary).seconds(summary),
+        second_time=times.second_times(summary),
+        is_untimed=times.untimed(summary),
+    )
     groups = []
     for (model, size), rows in by_model_and_size(summary).items():
+        scale = times.Scale.of_summary(rows)
         figures = folder / figures_folder(model, size)
         group_fits = fits_of.get((model, size), fits[:0])
         group_quantities = quantities_of.get((model, size), quantities[:0])
         cells = {}
-        for place, row in zip(rows.index, rows_of(rows), strict=True):
+        for place, row in zip(
+            rows.index, rows_of(rows.assign(seconds=scale.seconds(rows))), strict=True
+        ):
             name = row["algorithm"]
             ranked = group_quantities[group_quantities["algorithm"] == name]
             failed = group_fits[(group_fits["algorithm"] == name) & (group_fits["status"] != "ok")]
@@ -89,6 +107,7 @@ def _groups(folder: Path, summary: pd.DataFrame, limit: int | None) -> list[dict
             "N": size_text(size),
             "title": with_size(model, size),
             "cells": cells,
+            "scale": scale,
             "leaderboard": leaderboard(rows),
         }
         group["fastest"] = fastest_that_passed(rows, group_fits)
@@ -114,6 +133,7 @@ def write_report(folder: Path, study: Study) -> None:
         figures=pictures(folder / "figures", STUDY_FIGURES, None),
         has_observed=any(model.observed for model in study.models.values())
         and not summary["partial"].any(),
+        times_note=times_note(summary),
         is_partial=summary["partial"].any(),
         has_all_figures=limit is None,
         versions=json.loads((folder / "provenance.json").read_text())["versions"],

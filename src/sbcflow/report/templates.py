@@ -9,7 +9,7 @@ import pandas as pd
 
 from sbcflow.core import limits
 from sbcflow.core.records import write_text
-from sbcflow.report import text
+from sbcflow.report import text, times
 
 
 def pictures(
@@ -39,5 +39,5 @@ def write_page(path: Path, template: str, /, **values: Any) -> None:
         lstrip_blocks=True,
     )
     pages.filters |= {"seconds": text.seconds, "p_value": text.p_value, "number": _number}
-    pages.globals |= {"limits": limits}
+    pages.globals |= {"limits": limits, "times": times}
     write_text(path, pages.get_template(template).render(**values))

@@ -7,6 +7,7 @@ import pandas as pd
 
 from sbcflow.config.grid import size_text
 from sbcflow.fit.findings import Check
+from sbcflow.report.times import UNTIMED, Scale, untimed
 
 
 def seconds(value: float) -> str:
@@ -25,18 +26,32 @@ def _aligned(rows: list[tuple[str, ...]], sides: str) -> list[str]:
     return ["  ".join(f"{c:{side}{width}}" for c, side, width in row).rstrip() for row in padded]
 
 
+def times_note(summary: pd.DataFrame) -> str:
+    """Say what the times are in a table of all these cells, if their engines were recorded."""
+    scale = Scale.of_summary(summary)
+    if scale.is_cmdstans and untimed(summary).any():
+        return f"{scale.note} A cell that is {UNTIMED} has a dash."
+    return scale.note
+
+
 def summary_text(summary: pd.DataFrame) -> str:
     header = ("model", "algorithm", "N", "verdict", "p", "usable fits", "failed", "s per fit")
     rows = []
-    for row in summary.to_dict("records"):
+    times = Scale.of_summary(summary).seconds(summary)
+    for row, time in zip(summary.to_dict("records"), times, strict=True):
         cell = (row["model"], row["algorithm"], size_text(row["N"]))
         usable, failed = row["fits_ok"], row["fits_failed"]
-        fits = (f"{usable} of {usable + failed}", str(failed), seconds(row["median_seconds"]))
+        fits = (f"{usable} of {usable + failed}", str(failed), seconds(time))
         rows.append((*cell, row["verdict"], p_value(row["p_value"]), *fits))
     heading, *lines = _aligned([header, *rows], "<<><>>>>")
     parts = [heading]
     for line, reading in zip(lines, summary["reading"], strict=True):
         parts += [line, *(f"    {part}" for part in textwrap.wrap(reading, 94))]
+    engine_notes = summary.reindex(columns=["engine_note"])["engine_note"].dropna().unique()
+    if notes := [
+        line for note in (times_note(summary), *engine_notes) for line in textwrap.wrap(note, 98)
+    ]:
+        parts += ["", *notes]
     return "\n".join(parts) + "\n"
 
 

@@ -6,7 +6,6 @@ import textwrap
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
@@ -15,7 +14,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from sbcflow.core.records import replacing
+from sbcflow.report.figures.fonts import families
+from sbcflow.report.figures.stock import STOCK
 
 MAX_PANELS = 12
 CHANCE = "#D9D9D9"
@@ -25,8 +25,6 @@ _DPI = 150
 _LINE = 0.165
 
 _STYLE: Any = {
-    # Both come with Matplotlib. The first takes a third of the time to embed in a PDF.
-    "font.family": ["STIXGeneral", "DejaVu Sans"],
     "font.size": 9.5,
     "axes.titlesize": 9.5,
     "axes.titley": 1.0,
@@ -49,7 +47,7 @@ _STYLE: Any = {
 
 @contextmanager
 def styled() -> Iterator[None]:
-    with mpl.rc_context(_STYLE), warnings.catch_warnings():
+    with mpl.rc_context(_STYLE | {"font.family": families()}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
         yield
 
@@ -99,7 +97,8 @@ class Sheet:
             6.5 if right or left > 1 else 3.5,
         )
 
-        self.figure = StyledFigure(figsize=(WIDTH, self._height), dpi=_DPI)
+        self.figure = STOCK.take_figure() or StyledFigure(dpi=_DPI)
+        self.figure.set_size_inches(WIDTH, self._height)
         for line, text in enumerate(titles):
             self._text(0.15, 0.23 + 0.2 * line, text, size=11.5, weight="bold")
         for line, text in enumerate(notes):
@@ -114,16 +113,15 @@ class Sheet:
             x = left + column * (width + beside + right)
             y = self._height - top - (row + 1) * (above + height) - row * below
             box = (x / WIDTH, y / self._height, width / WIDTH, height / self._height)
-            self.axes.append(axes := self.figure.add_axes(box))
+            self.axes.append(axes := STOCK.add_panel(self.figure, box))
             for axis in (axes.xaxis, axes.yaxis):
                 axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
                 axis.set_major_formatter(FuncFormatter(_tick))
                 axis.set_label_coords(0, 0)  # spares measuring every tick to place an empty label
 
     def _text(self, x: float, from_top: float, text: str, **style: Any) -> None:
-        """One line: of several, a PDF keeps the ligature in "fit", and embeds its font again."""
         place = (x / WIDTH, 1 - from_top / self._height)
-        self.figure.text(*place, text, linespacing=1.2, fontfeatures=["-liga"], **style)
+        self.figure.text(*place, text, linespacing=1.2, **style)
 
     def legend(self, handles: list[Any]) -> None:
         corner = (0.1 / WIDTH, 1 - self._below_notes / self._height)
@@ -154,9 +152,3 @@ def log_scale(axes: Axes, which: str, values: Any) -> None:
 
 def shortened(name: str, letters: int = 26) -> str:
     return name if len(name) <= letters else f"{name[: letters - 9]}…{name[-8:]}"
-
-
-def save(figure: Figure, stem: Path) -> None:
-    for kind, metadata in {"png": {}, "pdf": {"CreationDate": None}}.items():
-        with replacing(stem.with_name(f"{stem.name}.{kind}")) as draft:
-            figure.savefig(draft, format=kind, metadata=metadata)

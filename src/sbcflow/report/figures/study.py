@@ -11,6 +11,7 @@ from matplotlib.lines import Line2D
 from sbcflow.calibration.stored import by_model_and_size
 from sbcflow.config.grid import with_size
 from sbcflow.report.figures.sheet import Sheet, log_scale, shortened
+from sbcflow.report.times import SCALED, UNTIMED, Scale, untimed
 from sbcflow.study.colours import Look
 
 MAX_PANELS = 24
@@ -40,7 +41,7 @@ def _draw(axes: Axes, cells: pd.DataFrame, x: str, looks: dict[str, Look], alpha
         style: dict[str, Any] = {"marker": look.marker, "color": look.colour, "ms": 5, "ls": ""}
         for place, height, verdict in zip(rows[x], error, rows["verdict"], strict=True):
             axes.plot(place, height, mfc=look.colour if verdict == "fail" else "white", **style)
-            if verdict == "inconclusive" and np.isfinite(height):
+            if verdict == "inconclusive" and np.isfinite([place, height]).all():
                 axes.annotate("?", (place, height), (4, 1), textcoords="offset points", size=8.5)
         usable, failed = rows["fits_ok"].sum(), rows["fits_failed"].sum()
         label = f"{shortened(str(name), 18)}\n{usable:,} of {usable + failed:,}"
@@ -54,9 +55,8 @@ def _draw(axes: Axes, cells: pd.DataFrame, x: str, looks: dict[str, Look], alpha
     )  # fmt: skip
 
 
-def _sheet(title: str, label: str, groups: list[Any]) -> Sheet:
+def _sheet(title: str, label: str, groups: list[Any], note: str = _NOTE) -> Sheet:
     shown = groups[:MAX_PANELS]
-    note = _NOTE
     if len(shown) < len(groups):
         note += f" The first {len(shown)} of {len(groups)} panels."
     height = max(1.9, 0.36 * max(cells["algorithm"].nunique() for _, cells in shown))
@@ -67,13 +67,20 @@ def overview(summary: pd.DataFrame, looks: dict[str, Look], alpha: float) -> Fig
     models = list(summary["model"].unique())
     groups = list(by_model_and_size(summary).items())
     groups.sort(key=lambda group: (models.index(group[0][0]), group[0][1] or 0))
-    label = "Median seconds per fit (logarithmic scale)"
-    sheet = _sheet("Calibration error against time", label, groups)
-    for axes, ((model, size), cells) in zip(sheet.axes, groups, strict=False):
-        axes.set_title(with_size(shortened(model), size))
-        _draw(axes, cells, "median_seconds", looks, alpha)
-        if len(seconds := cells["median_seconds"].dropna()):
-            log_scale(axes, "x", seconds)
+    scales = [Scale.of_summary(cells) for _, cells in groups[:MAX_PANELS]]
+    scaled = [cells for (_, cells), scale in zip(groups, scales, strict=False) if scale.is_cmdstans]
+    note = f"{_NOTE} {SCALED}" if scaled else _NOTE
+    if any(untimed(cells).any() for cells in scaled):
+        note += f" Those {UNTIMED} have no mark."
+    label = "Median seconds per fit (logarithmic axis)"
+    sheet = _sheet("Calibration error against time", label, groups, note)
+    for axes, ((model, size), cells), scale in zip(sheet.axes, groups, scales, strict=False):
+        title = with_size(shortened(model), size)
+        axes.set_title(f"{title}\ntimes {scale.label}" if scale.label else title, linespacing=1)
+        seconds = scale.seconds(cells)
+        _draw(axes, cells.assign(seconds=seconds), "seconds", looks, alpha)
+        if seconds.notna().any():
+            log_scale(axes, "x", seconds.dropna())
     return sheet.figure
 
 

@@ -8,7 +8,9 @@ from sbcflow.calibration.verdict import Calibration
 from sbcflow.config.grid import parse_size
 from sbcflow.fit.watch import Watch
 from sbcflow.report.figures.catalogue import group_figures, study_figures
-from sbcflow.report.figures.sheet import save, styled
+from sbcflow.report.figures.saving import save
+from sbcflow.report.figures.sheet import styled
+from sbcflow.report.figures.stock import STOCK
 from sbcflow.report.page import write_report
 from sbcflow.study.fingerprints import require_unchanged
 from sbcflow.study.layout import Layout
@@ -27,13 +29,15 @@ def _plot_group(plan: Plan, group: Group, folder: Path, rows: Rows) -> None:
         for name, draw in group_figures(cells, plan.looks).items():
             if figure := draw():
                 save(figure, folder / figures_folder(*group) / name)
+                STOCK.give_back(figure)
 
 
 def _write_report(plan: Plan, folder: Path) -> None:
     summary = read_table(folder, "summary")
     with styled():
         for name, draw in study_figures(summary, plan.looks, plan.study.alpha).items():
-            save(draw(), folder / "figures" / name)
+            save(figure := draw(), folder / "figures" / name)
+            STOCK.give_back(figure)
     write_report(folder, plan.study)
 
 

@@ -1,0 +1,150 @@
+"""Each shortcut in drawing and saving gives what Matplotlib or seaborn would give without it."""
+
+import io
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import matplotlib as mpl
+import numpy as np
+import pandas as pd
+import pytest
+import seaborn
+from helpers import NORMAL, method
+from matplotlib.figure import Figure
+from PIL import Image
+
+from sbcflow.calibration.stored import read_table
+from sbcflow.calibration.verdict import Calibration
+from sbcflow.report.figures import fonts, sheet
+from sbcflow.report.figures.boxes import draw_boxes
+from sbcflow.report.figures.catalogue import group_figures, study_figures
+from sbcflow.report.figures.saving import pdf, png
+from sbcflow.report.figures.sheet import Sheet, styled
+from sbcflow.report.figures.stock import Stock
+from sbcflow.workflow.batch import finished_rows
+
+
+@pytest.fixture(autouse=True)
+def stock(monkeypatch):
+    monkeypatch.setattr(sheet, "STOCK", stock := Stock())
+    with styled():
+        yield stock
+
+
+def pixels(encoded):
+    return np.asarray(Image.open(io.BytesIO(encoded)).convert("RGB"))
+
+
+def sample(title="AVERY Wavy To, 0.5–0.7 ≤ −1"):
+    drawn = Sheet(title, "A note, with θ and é.", 2, ("x", "y"))
+    drawn.axes[0].fill_between([0, 1], [1, 3], color="#E69F00", alpha=0.5)
+    return drawn.figure
+
+
+def test_the_png_has_the_pixels_and_resolution_of_matplotlibs():
+    png(sample("An earlier figure of the same size"))
+    figure = sample()
+    figure.savefig(theirs := io.BytesIO(), format="png")
+    ours = png(figure)
+    np.testing.assert_array_equal(pixels(ours), pixels(theirs.getvalue()))
+    assert Image.open(io.BytesIO(ours)).info["dpi"] == Image.open(theirs).info["dpi"]
+    Image.open(io.BytesIO(ours)).verify()
+
+
+def test_the_small_fonts_draw_what_the_whole_ones_do():
+    small = png(sample())
+    with mpl.rc_context({"font.family": ["STIXGeneral"]}):
+        np.testing.assert_array_equal(pixels(small), pixels(png(sample())))
+
+
+def test_a_pdf_embeds_truetype_fonts_and_no_picture():
+    written = pdf(sample())
+    assert set(re.findall(rb"/BaseFont /\w+\+([\w-]+)", written)) == {
+        b"STIXGeneral-Regular",
+        b"STIXGeneral-Bold",
+    }
+    assert b"/FontFile2" in written
+    assert not re.search(rb"/Subtype /(Type3|Image)", written)
+
+
+def test_a_small_font_is_made_once_and_is_the_one_in_use(tmp_path, monkeypatch):
+    in_use = Path(mpl.font_manager.findfont(mpl.font_manager.FontProperties()))
+    monkeypatch.setattr(mpl, "get_cachedir", lambda: tmp_path)
+    made = fonts._small_copy("STIXGeneral.ttf")
+    assert made.is_relative_to(tmp_path)
+    assert made.stat().st_size == in_use.stat().st_size < 30_000
+    monkeypatch.setattr(fonts, "subset", None)
+    assert fonts._small_copy("STIXGeneral.ttf") == made
+
+
+@pytest.mark.parametrize("count", [1, 15, 32, 1000])
+def test_the_boxes_are_those_of_seaborn(rng, count):
+    values = rng.lognormal(size=count)
+    ours, theirs = Figure().subplots(2)
+    draw_boxes(ours, 3, values, "#0072B2")
+    where = {"y": np.full(count, 3), "orient": "y", "native_scale": True, "width": 0.7}
+    seaborn.boxenplot(x=values, **where, color="#0072B2", saturation=1, ax=theirs)
+
+    def parts(axes):
+        boxes, rings = axes.collections
+        corners = [path.vertices[:4] for path in boxes.get_paths()]
+        return corners, axes.lines[0].get_xydata(), np.asarray(rings.get_offsets())
+
+    for own, other in zip(parts(ours), parts(theirs), strict=True):
+        np.testing.assert_allclose(own, other)
+    fills = (axes.collections[0].get_facecolor() for axes in (ours, theirs))
+    np.testing.assert_allclose(*fills, atol=0.05)
+
+
+def plain():
+    drawn = Sheet("", "", 2, ("", ""))
+    drawn.axes[0].set_title("Two\nlines")
+    drawn.axes[0].set_yticks([0, 1], ["two\nlines", "one"])
+    drawn.axes[0].plot([2, 3], [0, 1], color="black")
+    return drawn.figure
+
+
+def every_figure(project):
+    """Functions that draw each kind of figure, with failed, troubled and unranked cells."""
+    extra = "def quantities(p, data):\n    return {'big': np.exp(9 * p['mu'])}"
+    project.write("simulator.py", NORMAL + extra)
+    spoil = "if data['y'][0] > 1: mu[:] = mu[0]"
+    layout = project.use_python(method(after=spoil), 60, scale=0.3).run().layout()
+    ((cell, planned),) = layout.plan.cells.items()
+    full = Calibration.of_rows(cell, planned, finished_rows(layout, cell), layout.plan.study)
+    full.ranked.fits["k_hat"] = np.linspace(0, 0.8, planned)
+    nothing = replace(full.ranked, rank=np.full_like(full.ranked.rank, np.nan))
+    looks, summary = layout.plan.looks, read_table(project.results, "summary")
+    empty = group_figures({"a": Calibration.of(nothing, full.study)}, looks)
+    return [
+        *group_figures({"a": full}, looks).values(),
+        *(empty[name] for name in ("overlay", "a/ecdf")),
+        *study_figures(pd.concat([summary, summary.assign(N=9)]), looks, 0.05).values(),
+    ]
+
+
+@pytest.mark.slow
+def test_a_figure_leaves_no_trace_on_those_that_take_its_panels(project, monkeypatch, stock):
+    monkeypatch.chdir(project.folder)
+    draws = every_figure(project)
+    assert len(draws) == 19
+    fresh = {draw: png(draw()) for draw in draws}
+    fresh[plain] = png(plain())
+    figures = set()
+    # A plain figure sets little itself, so it shows whatever the one before it has left.
+    alternating = [each for draw in draws for each in (draw, plain)]
+    for draw in (*draws, *alternating):
+        figures.add(figure := draw())
+        assert np.array_equal(pixels(png(figure)), pixels(fresh[draw])), draw
+        stock.give_back(figure)
+    assert len(figures) == 1
+
+
+def test_a_figure_that_was_not_given_back_is_left_alone(stock):
+    stock.give_back(sample())
+    kept = sample()
+    before = png(kept)
+    stock.give_back(Sheet("Another", "", 3, ("", "")).figure)
+    assert len(Sheet("A third", "", 12, ("", "")).figure.axes) == 12
+    np.testing.assert_array_equal(pixels(png(kept)), pixels(before))
