@@ -1,4 +1,4 @@
-"""Each shortcut in drawing and saving gives what Matplotlib or seaborn would give without it."""
+"""Each shortcut in drawing and saving gives what Matplotlib would give without it."""
 
 import io
 import re
@@ -17,7 +17,6 @@ from PIL import Image
 from sbcflow.calibration.stored import read_table
 from sbcflow.calibration.verdict import Calibration
 from sbcflow.report.figures import fonts, sheet
-from sbcflow.report.figures.boxes import draw_boxes
 from sbcflow.report.figures.catalogue import group_figures, study_figures
 from sbcflow.report.figures.saving import pdf, png
 from sbcflow.report.figures.sheet import Sheet, styled
@@ -76,25 +75,6 @@ def test_a_small_font_is_made_once_and_is_the_one_in_use(tmp_path, monkeypatch):
     assert made.stat().st_size == in_use.stat().st_size < 30_000
     monkeypatch.setattr(fonts, "subset", None)
     assert fonts._small_copy("STIXGeneral.ttf") == made
-
-
-@pytest.mark.parametrize("count", [1, 15, 32, 1000])
-def test_the_boxes_are_those_of_seaborn(rng, count):
-    values = rng.lognormal(size=count)
-    ours, theirs = Figure().subplots(2)
-    draw_boxes(ours, 3, values, "#0072B2")
-    where = {"y": np.full(count, 3), "orient": "y", "native_scale": True, "width": 0.7}
-    seaborn.boxenplot(x=values, **where, color="#0072B2", saturation=1, ax=theirs)
-
-    def parts(axes):
-        boxes, rings = axes.collections
-        corners = [path.vertices[:4] for path in boxes.get_paths()]
-        return corners, axes.lines[0].get_xydata(), np.asarray(rings.get_offsets())
-
-    for own, other in zip(parts(ours), parts(theirs), strict=True):
-        np.testing.assert_allclose(own, other)
-    fills = (axes.collections[0].get_facecolor() for axes in (ours, theirs))
-    np.testing.assert_allclose(*fills, atol=0.05)
 
 
 def plain():

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 # The signals that a program brings on itself. On macOS a crash is often one of the last two.
 CRASH_SIGNALS = (signal.SIGSEGV, signal.SIGABRT, signal.SIGFPE, signal.SIGBUS, signal.SIGTRAP)
-HANG_SIGNAL = signal.SIGVTALRM  # by which a fast engine ends its own process when it hangs
+HANG_SIGNAL = signal.SIGPROF  # by which a fast engine ends its own process when it hangs
 RESUME = "No finished fit is lost, and the same command goes on from here."
 
 

@@ -5,7 +5,9 @@ and stores it.
 """
 
 import importlib
+import shutil
 import tempfile
+import uuid
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -88,14 +90,17 @@ class Fitter:
 
     def _attempt(self, fitting: Fitting, simulation: Simulation, folder: Path | None) -> Fit:
         keeps_draws = folder is not None or fitting.purpose != "simulated"
-        with tempfile.TemporaryDirectory() as scratch:
-            bound = fitting.model.bind(simulation.data, Path(scratch))
+        scratch = Path(tempfile.gettempdir(), f"fit-{uuid.uuid4().hex}")
+        try:
+            bound = fitting.model.bind(simulation.data, scratch)
             if not self._is_density_checked:
                 self._is_density_checked = bound.check_density(simulation.seeds.seed("check"))
             if keeps_draws:
                 bound.keep_script(folder)
             problem = Problem(bound, 0, self._functions, self._file, self._needs_density)
             return Attempt(fitting, problem, simulation, keeps_draws).result()
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
 
     def _watched(
         self, fitting: Fitting, simulation: Simulation, key: str, folder: Path | None

@@ -174,7 +174,7 @@ class Model:
         """Do the work that all of a job's fits share, before any clock starts."""
 
     def bind(self, data: Values, scratch: Path) -> "BoundModel":
-        """Join the model to one dataset. The result may write temporary files under `scratch`."""
+        """Join the model to one dataset. The result may make and fill the folder `scratch`."""
         return BoundModel(self, data, scratch)
 
     def write_script(self, folder: Path, files: Mapping[str, str]) -> str:
@@ -184,13 +184,19 @@ class Model:
 
 class BoundModel:
     def __init__(self, model: Model, data: Values, scratch: Path) -> None:
-        self.model, self.data, self.scratch = model, data, scratch
+        self.model, self.data, self._scratch = model, data, scratch
         self.complaint = ""
         """The library's latest reason for refusing a point, or for giving NaN."""
         self.is_outside_bounds = False
         """Whether that reason was a parameter outside the bounds that the program declares."""
         self.script_files: dict[str, str] = {}
         """By name, the text of the files that repeat what `run` did since `keep_script`."""
+
+    @property
+    def scratch(self) -> Path:
+        """A folder for temporary files. Making and removing one takes as long as a small fit."""
+        self._scratch.mkdir(mode=0o700, exist_ok=True)
+        return self._scratch
 
     def keep_script(self, folder: Path | None) -> None:
         """Keep `script_files` from now on, and also write them to `folder` as they grow."""

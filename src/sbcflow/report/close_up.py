@@ -95,12 +95,14 @@ class CloseUp:
         }
 
     def write_page(self, checks: list[Check], template: str = "fit.html", **more: Any) -> None:
+        engine = self.fit.diagnostics.get("engine")
         write_page(
             self.folder / PAGE,
             template,
             name=self.name,
             notes=self.notes,
             fit=self.fit,
+            fast_engine=engine if self.model.trusted and engine == self.model.engine else None,
             script=self.model.write_script(self.folder, self.fit.script_files),
             **(self._of_draws(checks) if self.fit.status == "ok" else {}),
             **more,

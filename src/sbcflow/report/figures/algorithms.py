@@ -4,6 +4,8 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+import seaborn
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
@@ -11,7 +13,8 @@ from matplotlib.patches import Patch
 from sbcflow.calibration.verdict import Calibration
 from sbcflow.config.grid import with_size
 from sbcflow.core.limits import MOST_K_HAT
-from sbcflow.report.figures import boxes, ranks
+from sbcflow.core.variables import Floats
+from sbcflow.report.figures import ranks
 from sbcflow.report.figures.cell import fit_count, worst_of
 from sbcflow.report.figures.sheet import ALERT, CHANCE, MAX_PANELS, Sheet, log_scale, shortened
 from sbcflow.report.times import UNTIMED, Scale
@@ -21,6 +24,7 @@ from sbcflow.study.colours import Look
 
 type Cells = dict[str, Calibration]
 
+_BOXES = "The widest box holds half of the fits, and each narrower pair half of the rest."
 _K_HAT_RANGE = (-0.5, 2.0)
 _K_HAT_EDGES = (-np.inf, 0.5, MOST_K_HAT, 1.0, np.inf)
 
@@ -70,6 +74,22 @@ def overlay(cells: Cells, looks: dict[str, Look]) -> Figure:
     return sheet.figure
 
 
+def _spread(axes: Axes, row: int, values: Floats, colour: str) -> None:
+    """A letter-value plot (Hofmann, Wickham and Kafadar 2017), which stays legible at any count."""
+    if len(values):
+        seaborn.boxenplot(
+            x=values,
+            y=np.full(len(values), row),
+            orient="y",
+            native_scale=True,
+            color=colour,
+            saturation=1,
+            width=0.7,
+            flier_kws={"s": 6, "edgecolor": colour},
+            ax=axes,
+        )
+
+
 def _rows(title: str, note: str, label: str, names: list[str]) -> Sheet:
     sheet = Sheet(title, note, 1, (label, ""), height=0.48 * len(names), left=2.0)
     sheet.axes[0].set_yticks(range(len(names)), names, size=9, linespacing=1.1)
@@ -93,13 +113,13 @@ def time_per_fit(cells: Cells, looks: dict[str, Look]) -> Figure:
         if len(chains := chains[shown].dropna()):
             # Stan reports whole milliseconds.
             rows.append((name, f"{shortened(name)}\nlongest chain", chains.clip(0.001), chains[:0]))
-    note = f"Wall-clock time with warm-up and retries, but not compiling. {boxes.NOTE} {scale.note}"
+    note = f"Wall-clock time with warm-up and retries, but not compiling. {_BOXES} {scale.note}"
     title = _title("Time per fit", cells)
     label = f"Seconds {scale.label}".strip() + " (logarithmic axis)"
     sheet = _rows(title, note, label, [row[1] for row in rows])
     axes = sheet.axes[0]
     for row, (name, _, seconds, cut_off) in enumerate(rows):
-        boxes.draw_boxes(axes, row, np.asarray(seconds, np.float64), looks[name].colour)
+        _spread(axes, row, np.asarray(seconds, np.float64), looks[name].colour)
         if len(cut_off):
             axes.plot(cut_off.max(), row, ">", color=ALERT, ms=7)
             text = f"{len(cut_off):,} cut off  "
@@ -114,12 +134,12 @@ def k_hat_spread(cells: Cells, looks: dict[str, Look]) -> Figure:
     labels = [f"{shortened(name)}\n{fit_count(cell)}" for name, cell in cells.items()]
     note = (
         f"Above {MOST_K_HAT}, the dashed line, importance weights say that the approximation is "
-        f"unreliable. {boxes.NOTE} Values beyond the axis sit on its edge."
+        f"unreliable. {_BOXES} Values beyond the axis sit on its edge."
     )
     sheet = _rows(_title("k-hat over datasets", cells), note, "Pareto k-hat of each fit", labels)
     axes = sheet.axes[0]
     for row, (name, values) in enumerate(k_hats.items()):
-        boxes.draw_boxes(axes, row, np.clip(values, *_K_HAT_RANGE), looks[name].colour)
+        _spread(axes, row, np.clip(values, *_K_HAT_RANGE), looks[name].colour)
     axes.axvline(MOST_K_HAT, color=ALERT, ls="--", lw=0.8)
     axes.set(xlim=np.add(_K_HAT_RANGE, [-0.05, 0.05]), xticks=[0, 0.5, MOST_K_HAT, 1, 1.5, 2])
     return sheet.figure

@@ -10,8 +10,8 @@ from functools import cache
 from pathlib import Path
 
 import matplotlib as mpl
-from fontTools import subset  # type: ignore[import-untyped]
-from fontTools.ttLib import TTFont, getTableModule, newTable  # type: ignore[import-untyped]
+from fontTools import subset
+from fontTools.ttLib import TTFont, getTableModule, newTable
 from matplotlib.font_manager import FontEntry, fontManager
 
 from sbcflow.core.records import fingerprint, replacing

@@ -22,7 +22,8 @@ from sbcflow.models.stan.stanli.forms import Form
 from sbcflow.models.stan.stanli.interpreted import Interpreted
 from sbcflow.models.stan.stanli.library import FixedParamOptions, Log, ModelOptions, library
 
-_SLACK = 10  # a call hangs once it has had the time for this many times the gradients that it needs
+# A call hangs once it is silent for these seconds and `_SLACK` times as long as its gradients need.
+_SECONDS_TO_BIND, _LEAST_SECONDS, _SLACK = 30.0, 5.0, 10
 _logged: list[bytes] = []
 _LOG = Log(lambda _level, line, _user: _logged.append(line))
 
@@ -44,7 +45,7 @@ class Binding:
         self.program, self.seed, self._library = program, seed, library()
         self._error = ctypes.create_string_buffer(2048)
         mir, options = program.mir(()).encode(), ctypes.byref(ModelOptions(seed=stan_seed(seed)))
-        with watchdog.ending_after(watchdog.LEAST_SECONDS):
+        with watchdog.ending_after(_SECONDS_TO_BIND):
             self._handle = self._library.stanli_model_new_with_opts(
                 mir, data_json, options, self._error, len(self._error)
             )
@@ -53,9 +54,13 @@ class Binding:
             self.size: int = self._library.stanli_n_unconstrained(self._handle)
             if not self.size:
                 raise EngineFailed("it finds no parameters")
-            start = time.thread_time()
-            self._evaluate(np.zeros((1, self.size)), None)
-            self._gradient_seconds = time.thread_time() - start
+            # The first gradient also loads and allocates, which may take a thousand times as long.
+            self._gradient_seconds = min(self._time_a_gradient() for _ in range(2))
+
+    def _time_a_gradient(self) -> float:
+        origin, start = np.zeros((1, self.size)), time.thread_time()
+        self._evaluate(origin, None)
+        return time.thread_time() - start
 
     def __del__(self) -> None:
         if handle := getattr(self, "_handle", None):
@@ -97,7 +102,7 @@ class Binding:
         return [place[name] for name in names]
 
     def watched(
-        self, gradients: float, least_seconds: float = watchdog.LEAST_SECONDS
+        self, gradients: float, least_seconds: float = _LEAST_SECONDS
     ) -> AbstractContextManager[None]:
         """Guard work that may take so many gradients without a sign of life."""
         return watchdog.ending_after(least_seconds + _SLACK * gradients * self._gradient_seconds)

@@ -1,7 +1,7 @@
 """End this process if stanli hangs, so that the supervisor can have CmdStan make the fit.
 
 Python cannot stop a call into C, and Stan's line search can loop for ever. So the kernel is asked
-for SIGVTALRM after some processor time, and that signal ends a process. Processor time does not
+for SIGPROF after some processor time, and that signal ends a process. Processor time does not
 pass on a busy or suspended machine.
 """
 
@@ -11,13 +11,11 @@ from contextlib import contextmanager
 
 from sbcflow.models.stan.stanli.library import Poll
 
-LEAST_SECONDS = 20.0
-"""No call is taken to hang before it has been silent for this long, unless it is a search."""
 _allowed = [0.0]
 
 
 def _rewind(_: object = None) -> int:
-    signal.setitimer(signal.ITIMER_VIRTUAL, _allowed[0])
+    signal.setitimer(signal.ITIMER_PROF, _allowed[0])
     return 0
 
 
@@ -34,4 +32,4 @@ def ending_after(seconds: float) -> Iterator[None]:
     try:
         yield
     finally:
-        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.setitimer(signal.ITIMER_PROF, 0)
