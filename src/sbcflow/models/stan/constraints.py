@@ -3,7 +3,6 @@
 No posterior can reach a truth outside them, so every algorithm would fail for the simulator's slip.
 """
 
-import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -11,10 +10,9 @@ import numpy as np
 
 from sbcflow.core.errors import UserError
 from sbcflow.core.variables import Floats, flatten
-from sbcflow.models.stan.expressions import evaluate
+from sbcflow.models.stan.syntax.declarations import type_in
+from sbcflow.models.stan.syntax.expressions import evaluate
 
-_TYPE_AND_BOUNDS = re.compile(r"(?:array\s*\[.*?\]\s*)?(\w+)\s*(?:<([^<>]*)>)?")
-_BOUND = re.compile(r"\b(lower|upper)\s*=\s*(.+?)\s*(?=,\s*(?:lower|upper)\s*=|$)")
 # A truth that has been through a text file is a simplex only to so many digits.
 _ROUNDING = 1e-3
 
@@ -70,24 +68,23 @@ _TYPES: dict[str, dict[str, Callable[[Floats], Any]]] = {
 
 
 def _check(name: str, value: Floats, declaration: str, known: Mapping[str, Any]) -> None:
-    if not (found := _TYPE_AND_BOUNDS.match(declaration)):
+    if not (declared := type_in(declaration)):
         return
-    kind, bounds = found.groups("")
-    for side, text in _BOUND.findall(bounds):
-        (bound,) = evaluate(text, known)
-        if np.shape(bound) not in ((), value.shape):
+    for side, written in declared.bounds.items():
+        bound = evaluate(written, known)
+        if side not in ("lower", "upper") or np.shape(bound) not in ((), value.shape):
             continue
         excess = bound - value if side == "lower" else value - bound
         if (is_outside := excess > 1e-5 * np.abs(bound)).any():
             place = is_outside.argmax()
             element = flatten({name: value})[0][place]
             raise UserError(
-                f"true {element} is {value.flat[place]:.4g}, but is declared {side}={text}. "
-                "Draw it from the prior as that bound truncates it."
+                f"true {element} is {value.flat[place]:.4g}, but is declared "
+                f"{side}={written.text}. Draw it from the prior as that bound truncates it."
             )
-    for fault, test in _TYPES.get(kind, {}).items():
+    for fault, test in _TYPES.get(declared.kind, {}).items():
         if np.isfinite(value).all() and not np.all(test(value)):
-            raise UserError(f"true {name} {fault}, but is declared {kind}.")
+            raise UserError(f"true {name} {fault}, but is declared {declared.kind}.")
 
 
 def check_constraints(

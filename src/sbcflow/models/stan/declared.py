@@ -1,22 +1,21 @@
 """Compare a simulation with what the Stan program declares, before any fit."""
 
-import re
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sbcflow.core.errors import UserError, unknown
-from sbcflow.models.stan.expressions import evaluate
+from sbcflow.models.stan.syntax.declarations import type_in
+from sbcflow.models.stan.syntax.expressions import evaluate
 
 # What `stanc --info` says: for each block, each variable's `type` and number of `dimensions`.
-# A tuple's type is a list with the same for each slot. Each also has its declaration's `text`.
+# A tuple's type is a list with the same for each slot. Each also has its declaration's `text`,
+# which is empty if the program cannot be parsed.
 type Variables = dict[str, dict[str, Any]]
 type Declarations = dict[str, Variables]
 
 OUTPUT_BLOCKS = ("parameters", "transformed parameters", "generated quantities")
-_BOUNDS = re.compile(r"<\s*(lower|upper)\b[^>]*>")
-_BRACKETS = re.compile(r"\[((?:[^\[\]]|\[[^\[\]]*\])*)\]")
 _LARGEST_INT = 2**31 - 1
 
 
@@ -122,7 +121,9 @@ def _empty_container(name: str, declared: dict[str, Any], data: dict[str, Any]) 
 
     Where a size is beyond simple arithmetic, such as `sum(n)`, Stan itself checks that it is zero.
     """
-    sizes = evaluate(", ".join(_BRACKETS.findall(_BOUNDS.sub("", declared["text"]))), data)
+    sizes = [np.nan]
+    if written := type_in(declared["text"]):
+        sizes = [evaluate(size, data) for size in written.dimensions + written.sizes]
     if not declared["dimensions"] or all(sizes := list(np.nan_to_num(sizes))):
         choice = unknown("name", name, data)
         raise UserError(f"the data lack what the Stan program declares: {choice}")

@@ -33,13 +33,6 @@ def code_of(entry: ModelEntry) -> str:
     return expanded(Path(str(entry.stan)), sources.included_files(entry))
 
 
-def declaration(code: str, name: str) -> str:
-    """The text that declares a variable, such as `real<lower=0> tau`; stanc gives no bounds."""
-    code = re.sub(r"(?s)^.*?\bdata\s*\{", "", code, count=1)  # functions may use the same names
-    found = re.search(rf"[^;{{}}]*[\s,\]>)]{name}\s*(?=[;=]|,\s*\w+\s*[;,])", code)
-    return " ".join(found[0].split()) if found else ""
-
-
 def variates(code: str) -> set[str]:
     """The variables that stand left of a `~`, or before the bar in the call of a density."""
     found = re.findall(rf"(\w+){_INDICES}\)?\s*~|_lu?p[dm]f\s*\(\s*(\w+){_INDICES}\s*\|", code)

@@ -15,9 +15,11 @@ from sbcflow.config.study import ModelEntry
 from sbcflow.core.errors import UserError
 from sbcflow.core.locks import locked
 from sbcflow.core.records import replacing
-from sbcflow.models.stan import sources, statements
+from sbcflow.models.stan import sources
 from sbcflow.models.stan.cmdstan.install import cache_folder, cmdstan_folder
 from sbcflow.models.stan.declared import OUTPUT_BLOCKS, Declarations
+from sbcflow.models.stan.syntax import queries
+from sbcflow.models.stan.syntax.source import whole_program
 
 # What CmdStan builds in its own folder for the first program with some options, such as threads.
 _SHARED_PARTS = """
@@ -98,10 +100,10 @@ def declarations(entry: ModelEntry) -> Declarations:
             raise ValueError(run.stderr)
     info = json.loads(run.stdout)
     blocks = {block: info[block] for block in ("inputs", *OUTPUT_BLOCKS)}
-    code = statements.code_of(entry)
+    texts = queries.declarations(whole_program(entry))
     for variables in blocks.values():
         for name, declared in variables.items():
-            declared["text"] = statements.declaration(code, name)
+            declared["text"] = texts.get(name, "")
     return blocks
 
 

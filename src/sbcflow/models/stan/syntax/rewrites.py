@@ -6,17 +6,16 @@ statements stay on their lines. A form that cannot be rewritten raises `CannotRe
 
 from collections.abc import Collection, Iterator
 
-from sbcflow.models.stan.syntax import transforms, tree
-from sbcflow.models.stan.syntax.declarations import type_of
+from sbcflow.models.stan.syntax import parameters, transforms, tree
 from sbcflow.models.stan.syntax.distributions import density_of
-from sbcflow.models.stan.syntax.edits import PREFIX, Edit, drop, edited, insert, prepend, replace
+from sbcflow.models.stan.syntax.edits import PREFIX, Edit, drop, edited, insert, replace
 from sbcflow.models.stan.syntax.errors import CannotRewrite
 from sbcflow.models.stan.syntax.library import with_library
 from sbcflow.models.stan.syntax.tree import Node, parse
 from sbcflow.models.stan.syntax.truncation import truncating
 
-UNCONSTRAINED_PREFIX = f"{PREFIX}free_"
-"""`without_jacobian` puts this before the name of each parameter that had a constraint."""
+UNCONSTRAINED_PREFIX = parameters.RENAMED
+"""This starts the name of each parameter that a rewrite puts in place of one of the user's."""
 
 _LACKED_BY_STANLI = ("hmm_marginal", "hmm_hidden_state_prob", "hmm_latent_rng")
 
@@ -58,32 +57,23 @@ def _dropping_adjustments(code: str) -> Iterator[Edit]:
                 yield _rename_built_in(node, f"{function}_constrain")
 
 
-def _freeing_parameters(code: str) -> Iterator[Edit]:
-    blocks, definitions = tree.blocks(code), []
-    for declaration in blocks["parameters"].parts("declaration") if "parameters" in blocks else []:
-        declared = type_of(declaration)
-        if not (transform := transforms.transform_of(declared)):
-            continue
-        yield replace(declared.node, f"{transform.free} ")
-        for variable in declaration.parts("declared"):
-            free = UNCONSTRAINED_PREFIX + variable.name
-            yield replace(variable, free)
-            value = f"{transform.function}_constrain({', '.join([free, *transform.arguments])})"
-            definitions.append(f"{transform.plain} {variable.name} = {value};")
-    if text := " ".join(definitions):
-        if "transformed parameters" in blocks:
-            yield prepend(blocks["transformed parameters"], text)
-        else:
-            yield insert(blocks["parameters"].end, f" transformed parameters {{ {text} }}")
-
-
 def without_jacobian(code: str) -> str:
     """Give the program whose density with the Jacobian is this one's with `jacobian=0`.
 
     The unconstrained vector is the same. `real<lower=0> tau` becomes a parameter with no bound,
     named with `UNCONSTRAINED_PREFIX`, and `tau` is computed from it as a transformed parameter.
     """
-    return edited(code, [*_freeing_parameters(code), *_dropping_adjustments(code)])
+    return edited(code, [*parameters.unconstraining(code), *_dropping_adjustments(code)])
+
+
+def with_floored_simplexes(code: str) -> str:
+    """Keep each simplex parameter above zero, as CmdStan's arithmetic does and stanli's does not.
+
+    This matters only where an element is below 1e-308. ADVI goes there while it tries large step
+    sizes, and each point that it refuses uses up random numbers, so the whole fit depends on it.
+    As in `without_jacobian`, the parameter is renamed and its own name is computed from it.
+    """
+    return edited(code, parameters.flooring(code))
 
 
 def with_definitions(code: str) -> str:

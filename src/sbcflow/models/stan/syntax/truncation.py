@@ -13,6 +13,7 @@ from sbcflow.models.stan.syntax.tree import Node, functions
 # How many of the first arguments are integers, in those of Stan's distributions that have any.
 _INTEGER_ARGUMENTS = {"binomial": 1, "beta_binomial": 1, "discrete_range": 2}
 _ELEMENTS, _INDEX = f"{PREFIX}elements", f"{PREFIX}n"
+_TERMS, _REPEATS = f"{PREFIX}terms", f"{PREFIX}repeats"
 
 
 def _kinds(call: Node, cumulative: str) -> list[str]:
@@ -35,8 +36,8 @@ def _at(function: str, bound: str, arguments: list[str]) -> str:
     return f"{function}({bound} | {', '.join(arguments)})"
 
 
-def _normalising(variate: Node, call: Node, lower: str, upper: str) -> str:
-    """Write the statements that divide by the probability of the interval."""
+def _normalising(variate: Node, call: Node, lower: str, upper: str) -> tuple[list[str], str]:
+    """Write some declarations, and the statement that divides by the interval's probability."""
     cumulative = f"{call.name}_lcdf" if upper else f"{call.name}_lccdf"
     variate_kind, *kinds = _kinds(call, cumulative)
     below = f"({lower}) - 1" if variate_kind == "int" else lower
@@ -47,33 +48,39 @@ def _normalising(variate: Node, call: Node, lower: str, upper: str) -> str:
     terms = "1"
     for argument in varying:
         terms = f"(size({argument.text}) != 1 ? size({argument.text}) : {terms})"
-    count = f"{PREFIX}terms"
-    statements = [f"int {count} = {terms};"]
-    repeats = f"({count} == 1 ? size({variate.text}) : 1)"
+    declarations = [
+        f"int {_TERMS} = {terms};",
+        f"int {_REPEATS} = {_TERMS} == 1 ? size({variate.text}) : 1;",
+    ]
     if not (lower and upper):
         term = _at(cumulative, upper or below, [argument.text for argument in arguments])
-        return " ".join([*statements, f"target += -{term} * {repeats};"])
+        return declarations, f"target += -{term} * {_REPEATS};"
 
     elements = []
     for place, (argument, kind) in enumerate(zip(arguments, kinds, strict=True), 1):
         if argument in varying:
             name, text = f"{PREFIX}argument_{place}", argument.text
-            statements.append(f"array[size({text})] {kind} {name} = {_ELEMENTS}({text});")
-            elements.append(f"{name}[min({_INDEX}, size({name}))]")
+            declarations.append(f"array[size({text})] {kind} {name} = {_ELEMENTS}({text});")
+            declarations.append(f"int {name}_step = size({text}) != 1;")
+            elements.append(f"{name}[1 + ({_INDEX} - 1) * {name}_step]")
         else:
             elements.append(argument.text)
     term = f"log_diff_exp({_at(cumulative, upper, elements)}, {_at(cumulative, below, elements)})"
-    return " ".join([*statements, f"for ({_INDEX} in 1 : {count}) target += -{term} * {repeats};"])
+    return declarations, f"for ({_INDEX} in 1 : {_TERMS}) target += -{term} * {_REPEATS};"
 
 
 def truncating(variate: Node, call: Node, truncation: Node) -> str:
     """Write what must follow the untruncated density. It calls the library's `elements`."""
     bounds = [bound.text for bound in truncation.children[1:]]
-    if len(bounds) != 2 or not any(bounds):
+    if not any(bounds):
+        return ""
+    if len(bounds) != 2:
         raise CannotRewrite(truncation.line, f"`{truncation.text}`, which is not a truncation")
     lower, upper = bounds
     values = f"{_ELEMENTS}({variate.text})"
     outside = [f"min({values}) < ({lower})"] if lower else []
     outside += [f"max({values}) > ({upper})"] if upper else []
-    refusals = "".join(f"if ({test}) target += negative_infinity(); else " for test in outside)
-    return f"{refusals}{{ {_normalising(variate, call, lower, upper)} }}"
+    refusals = [f"if ({test}) target += negative_infinity(); else" for test in outside]
+    # The sizes come first, since stanli cannot find them inside a branch that a parameter decides.
+    declarations, normalising = _normalising(variate, call, lower, upper)
+    return " ".join([*declarations, *refusals, normalising])
