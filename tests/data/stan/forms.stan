@@ -63,6 +63,7 @@ transformed parameters {
   real grown = lower_bound_jacobian(free[1], 1) + doubled_jacobian(free[2]);
   if (K > 1) jacobian += mu;
   else jacobian += rate;
+  if (K < 1) print("states: ", K);
 }
 model {
   mu ~ std_normal();
@@ -88,9 +89,4 @@ model {
   target += table[1, 2] + correlation[1, 3] + covariance[2, 1, 2] + root[3, 2] + tall[3, 1];
   target += squared[2, 1] + by_column[1, 2];
   target += hmm_marginal(append_row(stretched, rising'), by_row, by_column[ : , 1]);
-}
-generated quantities {
-  matrix[K, K] chances = hmm_hidden_state_prob(append_row(stretched, rising'), by_row, by_column[ : , 1]);
-  array[30] int states = hmm_latent_rng(rep_matrix(balanced, 30), by_row, by_column[ : , 1]);
-  print("states: ", states);
 }

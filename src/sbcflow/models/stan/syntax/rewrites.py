@@ -6,7 +6,7 @@ statements stay on their lines. A form that cannot be rewritten raises `CannotRe
 
 from collections.abc import Collection, Iterator
 
-from sbcflow.models.stan.syntax import parameters, transforms, tree
+from sbcflow.models.stan.syntax import floors, parameters, transforms, tree
 from sbcflow.models.stan.syntax.distributions import density_of
 from sbcflow.models.stan.syntax.edits import PREFIX, Edit, drop, edited, insert, replace
 from sbcflow.models.stan.syntax.errors import CannotRewrite
@@ -66,14 +66,14 @@ def without_jacobian(code: str) -> str:
     return edited(code, [*parameters.unconstraining(code), *_dropping_adjustments(code)])
 
 
-def with_floored_simplexes(code: str) -> str:
-    """Keep each simplex parameter above zero, as CmdStan's arithmetic does and stanli's does not.
+def with_floors(code: str) -> str:
+    """Keep simplexes, and `exp` of a vector of parameters, above zero as CmdStan's arithmetic does.
 
     This matters only where an element is below 1e-308. ADVI goes there while it tries large step
     sizes, and each point that it refuses uses up random numbers, so the whole fit depends on it.
-    As in `without_jacobian`, the parameter is renamed and its own name is computed from it.
+    As in `without_jacobian`, a simplex is renamed and its own name is computed from it.
     """
-    return edited(code, parameters.flooring(code))
+    return edited(code, [*floors.of_simplexes(code), *floors.of_exponentials(code)])
 
 
 def with_definitions(code: str) -> str:
