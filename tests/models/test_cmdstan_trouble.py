@@ -62,6 +62,12 @@ def test_an_unusable_hessian_is_a_failed_fit(trouble, kind):
 
 
 @pytest.mark.slow
+def test_a_subnormal_number_at_the_mode_is_not_held_against_laplace(trouble):
+    plain = trouble().use(2, method="laplace").run().table("ranks")
+    assert trouble(trouble=8).run().table("ranks")["rank"].equals(plain["rank"])
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("threads", [1, 2])
 @ON_BOTH_ENGINES
 def test_one_of_four_chains_dying_is_a_failed_fit(trouble, threads):

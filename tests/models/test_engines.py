@@ -9,6 +9,8 @@ from sbcflow.config.study import ModelEntry
 from sbcflow.core.errors import EngineFailed, FitFailed, UserError
 from sbcflow.models.stan.model import StanModel
 from sbcflow.models.stan.stanli import library
+from sbcflow.models.stan.stanli.forms import Form
+from sbcflow.models.stan.stanli.slowness import slowness
 
 COUNTS = {"N": 3, "y": np.array([1, 4, 2])}
 REGRESSION = {"stan": str(ROOT / "stan/regression.stan")}
@@ -172,3 +174,28 @@ def test_the_options_have_the_layout_of_the_library():
         assert {name: getattr(options(), name) for name in defaults} == defaults
     with pytest.raises(AttributeError):
         library.SampleOptions(iterations=3)
+
+
+def test_a_program_of_thousands_of_scalar_steps_is_left_to_cmdstan(tmp_path):
+    (tmp_path / "walk.stan").write_text("""data { int N; } parameters { real a; }
+    model { real x = 0; for (n in 1 : N) { x = log_sum_exp({x, a * n, lgamma(n + a * a)}); }
+    target += -x; }""")
+    model = StanModel(ModelEntry(**POISSON | {"stan": str(tmp_path / "walk.stan")}), tmp_path)
+    short, long = (model.bind({"N": size}, tmp_path).stanli for size in (20, 5000))
+    assert slowness(short, Form.AS_WRITTEN, 1) == ""
+    assert "separate operations" in slowness(long, Form.AS_WRITTEN, 1)
+    fast = model.on_fast_engine(resolve("nuts", {}, 9).settings)
+    with pytest.raises(EngineFailed, match="would be no faster"):
+        fast.bind({"N": 5000}, tmp_path).check_engine({}, 1)
+
+
+@pytest.mark.slow
+def test_advi_refuses_the_same_points_of_the_hidden_markov_model_on_both_engines(tmp_path):
+    """Its search for a step size goes where numbers underflow, and each refusal takes a draw."""
+    entry, rng = {"stan": str(ROOT / "stan/hmm_poisson.stan")}, np.random.default_rng(1)
+    for seed in range(10):
+        data = {"N": 50, "y": rng.poisson(np.where(rng.random(50) < 0.5, 0.2, 8))}
+        fast, trusted, algorithm = both(tmp_path, entry, data, {"method": "advi"})
+        ours, theirs = (run(bound, algorithm, seed) for bound in (fast, trusted))
+        assert ours.names == theirs.names
+        np.testing.assert_allclose(ours.values, theirs.values, rtol=1e-3)

@@ -9,9 +9,7 @@ import matplotlib as mpl
 import numpy as np
 import pandas as pd
 import pytest
-import seaborn
 from helpers import NORMAL, method
-from matplotlib.figure import Figure
 from PIL import Image
 
 from sbcflow.calibration.stored import read_table

@@ -37,4 +37,5 @@ model {
 }
 generated quantities {
   vector[N] log_lik = -0.5 * square(y - mu);
+  real tiny = trouble == 8 ? exp(-720) : 0; // 8: a subnormal number
 }

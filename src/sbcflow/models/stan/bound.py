@@ -20,9 +20,10 @@ from sbcflow.models.stan.cmdstan.session import Session
 from sbcflow.models.stan.stanli import approximations
 from sbcflow.models.stan.stanli import nuts as stanli_nuts
 from sbcflow.models.stan.stanli.agreement import Comparison, Mismatch
-from sbcflow.models.stan.stanli.binding import Bindings
+from sbcflow.models.stan.stanli.bindings import Bindings
 from sbcflow.models.stan.stanli.density import Density
 from sbcflow.models.stan.stanli.forms import Form
+from sbcflow.models.stan.stanli.slowness import slowness
 from sbcflow.models.stan.stanli.starts import PartialInits
 
 if TYPE_CHECKING:
@@ -130,6 +131,10 @@ class BoundInStanli(BoundInCmdStan):
         self._keeps_script = True
 
     def check_engine(self, truth: Values, seed: int) -> bool:
+        if not self.model.requires_fast_engine and (
+            cause := slowness(self.stanli, self._form, seed)
+        ):
+            raise EngineFailed(f"would be no faster, since {cause}.")
         forms = dict.fromkeys([self._form.with_jacobian, self._form])
         try:
             comparisons = [Comparison(self.stanli, f, self.cmdstan, seed, truth) for f in forms]
@@ -160,7 +165,8 @@ class BoundInStanli(BoundInCmdStan):
     def variables_at(self, parameters: Values, seed: int) -> Columns:
         with suppress(EngineFailed):
             binding = self.stanli.of(self._form.with_jacobian, seed)
-            row = binding.variables_at(self.stanli.point_of(self._form, parameters, seed), seed)
+            point = self.stanli.point_of(self._form, parameters, seed)
+            names, row = binding.variables_at(point, seed)
             if not np.isnan(row).any():
-                return binding.names, row
+                return names, row
         return super().variables_at(parameters, seed)

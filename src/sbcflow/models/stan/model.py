@@ -1,7 +1,6 @@
 """A model that is a Stan program."""
 
 import copy
-import re
 import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -16,7 +15,7 @@ from sbcflow.core.errors import EngineFailed, UserError
 from sbcflow.core.inputs import package_version
 from sbcflow.core.records import fingerprint, write_text
 from sbcflow.models.model import OTHER_ENGINE, Model, Values
-from sbcflow.models.stan import declared, sources, statements
+from sbcflow.models.stan import declared, sources
 from sbcflow.models.stan.bound import BoundInCmdStan, BoundInStanli
 from sbcflow.models.stan.cmdstan import install
 from sbcflow.models.stan.cmdstan.generator import generate
@@ -25,6 +24,8 @@ from sbcflow.models.stan.cmdstan.script import SCRIPT
 from sbcflow.models.stan.constraints import check_constraints
 from sbcflow.models.stan.stanli.forms import Form, form_for, what_stanli_lacks
 from sbcflow.models.stan.stanli.interpreted import Interpreted, rewritten
+from sbcflow.models.stan.syntax import queries
+from sbcflow.models.stan.syntax.source import whole_program
 
 # Raise this when a seed would give other draws in stanli: it outdates the fits made there.
 _STANLI_ENGINE_VERSION = 1
@@ -82,7 +83,7 @@ class StanModel(Model):
 
     @cached_property
     def _code(self) -> str:
-        return statements.code_of(self.entry)
+        return whole_program(self.entry)
 
     @cached_property
     def _variables(self) -> declared.Variables:
@@ -106,16 +107,9 @@ class StanModel(Model):
 
     @cached_property
     def outcomes(self) -> list[str]:
-        """A variate such as `log_y` stands for the data that it is made from, if that is clear."""
         if self.entry.outcomes is not None:
             return self.entry.outcomes
-        found = statements.variates(self._code)
-        transformations = statements.block(self._code, "transformed data")
-        sizes = {name for name in self.data_names if re.match(r"int\b", self.declaration(name))}
-        for variate in found - {*self.data_names}:
-            used = statements.computed_from(transformations, variate) & {*self.data_names} - sizes
-            found |= used if len(used) == 1 else set()
-        return [name for name in self.data_names if name in found]
+        return queries.outcomes(self._code, self.data_names)
 
     @cached_property
     def parameters(self) -> list[str]:
@@ -127,7 +121,7 @@ class StanModel(Model):
 
     @cached_property
     def may_never_end(self) -> bool:
-        return bool(re.search(r"\bwhile\b", self._code))
+        return queries.may_never_end(self._code)
 
     def install(self) -> None:
         install.activate()
@@ -142,9 +136,7 @@ class StanModel(Model):
         return name in self._variables and not self._variables[name]["dimensions"]
 
     def may_be_positive(self, name: str) -> bool:
-        text = self.declaration(name)
-        has_only_a_floor = re.search(r"<\s*lower\b", text) and "upper" not in text
-        return bool(has_only_a_floor) or "positive_ordered" in text
+        return queries.may_be_positive(self.declaration(name))
 
     def typed(self, values: Values, names: Sequence[str]) -> Values:
         return declared.conform_values(values, {name: self._variables[name] for name in names})

@@ -1,12 +1,9 @@
 """Save a figure as PNG and as PDF."""
 
 import io
-import struct
-import zlib
 from functools import lru_cache
 from pathlib import Path
 
-import numpy as np
 from matplotlib.backends.backend_agg import RendererAgg
 from matplotlib.figure import Figure
 from PIL import Image

@@ -8,6 +8,7 @@ import numpy as np
 
 from sbcflow.config.stan_settings import Bfgs, LaplaceSettings
 from sbcflow.core.errors import FitFailed
+from sbcflow.core.shapes import one_draw, shaped
 from sbcflow.core.variables import Floats
 from sbcflow.models.draws import Draws
 from sbcflow.models.stan.cmdstan.arguments import options
@@ -51,6 +52,15 @@ def _search(stan: Session, settings: LaplaceSettings, mode: Path, seed: int) -> 
     return stan.run(search_arguments(settings), mode, seed, settings.inits, refresh=1)
 
 
+def _readable(stan: Session, mode: Path) -> Path:
+    """CmdStan refuses its own file if any variable in it is subnormal. It does read JSON."""
+    names, rows = Output(mode, mode.with_suffix(".txt")).table().variables()
+    if not ((rows != 0) & (np.abs(rows) < np.finfo(float).tiny)).any():
+        return mode
+    parameters = shaped(names, rows, stan.program.declarations["parameters"])
+    return stan.write_json("mode", one_draw(parameters, 0))
+
+
 def start(stan: Session, settings: LaplaceSettings, draws: int, seed: int) -> Output:
     """Run the search and then the draws, with none of the checks that `fit` makes."""
     _search(stan, settings, mode := stan.new_path("mode.csv"), seed)
@@ -67,7 +77,7 @@ def fit(stan: Session, settings: LaplaceSettings, draws: int, seed: int) -> Draw
         has_converged = False
     trouble = search_trouble(settings, has_converged)
     try:
-        method = draw_arguments(settings, mode, draws)
+        method = draw_arguments(settings, _readable(stan, mode), draws)
         table = stan.run(method, output, seed, diagnostic_file=hessian).table()
     except FitFailed as failure:
         if not hessian.exists() or not hessian.stat().st_size:

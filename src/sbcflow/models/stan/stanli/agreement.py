@@ -22,10 +22,10 @@ from sbcflow.models.model import Values
 from sbcflow.models.stan.cmdstan import advi
 from sbcflow.models.stan.cmdstan.session import Session
 from sbcflow.models.stan.stanli import approximations, nuts
-from sbcflow.models.stan.stanli.binding import Binding, Bindings
+from sbcflow.models.stan.stanli.binding import Binding
+from sbcflow.models.stan.stanli.bindings import Bindings
 from sbcflow.models.stan.stanli.density import START_RADIUS, START_TRIES, Density
 from sbcflow.models.stan.stanli.forms import Form
-from sbcflow.models.stan.syntax.rewrites import UNCONSTRAINED_PREFIX
 
 _RANDOM_POINTS, _REFUSED_POINTS = 4, 2
 _SHORT_CHAIN = NutsSettings(chains=1, iter_warmup=20, iter_sampling=8, thin=3, max_treedepth=4)
@@ -168,16 +168,15 @@ class Comparison:
     def _compare_variables(self, point: Floats) -> None:
         binding = self._binding
         names, theirs = self.cmdstan.variables_at(self._parameters(point), self.seed)
-        written = {name for name in binding.names if not name.startswith(UNCONSTRAINED_PREFIX)}
-        if odd := sorted(written ^ {*names}):
-            raise Mismatch(f"only one of them has {odd[0]}")
-        columns = binding.columns(names)
-        ours = binding.variables_at(point, self.seed)[columns]
+        our_names, ours = binding.variables_at(point, self.seed)
+        if our_names != names:
+            odd = sorted({*our_names} ^ {*names})
+            raise Mismatch(f"only one of them has {odd[0]}" if odd else "its columns are reordered")
         if np.isnan(ours).all() and np.isnan(theirs).any():  # both raised an error
             return
         scale = np.abs(ours)
         if self.density and binding.program.is_random and _differ(ours, theirs, scale).any():
-            again = [binding.variables_at(point, seed)[columns] for seed in range(_REPEATS)]
+            again = [binding.variables_at(point, seed)[1] for seed in range(_REPEATS)]
             # A random whole number may well repeat, and a random draw may raise in CmdStan alone.
             is_random = (np.ptp(again, axis=0) != 0) | (ours % 1 == 0) | np.isnan(theirs)
             ours = np.where(is_random, theirs, ours)

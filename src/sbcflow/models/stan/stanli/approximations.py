@@ -16,7 +16,8 @@ from sbcflow.models.stan import methods
 from sbcflow.models.stan.cmdstan import stall
 from sbcflow.models.stan.cmdstan.console import plain
 from sbcflow.models.stan.stanli import library, watchdog
-from sbcflow.models.stan.stanli.binding import Binding, Bindings, address
+from sbcflow.models.stan.stanli.binding import Binding, address
+from sbcflow.models.stan.stanli.bindings import Bindings
 from sbcflow.models.stan.stanli.forms import Form, form_for
 from sbcflow.models.stan.stanli.starts import Start, start_of
 
@@ -57,8 +58,7 @@ def advi(bindings: Bindings, settings: AdviSettings, draws: int, seed: int) -> D
             raise FitFailed(plain(str(failure))) from None
         raise
     return Draws(
-        binding.names,
-        values,
+        *binding.variables(values),
         methods.advi_trouble(settings, console),
         find_log_density=lambda: log_p,
         find_log_ratios=lambda: log_p - log_q,
@@ -132,8 +132,7 @@ def laplace(bindings: Bindings, settings: LaplaceSettings, draws: int, seed: int
         return np.where(np.isnan(log_density()), -np.inf, log_density()) - log_q
 
     return Draws(
-        as_written.names,
-        values if binding is as_written else values[:, binding.columns(as_written.names)],
+        *binding.variables(values),
         trouble,
         find_log_density=log_density,
         find_log_ratios=log_ratios,

@@ -2,25 +2,24 @@
 
 import ctypes
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import repeat
 from typing import Any
 
 import numpy as np
 
 from sbcflow.core.errors import EngineFailed
-from sbcflow.core.shapes import one_draw, shaped
 from sbcflow.core.values.files import values_as_json
-from sbcflow.core.variables import Floats, Names
-from sbcflow.models.model import Values
+from sbcflow.core.variables import Floats, Names, columns_by_variable, variable_of
+from sbcflow.models.model import Columns
 from sbcflow.models.stan.cmdstan.csv_files import element_names
 from sbcflow.models.stan.methods import stan_seed
 from sbcflow.models.stan.stanli import watchdog
-from sbcflow.models.stan.stanli.forms import Form
 from sbcflow.models.stan.stanli.interpreted import Interpreted
 from sbcflow.models.stan.stanli.library import FixedParamOptions, Log, ModelOptions, library
+from sbcflow.models.stan.syntax.rewrites import UNCONSTRAINED_PREFIX
 
 # A call hangs once it is silent for these seconds and `_SLACK` times as long as its gradients need.
 _SECONDS_TO_BIND, _LEAST_SECONDS, _SLACK = 30.0, 5.0, 10
@@ -35,6 +34,15 @@ def address(array: Floats | None) -> int | None:
 def _addresses(rows: Floats) -> range:
     start, step = rows.ctypes.data, rows.strides[0] or 1
     return range(start, start + len(rows) * step, step)
+
+
+@lru_cache(maxsize=8)
+def _as_declared(written: Names, parameters: Names) -> tuple[Names, list[int]]:
+    """List the user's own variables among the written ones, in their order, and their columns."""
+    own = {name: i for i, name in enumerate(written) if not name.startswith(UNCONSTRAINED_PREFIX)}
+    place = {variable: i for i, variable in enumerate(columns_by_variable(parameters))}
+    names = tuple(sorted(own, key=lambda name: place.get(variable_of(name), len(place))))
+    return names, [own[name] for name in names]
 
 
 class Binding:
@@ -75,31 +83,37 @@ class Binding:
         return bool(self._library.stanli_transformed_data_rng(self._handle))
 
     @property
-    def slow_parts(self) -> str:
-        """stanli's note on any part of the program that it could not turn into a graph."""
-        return (self._library.stanli_warnings(self._handle) or b"").decode(errors="replace")
+    def has_slow_parts(self) -> bool:
+        """Whether stanli interprets a part of the program that it could not make a graph of."""
+        return bool(self._library.stanli_warnings(self._handle))
 
     def _names(self, count: Any, name: Any) -> Names:
         places = range(count(self._handle))
         return element_names(b",".join(map(name, repeat(self._handle), places)).decode())
 
     @cached_property
-    def parameter_names(self) -> Names:
+    def _parameter_names(self) -> Names:
         stanli = self._library
         return self._names(stanli.stanli_n_constrained, stanli.stanli_constrained_name)
 
     @cached_property
+    def parameter_names(self) -> Names:
+        """The names of the parameters' elements, as they were before any rewrite renamed them."""
+        return tuple(name.removeprefix(UNCONSTRAINED_PREFIX) for name in self._parameter_names)
+
+    @cached_property
     def names(self) -> Names:
         """The names of the columns that each method writes."""
-        written = self._names(
-            self._library.stanli_wa_n_columns, self._library.stanli_wa_column_name
-        )
-        return written or self.parameter_names
+        stanli = self._library
+        written = self._names(stanli.stanli_wa_n_columns, stanli.stanli_wa_column_name)
+        return written or self._parameter_names
 
-    def columns(self, names: Names) -> list[int]:
-        """Find the columns that have these names."""
-        place = {name: column for column, name in enumerate(self.names)}
-        return [place[name] for name in names]
+    def variables(self, rows: Floats) -> Columns:
+        """Take the columns that a rewrite has added out of some rows that a method has written."""
+        if self.parameter_names == self._parameter_names:
+            return self.names, rows
+        names, columns = _as_declared(self.names, self.parameter_names)
+        return names, rows[..., columns]
 
     def watched(
         self, gradients: float, least_seconds: float = _LEAST_SECONDS
@@ -144,8 +158,11 @@ class Binding:
 
     def unconstrain(self, parameters: Mapping[str, Any]) -> Floats:
         """Turn a value for each parameter into a point on the unconstrained scale."""
-        point = np.empty(self.size)
-        self.call("unconstrain_inits", values_as_json(parameters).encode(), address(point))
+        point, given = np.empty(self.size), {}
+        for name, value in parameters.items():
+            is_renamed = UNCONSTRAINED_PREFIX + name in columns_by_variable(self._parameter_names)
+            given[UNCONSTRAINED_PREFIX + name if is_renamed else name] = value
+        self.call("unconstrain_inits", values_as_json(given).encode(), address(point))
         return point
 
     def constrain(self, point: Floats) -> Floats:
@@ -156,38 +173,10 @@ class Binding:
                 raise EngineFailed("it refuses a point")
         return row
 
-    def variables_at(self, point: Floats, seed: int) -> Floats:
-        """Compute every column at a point, with the random numbers that CmdStan would take."""
+    def variables_at(self, point: Floats, seed: int) -> Columns:
+        """Compute every variable at a point, with the random numbers that CmdStan would take."""
         point, row = np.ascontiguousarray(point), np.empty(len(self.names))
         options = FixedParamOptions(seed=stan_seed(seed), chains=1, samples=1, init=address(point))
         with self.watched(1):
             self.serve("fixed_param", ctypes.byref(options), address(row), None)
-        return row
-
-
-class Bindings:
-    """The forms of a program on one dataset, each of which is bound when it is first needed."""
-
-    def __init__(
-        self, program_in: Callable[[Form], Interpreted], parameters: list[str], data: Values
-    ) -> None:
-        self._program_in, self.parameters = program_in, parameters
-        self._data_json = values_as_json(data).encode()
-        self._bound: dict[str, Binding] = {}
-
-    def of(self, form: Form, seed: int) -> Binding:
-        program = self._program_in(form)
-        known = self._bound.get(program.code)
-        if known is None or (known.seed != seed and known.depends_on_seed):
-            known = self._bound[program.code] = Binding(program, self._data_json, seed)
-        return known
-
-    def point_of(self, form: Form, values: Mapping[str, Any], seed: int) -> Floats:
-        """Unconstrain the parameters among some values. Every form has the same such point."""
-        given = {name: values[name] for name in self.parameters if name in values}
-        return self.of(form.with_jacobian, seed).unconstrain(given)
-
-    def points_of(self, form: Form, names: Names, rows: Floats, seed: int) -> Floats:
-        """Unconstrain the parameters in each row."""
-        values = shaped(names, rows, self.parameters)
-        return np.array([self.point_of(form, one_draw(values, i), seed) for i in range(len(rows))])
+        return self.variables(row)

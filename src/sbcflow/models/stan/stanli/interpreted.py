@@ -1,5 +1,6 @@
 """One form of a Stan program as stanli's interpreter runs it, before it has data."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 
@@ -12,8 +13,8 @@ from sbcflow.models.stan.syntax import queries, rewrites
 from sbcflow.models.stan.syntax.errors import CannotRewrite
 from sbcflow.models.stan.syntax.source import whole_program
 
-_REWRITES = {
-    Form.WITH_CONSTANTS: rewrites.with_constants,
+_REWRITES: dict[Form, Callable[[str], str]] = {
+    Form.WITH_CONSTANTS: lambda code: rewrites.with_floors(rewrites.with_constants(code)),
     Form.WITHOUT_JACOBIAN: rewrites.without_jacobian,
 }
 
@@ -45,5 +46,5 @@ class Interpreted:
         """Translate the program for stanli, up to the first of the blocks in `without`."""
         try:
             return stanli.stan_to_mir(rewrites.up_to(self.code, without) if without else self.code)
-        except RuntimeError as error:
+        except (RuntimeError, CannotRewrite) as error:
             raise EngineFailed(" ".join(str(error).split())) from None

@@ -11,7 +11,8 @@ from sbcflow.core.errors import EngineFailed
 from sbcflow.core.variables import Floats
 from sbcflow.models.draws import Draws
 from sbcflow.models.stan import methods
-from sbcflow.models.stan.stanli.binding import Binding, Bindings, address
+from sbcflow.models.stan.stanli.binding import Binding, address
+from sbcflow.models.stan.stanli.bindings import Bindings
 from sbcflow.models.stan.stanli.forms import Form
 from sbcflow.models.stan.stanli.library import ChainReport, MetricOptions, SampleOptions
 from sbcflow.models.stan.stanli.starts import Start, start_of

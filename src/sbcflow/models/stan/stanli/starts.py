@@ -7,7 +7,7 @@ from sbcflow.config.settings import SettingsWithInits
 from sbcflow.core.errors import EngineFailed
 from sbcflow.core.values.files import read_values
 from sbcflow.core.variables import Floats, columns_by_variable
-from sbcflow.models.stan.stanli.binding import Bindings
+from sbcflow.models.stan.stanli.bindings import Bindings
 from sbcflow.models.stan.stanli.forms import form_for
 
 
