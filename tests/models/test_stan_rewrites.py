@@ -11,7 +11,7 @@ from helpers import POISSON, STAN, density_of
 from scipy import special, stats
 
 from sbcflow.config.study import ModelEntry
-from sbcflow.models.stan.cmdstan.arguments import stan_seed
+from sbcflow.models.stan.methods import stan_seed
 from sbcflow.models.stan.cmdstan.program import Program
 from sbcflow.models.stan.cmdstan.session import ONE_DRAW, Session
 from sbcflow.models.stan.syntax.errors import CannotRewrite

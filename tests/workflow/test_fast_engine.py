@@ -202,7 +202,7 @@ def test_inits_for_only_some_parameters_go_to_cmdstan_or_are_refused(project):
 
 
 def test_an_in_process_cell_is_put_on_cmdstans_scale_by_fits_that_ran_on_both(poisson):
-    poisson.block |= {"algorithms": ["meanfield", "pathfinder", "exact"], "simulations": 60}
+    poisson.block |= {"algorithms": ["meanfield", "pathfinder", "exact"], "simulations": 100}
     summary = poisson.run().table("summary").set_index("algorithm")
     fits = poisson.table("fits").set_index(["algorithm", "sim"])
     assert summary.engine.tolist() == ["stanli", "cmdstan", "python"]
@@ -210,7 +210,7 @@ def test_an_in_process_cell_is_put_on_cmdstans_scale_by_fits_that_ran_on_both(po
     assert np.isnan(summary.cmdstan_seconds["exact"])
 
     poisson.model["engine"] = "cmdstan"
-    assert poisson.new_fits() == 60 - 3
+    assert poisson.new_fits() == 100 - 3
     timed = poisson.table("fits").query("algorithm == 'meanfield' and sim < 3").seconds
     fast = fits.loc["meanfield"]
     scale = np.median(timed.to_numpy() / fast.seconds[:3])

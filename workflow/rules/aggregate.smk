@@ -24,6 +24,7 @@ rule aggregate:
         study.tables[1:],
     log:
         study.folder + "/logs/aggregate.log",
+    priority: 2
     resources:
         **study.resources("aggregate"),
     shell:

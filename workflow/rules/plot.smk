@@ -21,7 +21,7 @@ rule plot:
         ),
     log:
         study.folder + "/logs/plot/{model}/N{N}.log",
-    priority: 1
+    priority: study.plot_priority
     resources:
         **study.resources("plot"),
     shell:

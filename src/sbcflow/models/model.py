@@ -170,6 +170,9 @@ class Model:
         """Draw a truth and its data from the program that is the model's `simulator`."""
         raise NotImplementedError
 
+    def warm_up(self) -> None:
+        """Fill the caches that a fork of this process would otherwise fill again for itself."""
+
     def prepare(self, cores: int, *, needs_density: bool) -> None:
         """Do the work that all of a job's fits share, before any clock starts."""
 

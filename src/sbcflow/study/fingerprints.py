@@ -39,12 +39,17 @@ def require_unchanged(is_same: bool) -> None:
 
 
 @cache
+def sbcflow_files() -> dict[Path, str]:
+    """Fingerprint each file of sbcflow's own code, by its path within the package."""
+    root, kinds = Path(__file__).parent.parent, (".py", ".html", ".lark", ".stanfunctions")
+    files = (path for path in sorted(root.rglob("*")) if path.suffix in kinds)
+    return {path.relative_to(root): file_fingerprint(path) for path in files}
+
+
+@cache
 def _sbcflow_code(*without: str) -> str:
     """Fingerprint sbcflow's code, without the named packages, which cannot affect the result."""
-    root = Path(__file__).parent.parent
-    files = (path for path in sorted(root.rglob("*")) if path.suffix in (".py", ".html"))
-    kept = (path for path in files if path.relative_to(root).parts[0] not in without)
-    return fingerprint(list(map(file_fingerprint, kept)))
+    return fingerprint([v for path, v in sbcflow_files().items() if path.parts[0] not in without])
 
 
 def _with_files(values: Any) -> list[Any]:

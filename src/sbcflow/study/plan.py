@@ -23,7 +23,7 @@ type Pair = tuple[str, str]  # a model and an algorithm
 _LONG_NUTS = [{"iter_sampling": 2500, "adapt_delta": delta} for delta in (0.95, 0.99)]
 _REFERENCE_TIMEOUTS = 20  # a reference is a much longer fit
 _CHECKED_SIMULATIONS = 5
-_TIMED_SIMULATIONS, _SIMULATIONS_FOR_A_TIMED_ONE = 7, 50
+_TIMED_SIMULATIONS, _SIMULATIONS_FOR_A_TIMED_ONE = 5, 100
 
 
 class Fitting(NamedTuple):

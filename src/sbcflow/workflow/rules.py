@@ -214,7 +214,11 @@ class Rules:
         cell, sims = _cell(wildcards), parse_batch(wildcards.sims)
         cost = self.plan.algorithms[cell.algorithm].method.cost
         place = self._places[cell] + sims.start / self.plan.cells[cell]
-        return 1 + round(10 * cost) - place / len(self._places)
+        return 3 + round(10 * cost) - place / len(self._places)
+
+    def plot_priority(self, wildcards: Any) -> float:
+        """Figures come after the fits and the tables, and the group that has most goes first."""
+        return 2 - 1 / len(self.plan.groups[wildcards.model, parse_size(wildcards.N)])
 
     def plot_inputs(self, wildcards: Any) -> list[str]:
         group = (wildcards.model, parse_size(wildcards.N))

@@ -23,6 +23,7 @@ from typing import NoReturn
 
 import numpy as np
 
+from sbcflow.study.fingerprints import sbcflow_files
 from sbcflow.study.plan import Plan
 from sbcflow.workflow import jobs
 from sbcflow.workflow.start import socket_beside
@@ -93,8 +94,11 @@ def serve(descriptor: str, config: str, *modules: str) -> NoReturn:
     """Fork a job for each command that connects, and import `modules` while none is waiting."""
     gc.disable()
     jobs.tune()
-    with suppress(Exception):  # this only builds the config's validators; jobs report any fault
-        Plan(json.loads(Path(config).read_text()))
+    with suppress(Exception):  # this only fills caches that the jobs inherit; they report any fault
+        sbcflow_files()
+        plan = Plan(json.loads(Path(config).read_text()))
+        for cell in plan.cells:
+            plan.fitting(cell).model.warm_up()
     listener, waiting, parent = socket.socket(fileno=int(descriptor)), list(modules), os.getpid()
     while True:
         ready = select.select([listener, sys.stdin], [], [], 0 if waiting else None)[0]

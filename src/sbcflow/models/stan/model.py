@@ -156,6 +156,10 @@ class StanModel(Model):
         truth = {name: values[name] for name in self.parameters + self.derived if name in values}
         return truth, {k: v for k, v in (given | values).items() if k in self.data_names}
 
+    def warm_up(self) -> None:
+        """Each of these parses a text, and the trees are kept by their texts."""
+        self.may_never_end, self.engine_fingerprint  # noqa: B018
+
     def prepare(self, cores: int, *, needs_density: bool) -> None:
         self.cores = cores
         self.program.declarations  # noqa: B018 (stanc runs once, and off the clock, as does stanli)
