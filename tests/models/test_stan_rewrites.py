@@ -11,9 +11,9 @@ from helpers import POISSON, STAN, density_of
 from scipy import special, stats
 
 from sbcflow.config.study import ModelEntry
-from sbcflow.models.stan.methods import stan_seed
 from sbcflow.models.stan.cmdstan.program import Program
 from sbcflow.models.stan.cmdstan.session import ONE_DRAW, Session
+from sbcflow.models.stan.methods import stan_seed
 from sbcflow.models.stan.syntax.errors import CannotRewrite
 from sbcflow.models.stan.syntax.rewrites import (
     UNCONSTRAINED_PREFIX,

@@ -74,6 +74,8 @@ class ModelEntry(Section):
             raise ValueError("a Python simulator holds its own functions: leave out `functions`.")
         if self.simulator_kind == "program" and not self.stan:
             raise ValueError("a Stan simulator needs `stan`, which tells its truth from its data.")
+        if self.engine != "auto" and not self.stan:
+            raise ValueError("`engine` needs `stan`, the program that it is to run.")
         if self.simulator_kind == "folder" and self.options:
             raise ValueError("a folder of datasets takes no `options`.")
         for key in ("held_out", "predictor", "reference", "reference_model"):

@@ -15,7 +15,7 @@ from sbcflow.study.plan import Plan
 from sbcflow.workflow.progress import duration
 
 # Roughly what diagnosing and ranking add to a fit, and what jobs and figures add to a cell.
-_SECONDS_BESIDE_A_FIT, _SECONDS_BESIDE_A_CELL = 0.01, 10
+_SECONDS_BESIDE_A_FIT, _SECONDS_BESIDE_A_CELL = 0.002, 3
 
 
 def _one_fit_each(plan: Plan) -> pd.DataFrame:
@@ -35,7 +35,9 @@ def _one_fit_each(plan: Plan) -> pd.DataFrame:
             json.dump(config, file)
             file.flush()
             launch.captured(Path(file.name), ["aggregate", "observed"])
-        return pd.read_parquet(folder / "fits.parquet").query("sim == 0")
+        return (
+            pd.read_parquet(folder / "fits.parquet").query("sim == 0").fillna({"engine_note": ""})
+        )
     finally:
         shutil.rmtree(folder, ignore_errors=True)
 
@@ -47,7 +49,7 @@ def check(path: Path) -> int:
 
     fits, cores, work = _one_fit_each(plan), os.cpu_count() or 1, 0.0
     for (cell, count), fit in zip(plan.cells.items(), fits.to_dict("records"), strict=True):
-        note = f" {fit['message']}" if fit["message"] else ""
+        note = "".join(f" {text}" for text in (fit["message"], fit["engine_note"]) if text)
         print(f"  {cell}: {fit['status']} in {seconds(fit['seconds'])} s.{note}")
         busy = min(plan.algorithms[cell.algorithm].settings.cores(), cores)
         work += count * (fit["seconds"] + _SECONDS_BESIDE_A_FIT) * busy + _SECONDS_BESIDE_A_CELL

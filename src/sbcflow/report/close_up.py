@@ -102,7 +102,7 @@ class CloseUp:
             name=self.name,
             notes=self.notes,
             fit=self.fit,
-            fast_engine=engine if self.model.trusted and engine == self.model.engine else None,
+            fast_engine=None if engine == (self.model.trusted or self.model).engine else engine,
             script=self.model.write_script(self.folder, self.fit.script_files),
             **(self._of_draws(checks) if self.fit.status == "ok" else {}),
             **more,
