@@ -199,3 +199,14 @@ def test_advi_refuses_the_same_points_of_the_hidden_markov_model_on_both_engines
         ours, theirs = (run(bound, algorithm, seed) for bound in (fast, trusted))
         assert ours.names == theirs.names
         np.testing.assert_allclose(ours.values, theirs.values, rtol=1e-3)
+
+
+@pytest.mark.slow
+def test_without_the_jacobian_each_draw_is_weighed_at_its_own_point(tmp_path):
+    """Stan writes an array of matrices in another order than it unconstrains it."""
+    data = {"N": 2, "K": 2, "directions": 0, "y": np.array([3.0, 4]), "limit": 1e9}
+    entry, settings = {"stan": str(STAN / "constrained.stan")}, {"jacobian": False}
+    fast, trusted, algorithm = both(tmp_path, entry, data, {"method": "laplace"} | settings)
+    ours, theirs = run(fast, algorithm), run(trusted, algorithm)
+    assert ours.names == theirs.names
+    assert np.ptp(ours.find_log_ratios() - theirs.find_log_ratios()) < 1e-3

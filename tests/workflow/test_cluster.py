@@ -76,7 +76,7 @@ def test_ranks_are_the_same_on_slurm_with_a_job_cancelled_and_one_timed_out(
     finally:
         run.kill()
     assert project.table("ranks").equals(local.run().table("ranks"))
-    assert project.stored_fits() == 60
+    assert project.stored_fits() == 60 + 2  # two are timed in CmdStan
     assert "TIMEOUT" in (project.folder / "output.txt").read_text()
     assert not project.processes()
 
@@ -93,7 +93,7 @@ def test_ranks_are_the_same_on_slurm_with_a_job_cancelled_and_one_timed_out(
     assert asked(fit_jobs("nuts")) == [("COMPLETED", "2", "700M", "20:00", "main")] * 2
     # Nothing but bookkeeping is left to the login node.
     by_rule = {job["comment"].split("_")[1]: job for job in queue()}
-    assert set(by_rule) == {"compile", "simulate", "fit", "aggregate"}
+    assert set(by_rule) == {"compile", "simulate", "check", "fit", "time", "aggregate"}
     assert (by_rule["compile"]["memory"], by_rule["compile"]["limit"]) == ("4000M", "33:00")
     assert {job["account"] for job in queue()} == {"lab"}
 

@@ -226,3 +226,43 @@ def test_the_hidden_markov_model_runs_in_stanli_and_can_be_inspected_before_any_
         fit = sbcflow.inspect(project.config, "m", "a", sim=2)
     assert "method=variational" in (fit.folder / "command.sh").read_text()
     assert set(project.run().table("fits").engine) == {"stanli"}
+
+
+@pytest.mark.parametrize(
+    ("options", "entry"),
+    [
+        ({}, {"method": "advi"}),
+        ({"directions": 0}, {"method": "laplace", "jacobian": False}),
+        ({"directions": 0, "K": 2, "limit": 1.5}, {"method": "pathfinder", "num_paths": 1}),
+    ],
+    ids=str,
+)
+def test_unit_vectors_empty_parameters_and_refused_draws_are_ranked_as_in_cmdstan(
+    project, options, entry
+):
+    project.use_program("constrained", **options).use(6, **entry)
+    fast, fits = project.run().table("ranks"), project.table("fits").query("status == 'ok'")
+    assert project.summary.engine == "stanli"
+    reasons = fits.query("engine == 'stanli'").nan_reason
+    assert "limit" not in options or reasons.str.contains("past the limit").any()
+    trusted = ranks_in_cmdstan(project)
+    of_density = (each.query("quantity == 'log_density'")["rank"] for each in (fast, trusted))
+    np.testing.assert_array_equal(*of_density)
+
+
+def test_a_users_method_runs_once_and_stanli_is_not_blamed_for_it(poisson):
+    source = """
+    import os
+    def fit(rng, data, draws):
+        if data["y"][0] == 1:
+            os.abort()
+        print("called", file=open("calls.log", "a"))
+        return {"lambda": rng.normal(3, 3, draws)}
+    """
+    poisson.use_python(source, 30).run_only("build", "simulate", "check_engine")
+    supervised(poisson, "fit")
+    fits = poisson.run_only("aggregate").table("fits")
+    assert set(fits.status) == {"ok", "failed"}
+    assert fits.engine_note.isna().all()
+    assert fits.query("status == 'ok'").nan_reason.str.contains("must be greater").all()
+    assert (poisson.folder / "calls.log").read_text().count("called") == sum(fits.status == "ok")

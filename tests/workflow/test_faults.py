@@ -132,7 +132,7 @@ def test_a_failure_of_the_machine_is_not_stored_and_is_retried(project, fault, m
 )
 def test_a_stan_process_that_is_killed_or_crashes(project, signal_, is_stored):
     project.model |= {"stan": str(STAN / "trouble.stan"), "simulator": str(STAN / "trouble.py")}
-    project.model["options"] = {"trouble": 3}
+    project.model |= {"options": {"trouble": 3}, "engine": "cmdstan"}
     run = project.use(1, method="nuts").start("tables")
     (stan,) = wait_until(
         lambda: [p for p in project.processes() if "method=sample" in p.info["cmdline"]], 300
@@ -144,7 +144,7 @@ def test_a_stan_process_that_is_killed_or_crashes(project, signal_, is_stored):
 
 
 def test_output_that_stan_cannot_write_in_full_is_not_the_algorithms_failure(project):
-    project.model |= POISSON
+    project.model |= POISSON | {"engine": "cmdstan"}
     project.use(2, method="advi").snakemake("programs", "datasets")
     limited = ["bash", "-c", 'ulimit -f 40; exec "$@"', "-", *project.command("tables")]
     run = subprocess.run(limited, cwd=project.folder, capture_output=True, text=True)

@@ -69,7 +69,7 @@ def test_a_run_goes_on_where_there_are_no_locks(project, monkeypatch, code):
     monkeypatch.setenv("PYTHONPATH", str(project.folder / "site"), prepend=os.pathsep)
     project.model |= POISSON
     project.use(2, method="laplace").snakemake("fits")
-    assert project.stored_fits() == 2
+    assert project.stored_fits() == 2 + 2  # on each engine
 
 
 def test_every_lock_is_taken_by_the_one_helper():

@@ -118,7 +118,7 @@ def test_ranks_do_not_depend_on_cores_or_batch_size(tmp_path, monkeypatch):
         project.model |= POISSON
         project.config["batch_size"] = size
         project.use(8, method="advi").snakemake("tables", cores=cores)
-        assert len(list(project.results.glob("store/*/*.fits"))) == jobs
+        assert len(list(project.results.glob("store/*/*.fits"))) == jobs + 1  # one times CmdStan
         tables.append(project.table("ranks"))
     for table in tables[1:]:
         pd.testing.assert_frame_equal(table, tables[0], check_exact=True)

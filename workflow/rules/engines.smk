@@ -17,7 +17,7 @@ rule check_engine:
 rule head_start:
     """While CmdStan compiles, a core that has nothing else to do begins to fit in stanli."""
     input:
-        study.head_start_inputs,
+        study.batch_datasets,
     output:
         touch(study.work + "/ranks/{model}/{algorithm}/N{N}/{fingerprint}/head-start-{sims}"),
     log:
@@ -34,7 +34,7 @@ rule head_start:
 rule time_trusted:
     """Fit a few of an in-process cell's simulations in CmdStan too, to compare times fairly."""
     input:
-        study.time_trusted_inputs,
+        study.batch_inputs,
     output:
         study.work + "/ranks/{model}/{algorithm}/N{N}/{fingerprint}/timed-{sims}.json",
     log:

@@ -140,7 +140,9 @@ class Fitter:
                 objection = f"could not make a fit: {str(failure).rstrip('.')[:500]}."
         trusted = self.fitting.on_trusted_engine(objection)
         fit = self._watched(trusted, simulation, f"{fingerprint} again", folder)
-        fit.diagnostics["engine_note"] = trusted.engine_note
+        # A method of the user's that crashes again was not let down by the engine.
+        if fit.status == "ok" or self.fitting.has_fast_draws:
+            fit.diagnostics["engine_note"] = trusted.engine_note
         return fit
 
     def _to_keep(self, fit: Fit) -> Fit:

@@ -83,10 +83,11 @@ class Quantities:
 
     def _log_density(self, rows: Floats, places: Places) -> Columns:
         bound, find_known = self.bound, self.draws.find_log_density
-        asked = self._beside(self._parameters, rows[:0] if find_known else rows)
-        densities = bound.log_density(*asked, self.seed)
-        if find_known:
-            densities = np.append(densities, find_known().ravel()[places])
+        known = find_known().ravel()[places] if find_known else np.empty(0)
+        if not np.isfinite(known).all():  # only the model can say whether it refuses such a draw
+            known = np.empty(0)
+        asked = self._beside(self._parameters, rows[len(known) :])
+        densities = np.append(bound.log_density(*asked, self.seed), known)
         if np.isnan(densities[0]) and bound.is_outside_bounds:
             raise UserError(
                 f"{self.simulation} lies outside a bound that the {bound.model.library} program "

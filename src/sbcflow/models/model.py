@@ -79,8 +79,8 @@ class Model:
     """The name of what runs the library's algorithms, which each of their fits records."""
     trusted: "Model | None" = None
     """If the engine is a fast one that must be checked, the model on the one to check against."""
-    engine_check = ""
-    """A name for that check, which changes with whatever would be checked."""
+    engine_variant = ""
+    """The fast engine's version and its form of the program. Each variant is checked apart."""
 
     def __init__(self, entry: ModelEntry) -> None:
         self.entry = entry

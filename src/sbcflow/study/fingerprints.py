@@ -150,7 +150,7 @@ class Fingerprints:
         if not (model := self._plan.fitting(cell).model).trusted:
             return None
         checked = [self.datasets(cell.model, cell.N), len(self._plan.checked_simulations(cell))]
-        return fingerprint(checked, model.fingerprint, model.engine_check, model.entry.engine)
+        return fingerprint(checked, model.fingerprint, model.engine_variant, model.entry.engine)
 
     def fit(self, fitting: Fitting, simulation: Simulation, functions: Functions) -> str:
         """This finds one fit in the store. Fits to observed data have a form of their own."""

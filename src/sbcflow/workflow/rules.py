@@ -182,13 +182,13 @@ class Rules:
             return []
         return [*self.observed_files, *self.compare_inputs(None)]
 
-    def head_start_inputs(self, wildcards: Any) -> list[str]:
+    def batch_datasets(self, wildcards: Any) -> list[str]:
         cell, sims = _cell(wildcards), parse_batch(wildcards.sims)
         return list(map(str, self.layout.datasets(cell.model, cell.N, sims)))
 
-    def time_trusted_inputs(self, wildcards: Any) -> list[str]:
+    def batch_inputs(self, wildcards: Any) -> list[str]:
         cell = _cell(wildcards)
-        paths = [*self.head_start_inputs(wildcards), *_paths(self.plan.fitting(cell).model.builds)]
+        paths = [*self.batch_datasets(wildcards), *_paths(self.plan.fitting(cell).model.builds)]
         # A check holds back every fit, but outdates none made before an algorithm needed it.
         checks = (self.layout.density_check(cell.model, cell.N), self.layout.engine_check(cell))
         return paths + [ancient(str(check)) for check in checks if check]
@@ -197,7 +197,7 @@ class Rules:
         cell, sims = _cell(wildcards), parse_batch(wildcards.sims)
         first = next(wave.start for wave in self.layout.waves(cell) if sims.start in wave)
         earlier = [str(self.layout.ranks_folder(cell) / f"before-{first}")] if first else []
-        return self.time_trusted_inputs(wildcards) + earlier
+        return self.batch_inputs(wildcards) + earlier
 
     def check_inputs(self, wildcards: Any) -> list[str]:
         first = self.layout.datasets(wildcards.model, parse_size(wildcards.N), range(1))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,6 +16,7 @@ from sbcflow.core.variables import Floats, Names, columns_of
 from sbcflow.models.draws import Draws
 from sbcflow.models.model import BoundModel, Columns, Values
 from sbcflow.models.stan.cmdstan import advi, laplace, nuts, pathfinder
+from sbcflow.models.stan.cmdstan.console import is_outside_bounds, plain
 from sbcflow.models.stan.cmdstan.script import Script
 from sbcflow.models.stan.cmdstan.session import Session
 from sbcflow.models.stan.stanli import approximations
@@ -58,8 +60,8 @@ class BoundInCmdStan(BoundModel):
     def stanli(self) -> Bindings:
         return Bindings(self.model.interpreted, self.model.parameters, self.data)
 
-    def _note_complaint(self, complaint: str, is_outside_bounds: bool) -> None:
-        self.complaint, self.is_outside_bounds = complaint, is_outside_bounds
+    def _note_complaint(self, complaint: str, is_of_a_bound: bool) -> None:
+        self.complaint, self.is_outside_bounds = complaint, is_of_a_bound
 
     def keep_script(self, folder: Path | None) -> None:
         self.cmdstan.script = Script(self.cmdstan.folder, folder, self.model.cores)
@@ -147,16 +149,26 @@ class BoundInStanli(BoundInCmdStan):
             with self.cmdstan.rehearsing():
                 _IN_CMDSTAN[method].start(self.cmdstan, settings, draws, seed)
         try:
-            return _IN_STANLI[method](self.stanli, settings, draws, seed)
+            found = _IN_STANLI[method](self.stanli, settings, draws, seed)
         except PartialInits as lack:
             self.model.refuse_if_required(str(lack))
             raise
+        # A method's density has a term for a unit vector's radius, which the truth does not have.
+        return replace(found, find_log_density=None) if self.model.unit_vectors else found
 
     def log_density(self, names: Names, rows: Floats, seed: int) -> Floats:
-        points = self.stanli.points_of(self._form, names, rows, seed)
-        densities = self.stanli.of(self._form.with_jacobian, seed).densities(points)
-        if np.isnan(densities).any():
-            raise EngineFailed("it refuses the truth or one of the draws")
+        binding = self.stanli.of(self._form.with_jacobian, seed)
+        parameters, densities = (
+            shaped(names, rows, self.model.parameters),
+            np.full(len(rows), np.nan),
+        )
+        for row in range(len(rows)):
+            try:
+                point = self.stanli.point_of(self._form, one_draw(parameters, row), seed)
+                densities[row] = binding.density(point)
+            except EngineFailed as refusal:
+                self._note_complaint(plain(str(refusal)), is_outside_bounds(str(refusal)))
+                break
         return densities
 
     def will_need_density(self, names: Names, row: Floats) -> None:

@@ -56,7 +56,7 @@ class StanModel(Model):
             self.program  # noqa: B018 (the copy shares it)
             fast = self._in_stanli[form] = copy.copy(self)
             fast.engine, fast.trusted, fast._form = "stanli", self, form
-            fast.engine_check = f"{form}-{package_version('stanli')}"
+            fast.engine_variant = f"{form}-{package_version('stanli')}"
         return self._in_stanli[form]
 
     @property
@@ -75,7 +75,7 @@ class StanModel(Model):
         code: list[str] = []
         with suppress(EngineFailed):
             code += [rewritten(self.entry, form) for form in (self._form, self._form.with_jacobian)]
-        return fingerprint(code, self.engine_check, _STANLI_ENGINE_VERSION)
+        return fingerprint(code, self.engine_variant, _STANLI_ENGINE_VERSION)
 
     @cached_property
     def program(self) -> Program:
@@ -114,6 +114,10 @@ class StanModel(Model):
     @cached_property
     def parameters(self) -> list[str]:
         return list(self.program.declarations["parameters"])
+
+    @cached_property
+    def unit_vectors(self) -> list[str]:
+        return [name for name in self.parameters if "unit_vector" in self.declaration(name)]
 
     @cached_property
     def derived(self) -> list[str]:

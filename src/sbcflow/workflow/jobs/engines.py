@@ -64,5 +64,7 @@ def time_trusted(
         batch = Batch(layout, cell, sims, watch, fitting.on_trusted_engine())
         for simulation in batch.simulations():
             with blaming(batch.functions.place_of(simulation.seeds)):
-                seconds[simulation.seeds.sim] = batch.fitter.find_or_make(simulation)[0].seconds
+                fit, _ = batch.fitter.find_or_make(simulation)
+            if fit.status != "timeout":
+                seconds[simulation.seeds.sim] = fit.seconds
     write_timings(path, seconds)

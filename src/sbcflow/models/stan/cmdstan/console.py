@@ -33,6 +33,11 @@ def complaint_in(console: str) -> str:
     return plain(found[0][found[0].index("Exception: ") :])[:500] if found else ""
 
 
+def is_outside_bounds(message: str) -> bool:
+    """Tell whether Stan refused a parameter for its `lower` or `upper`."""
+    return bool(re.search(r"\b(lb|ub|lub)_free\b", message))
+
+
 def has_started(console: str) -> bool:
     """CmdStan prints its arguments before it reads the data or runs any of the program."""
     return "method = " in console
@@ -61,7 +66,7 @@ def failure_of(code: int, console: str) -> FitFailed | MachineError | UserError:
         return DataRefused(f"Stan refused the data: {plain(bound[1])[:1000]}.")
     if "processing stage=data initialization" in said:
         return UserError(f"the data do not match the Stan program's declarations: {reason}")
-    if re.search(r"\b(lb|ub|lub)_free\b", said):
+    if is_outside_bounds(said):
         return OutsideBounds(reason)
     if "Line search failed" in said:
         return LineSearchFailed(reason)

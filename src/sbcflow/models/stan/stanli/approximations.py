@@ -124,9 +124,7 @@ def laplace(bindings: Bindings, settings: LaplaceSettings, draws: int, seed: int
     def log_density() -> Floats:
         if binding is as_written:
             return log_p
-        # This form's parameters are the unconstrained point, in the order of Stan's output.
-        order = np.argsort(binding.constrain(np.arange(binding.size, dtype=float)))
-        return as_written.densities(values[:, order])
+        return as_written.densities(binding.coordinates(values))
 
     def log_ratios() -> Floats:
         return np.where(np.isnan(log_density()), -np.inf, log_density()) - log_q

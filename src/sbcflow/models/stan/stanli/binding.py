@@ -1,9 +1,10 @@
 """One form of a Stan program joined to one dataset, on which stanli runs Stan's algorithms."""
 
 import ctypes
+import re
 import time
 from collections.abc import Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from functools import cached_property, lru_cache
 from itertools import repeat
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from sbcflow.core.errors import EngineFailed
+from sbcflow.core.shapes import one_draw, shaped
 from sbcflow.core.values.files import values_as_json
 from sbcflow.core.variables import Floats, Names, columns_by_variable, variable_of
 from sbcflow.models.model import Columns
@@ -23,6 +25,7 @@ from sbcflow.models.stan.syntax.rewrites import UNCONSTRAINED_PREFIX
 
 # A call hangs once it is silent for these seconds and `_SLACK` times as long as its gradients need.
 _SECONDS_TO_BIND, _LEAST_SECONDS, _SLACK = 30.0, 5.0, 10
+_PREAMBLE = re.compile(r"Rejecting |Error evaluating the log probability")
 _logged: list[bytes] = []
 _LOG = Log(lambda _level, line, _user: _logged.append(line))
 
@@ -156,12 +159,33 @@ class Binding:
         with self.watched(len(points)):
             return self._evaluate(points, slopes)
 
+    def density(self, point: Floats) -> float:
+        """The log density at one point. If the program refuses it, the error has its reason."""
+        if np.isnan(density := self.densities(point[None])[0]):
+            # Only a service that tries to start from the point tells why.
+            with suppress(EngineFailed):
+                self.variables_at(point, self.seed)
+            said = (line.decode(errors="replace").strip() for line in _logged)
+            reasons = (line for line in said if line and not _PREAMBLE.match(line))
+            raise EngineFailed(next(reasons, "The density is not a number."))
+        return density
+
+    def coordinates(self, rows: Floats) -> Floats:
+        """Give the points of written rows, for a form none of whose parameters has a constraint."""
+        columns = np.arange(self.size, dtype=float)[None]
+        order = self.unconstrain(one_draw(shaped(self._parameter_names, columns), 0))
+        return rows[:, order.astype(int)]
+
     def unconstrain(self, parameters: Mapping[str, Any]) -> Floats:
         """Turn a value for each parameter into a point on the unconstrained scale."""
-        point, given = np.empty(self.size), {}
-        for name, value in parameters.items():
-            is_renamed = UNCONSTRAINED_PREFIX + name in columns_by_variable(self._parameter_names)
-            given[UNCONSTRAINED_PREFIX + name if is_renamed else name] = value
+        point, with_elements = np.empty(self.size), columns_by_variable(self._parameter_names)
+        given: dict[str, Any] = {}
+        for name in self.program.parameters:
+            original = name.removeprefix(UNCONSTRAINED_PREFIX)
+            if name not in with_elements:
+                given[name] = []
+            elif name in parameters or original in parameters:
+                given[name] = parameters.get(name, parameters.get(original))
         self.call("unconstrain_inits", values_as_json(given).encode(), address(point))
         return point
 

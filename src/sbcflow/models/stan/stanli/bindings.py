@@ -31,8 +31,7 @@ class Bindings:
 
     def point_of(self, form: Form, values: Mapping[str, Any], seed: int) -> Floats:
         """Unconstrain the parameters among some values. Every form has the same such point."""
-        given = {name: values[name] for name in self.parameters if name in values}
-        return self.of(form.with_jacobian, seed).unconstrain(given)
+        return self.of(form.with_jacobian, seed).unconstrain(values)
 
     def points_of(self, form: Form, names: Names, rows: Floats, seed: int) -> Floats:
         """Unconstrain the parameters in each row."""

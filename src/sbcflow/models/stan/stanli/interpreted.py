@@ -39,6 +39,7 @@ class Interpreted:
         self.keeps_constants = not queries.drops_constants(self.code)
         """stanli always sets `propto=True`, under which `~` and `_lupdf` drop constant terms."""
         self.is_random = queries.draws_random_numbers(self.code)
+        self.parameters = queries.parameters(self.code)
         self.mir = cache(self._mir)
         self.mir(())
 

@@ -47,6 +47,14 @@ def declarations(code: str) -> dict[str, str]:
         return {}
 
 
+def parameters(code: str) -> list[str]:
+    """List the names that the block `parameters` declares."""
+    with suppress(CannotRewrite):
+        if block := blocks(code).get("parameters"):
+            return [variable.name for variable in block.find("declared")]
+    return []
+
+
 def may_be_positive(declaration: str) -> bool:
     """Tell whether a declaration's text gives its variable a floor and no ceiling."""
     if not (declared := type_in(declaration)):
