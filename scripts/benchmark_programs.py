@@ -65,7 +65,7 @@ def _write_study(program: Path) -> dict[str, Any]:
             Path("datasets", kind, f"{sim}.json").write_text(values_as_json(values))
     entry = {"stan": str(program), "simulator": "datasets", "outcomes": []}
     block = {"models": "m", "algorithms": algorithm, "simulations": count}
-    return {"name": "program", "models": {"m": entry}, "grid": [block]}
+    return {"name": "program", "models": {"m": entry}, "grid": [block], "model_check": False}
 
 
 def compare(program: Path) -> float:

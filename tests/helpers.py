@@ -28,16 +28,6 @@ from sbcflow.study.checks import check_study
 from sbcflow.study.layout import Layout
 from sbcflow.workflow import jobs
 
-JOBS = (
-    "build",
-    "simulate",
-    "check_engine",
-    "fit",
-    "time_trusted",
-    "observe",
-    "compare",
-    "aggregate",
-)
 ROOT = Path(__file__).parent.parent
 STAN = ROOT / "tests" / "data" / "stan"
 POISSON = {
@@ -127,7 +117,7 @@ class Project:
         self.model = {"simulator": "simulator.py"}
         self.block = {"models": "m", "algorithms": "exact", "N": 5, "simulations": 20}
         self.config = {"name": "study", "alpha": 0.001, "models": {"m": self.model}}
-        self.config |= {"algorithms": {}, "grid": [self.block]}
+        self.config |= {"algorithms": {}, "grid": [self.block], "model_check": False}
 
     def write(self, name, text):
         (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -176,7 +166,7 @@ class Project:
         return self
 
     def run(self):
-        return self.run_only(*JOBS)
+        return self.run_only(*jobs.MODULES)
 
     def new_fits(self):
         before = self.stored_fits()
@@ -247,13 +237,17 @@ def all_jobs(layout):
             model, size, range(plan.simulations(model, size))
         ).items():
             yield "simulate", model, str(size), path.parent.name, batch_name(sims)
-    for cell in plan.cells:
+    for cell in plan.batched:
         if not layout.is_engine_checked(cell):
             yield "check_engine", cell.model, str(cell.N), fingerprints.engine_check(cell)
         for wave in layout.waves(cell):
             yield "fit", *map(str, cell), fingerprints.ranks(cell), batch_name(wave)
         if layout.timings(cell):
             yield "time_trusted", *map(str, cell), fingerprints.ranks(cell)
+    for check in plan.model_checks:
+        yield "unused", check.model, str(check.N), fingerprints.unused(check)
+    if plan.model_checks:
+        yield "judge_models", fingerprints.model_checks
     yield from (("observe", *pair, stamp) for pair, stamp in fingerprints.observed_pages.items())
     if plan.observed_pairs:
         yield ("compare",)

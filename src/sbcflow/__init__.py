@@ -7,9 +7,19 @@ if TYPE_CHECKING:
     from sbcflow.core.errors import UserError
     from sbcflow.interface.arrays import from_draws, from_ranks
     from sbcflow.interface.results import Results, load
-    from sbcflow.interface.studies import inspect, observe, run
+    from sbcflow.interface.studies import check, inspect, observe, run
 
-__all__ = ["Results", "UserError", "from_draws", "from_ranks", "inspect", "load", "observe", "run"]
+__all__ = [
+    "Results",
+    "UserError",
+    "check",
+    "from_draws",
+    "from_ranks",
+    "inspect",
+    "load",
+    "observe",
+    "run",
+]
 
 
 def __getattr__(name: str) -> Any:
@@ -17,7 +27,7 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'sbcflow' has no attribute '{name}'")
     home = "interface.results"
-    if name in ("run", "observe", "inspect"):
+    if name in ("run", "check", "observe", "inspect"):
         home = "interface.studies"
     elif name.startswith("from_"):
         home = "interface.arrays"

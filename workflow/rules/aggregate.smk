@@ -3,6 +3,7 @@ rule tables:
     input:
         study.tables,
         study.tables_stamp,
+        study.model_check_target,
         study.observed_target,
         study.head_starts,
 
@@ -18,6 +19,7 @@ rule stamp:
 rule aggregate:
     input:
         ranks=study.all_rank_files,
+        checks=study.model_check_inputs,
         stamp=study.tables_stamp,
     output:
         report(study.tables[0], caption="../report/summary.rst", category="Tables"),

@@ -1,6 +1,7 @@
 rule report:
     input:
         study.tables,
+        study.model_check_target,
         study.group_figures,
         study.report_stamp,
     output:

@@ -55,29 +55,40 @@ def _cause(calibration: Calibration, column: int) -> str:
     return "the sampler did not mix; " if _blames_mixing(calibration) else ""
 
 
+def _is_seen_to_use_all_data(calibration: Calibration) -> bool:
+    """A method in Python may leave data out even if the program does not."""
+    is_from_program = calibration.ranked.fits["engine"].ne("python").all()
+    return calibration.of_model.uses_all_data and bool(is_from_program)
+
+
 def _failure(calibration: Calibration) -> Iterator[str]:
     lead: Any = next(calibration.worst.itertuples())
-    cause = _cause(calibration, lead.Index)
+    of_model = calibration.of_model
+    cause = "" if of_model.fault else _cause(calibration, lead.Index)
     yield cause + _fault(lead, calibration.counts)
     if others := [name for name in calibration.rejected["quantity"] if name != lead.quantity]:
         yield f"Also off: {listed(others, 3)}"
-    if lead.quantity in JOINT and not cause:
+    if lead.quantity in JOINT and not cause and not of_model.fault:
+        unused = "" if _is_seen_to_use_all_data(calibration) else "unused data, "
         yield (
-            "No variable is off on its own: suspect unused data, wrong correlations, "
+            f"No variable is off on its own: suspect {unused}wrong correlations, "
             "or a small error that many variables share"
         )
+    if of_model.acquittal:
+        yield of_model.acquittal
     if calibration.ranked.fits["ignores_rng"].eq(True).any():
         yield "The method ignores `rng`: if it has a fixed seed, that alone can fail it"
 
 
 def _blind_spots(calibration: Calibration) -> Iterator[str]:
     """Name the errors that this cell's quantities could not have shown, however large they were."""
-    if calibration.has_stans_log_likelihood:
+    may_leave_data_out = not _is_seen_to_use_all_data(calibration)
+    if may_leave_data_out and calibration.has_stans_log_likelihood:
         yield (
             "Only the Stan program's own log_lik was ranked, which shares its bugs, so unused data "
             "would go unnoticed: define log_likelihood() in the simulator"
         )
-    elif not calibration.has_log_likelihood:
+    elif may_leave_data_out and not calibration.has_log_likelihood:
         yield "No log-likelihood was ranked, so unused data would go unnoticed"
     if len(calibration.tested) > 1 and not any(map(calibration.was_ranked, JOINT)):
         yield "Each quantity was tested alone, so wrong correlations would go unnoticed too"
@@ -141,5 +152,7 @@ def reading(calibration: Calibration) -> str:
     else:
         findings = _failure(calibration) if calibration.verdict == "fail" else _pass(calibration)
         sentences = [*findings, *_notes(calibration)]
+    if fault := calibration.of_model.fault:
+        sentences[:1] = [fault, f"So this is no test of the algorithm: {sentences[0]}"]
     text, count = ". ".join(sentences) + ".", f"{len(ranked.fits):,} of {ranked.planned:,} fits"
     return f"partial ({count}): {text}" if ranked.is_partial else text

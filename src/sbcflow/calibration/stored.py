@@ -19,6 +19,11 @@ def read_table(folder: Path, name: str) -> pd.DataFrame:
     return pd.read_csv(folder / f"{name}.csv", dtype=text, keep_default_na=False, na_values=[""])
 
 
+def read_model_checks(folder: Path) -> pd.DataFrame | None:
+    """Read `model_check.csv`, which a study has only if some model is checked."""
+    return read_table(folder, "model_check") if (folder / "model_check.csv").exists() else None
+
+
 def rows_of(table: pd.DataFrame) -> list[dict[Any, Any]]:
     """A table's rows, with None for each missing value."""
     return table.astype(object).where(table.notna(), None).to_dict("records")

@@ -1,7 +1,7 @@
 """Write a study's tables, holding one cell in memory at a time."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from sbcflow.calibration.summary import summarise
-from sbcflow.calibration.verdict import Calibration
-from sbcflow.config.grid import Cell
+from sbcflow.calibration.verdict import NO_FINDING, Calibration, ModelFinding
+from sbcflow.config.grid import Cell, Size
 from sbcflow.config.study import Study
 from sbcflow.core.records import replacing, write_text
 from sbcflow.fit.rank_files import fits_of, ranks_of
@@ -35,11 +35,15 @@ def _usable_ranks(table: pa.Table, max_rank: int) -> pa.Table:
 
 
 def write_tables(
-    folder: Path, study: Study, cells: Iterable[tuple[Cell, int, pa.Table]]
+    folder: Path,
+    study: Study,
+    cells: Iterable[tuple[Cell, int, pa.Table]],
+    findings: Mapping[tuple[str, Size], ModelFinding] | None = None,
 ) -> pd.DataFrame:
     """Write the five tables, and return the summary.
 
     Each cell comes with its planned number of simulations and the rows of its rank files.
+    `findings` are those of the model checks, by model and N.
     """
     summary, frames = [], defaultdict(list)
     with ExitStack() as stack:
@@ -53,6 +57,7 @@ def write_tables(
 
         for cell, planned, rows in cells:
             calibration = Calibration.of_rows(cell, planned, rows, study)
+            calibration.of_model = (findings or {}).get((cell.model, cell.N), NO_FINDING)
             ranked = calibration.ranked
             table = rows.slice(0, len(ranked.fits))  # without the fits beyond an early stop
             step = _ROWS_AT_ONCE // max(len(ranked.quantities), 1) + 1

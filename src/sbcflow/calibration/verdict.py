@@ -5,6 +5,7 @@ It fails if any quantity is rejected, and passes only if the study could have fo
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -22,6 +23,19 @@ MIN_SIMULATIONS = 100
 MAX_TROUBLED = 0.1
 
 
+class ModelFinding(NamedTuple):
+    """What the model check of a cell's model and N means for the cell. By default, nothing."""
+
+    fault: str = ""
+    """What is wrong with the model, if anything is. The cell then cannot pass."""
+    acquittal: str = ""
+    """A sentence for a cell that fails although its model has passed."""
+    uses_all_data: bool = False
+
+
+NO_FINDING = ModelFinding()
+
+
 @dataclass
 class Calibration:
     """A cell's ranks with their tests, from which its verdict, tables and figures all come."""
@@ -32,6 +46,7 @@ class Calibration:
     """The cell's rows of `calibration.csv`, worst first."""
     counts: Counts
     """For each quantity, how often each rank occurs."""
+    of_model: ModelFinding = NO_FINDING
 
     @classmethod
     def of(cls, ranked: Ranked, study: Study) -> "Calibration":
@@ -112,7 +127,7 @@ class Calibration:
     def doubts(self) -> list[str]:
         """The reasons why finding no error in this cell would not be enough for a pass."""
         ranked, fits, usable = self.ranked, len(self.ranked.fits), self.fits_ok
-        doubts = []
+        doubts = ["the model check found a fault"] if self.of_model.fault else []
         if ranked.is_partial:
             doubts.append("the study has not finished")
         if fits - usable > MAX_TROUBLED * fits:

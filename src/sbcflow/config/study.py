@@ -5,7 +5,7 @@ from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, JsonValue, PositiveFloat, field_validator, model_validator
+from pydantic import Field, JsonValue, PositiveFloat, TypeAdapter, field_validator, model_validator
 
 from sbcflow.config.compiler_options import tidy_cpp_options, tidy_stanc_options
 from sbcflow.config.fields import File, FileOrFolder, Name, OneOrMore, Section
@@ -26,6 +26,8 @@ class ModelEntry(Section):
     """Fixed data that every dataset has, such as covariates: CmdStan's JSON, or R dump."""
     outcomes: Annotated[list[str], OneOrMore] | None = None
     """The data that every simulation must draw anew. By default, those that the program models."""
+    unused: Annotated[list[str], OneOrMore] = []
+    """Data of which the program may read only a part, or nothing, and still pass."""
     options: dict[str, JsonValue] = {}
     """Keyword arguments for `simulate`, or data for a Stan simulator."""
     depends: Annotated[list[FileOrFolder], OneOrMore] = []
@@ -125,6 +127,8 @@ class Study(Section):
     """Fits in one job. `auto` shares each cell among the cores; 1 gives a job per dataset."""
     stop_early: bool = False
     """Stop fitting a cell once it has clearly failed."""
+    model_check: bool | int = True
+    """Test each program against its simulator: true, false, or a number of simulations."""
     strict: bool = False
     """`--strict` sets this. A cell then stops early only on evidence enough for the whole study."""
     resources: Resources = Resources()
@@ -144,6 +148,15 @@ class Study(Section):
             sizes: list[int | None] = [*block.N] or [None]
             cells.update(product(block.models, block.algorithms, sizes, [block.posterior]))
         return self.alpha / len(cells)
+
+    @field_validator("model_check", mode="before")
+    @classmethod
+    def _switch_or_count(cls, given: Any) -> Any:
+        if isinstance(given, bool) or str(given).lower() in ("yes", "no", "on", "off"):
+            return TypeAdapter(bool).validate_python(given)
+        if not (str(given).isdecimal() and 0 < int(given) <= MAX_FITS):
+            raise ValueError(f"must be true, false or from 1 to {MAX_FITS:,}, but is {given!r}.")
+        return int(given)
 
     @field_validator("batch_size", mode="before")
     @classmethod

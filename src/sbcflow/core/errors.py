@@ -39,6 +39,14 @@ class DataRefused(FitFailed):
         super().__init__(reason, worth_retrying=False)
 
 
+class NoDensityAtTruth(FitFailed):
+    """The model check cannot start from a truth, since the program holds it to be impossible."""
+
+
+class TruthOnBound(FitFailed):
+    """The model check cannot start from a truth, since that has rounded to a bound."""
+
+
 class EngineFailed(Exception):
     """A fast engine cannot do this work. That says nothing of the algorithm or of the model.
 

@@ -121,13 +121,11 @@ class Attempt:
         if weights is not None:
             places = resample(weights, keep, rng)
         functions = self.problem.functions.needing_more_than_stored(self.simulation)
-        names, blocks = zip(*quantities.columns(places, functions), strict=True)
-        values = np.hstack(blocks)
+        names, values = quantities.table(places, functions)
         if np.isnan(values).any():
             ranked = Derived(self._bound, draws.names, draws.rows[places], quantities.seed)
             fit.diagnostics["nan_reason"] = ranked.complaint() or None
-        every_name = [name for group in names for name in group]
-        return replace(fit, names=every_name, values=values, evaluated=functions)
+        return replace(fit, names=names, values=values, evaluated=functions)
 
     def _fit(self) -> Fit:
         """Run the method, and run it again for longer while its chains are too short."""
@@ -135,11 +133,12 @@ class Attempt:
         fixed = settings.fixed_draws()
         count = fixed or max(settings.default_draws(), self.fitting.rank_draws)
         is_from_program = self._algorithm.method.needs_program
+        ranks_density = self.fitting.model.entry.log_density
         for length in LENGTHS[:1] if fixed else LENGTHS:
             self._tally["lengthened"] = length > 1
             draws, seed = self._run(count * length)
             quantities = Quantities(
-                self._bound, functions, self.simulation, draws, is_from_program, seed
+                self._bound, functions, self.simulation, draws, is_from_program, seed, ranks_density
             )
             quantities.announce_truth()
             draws, weights = self._weighed(draws)

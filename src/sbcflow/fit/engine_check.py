@@ -1,10 +1,9 @@
 """Compare a model's fast engine with its trusted one, before anything rests on the fast one."""
 
-import tempfile
 from collections.abc import Iterable
-from pathlib import Path
 
 from sbcflow.core.errors import EngineFailed, UserError
+from sbcflow.fit.scratch import bound_for_a_while
 from sbcflow.fit.watch import Watch
 from sbcflow.models.model import OTHER_ENGINE, Model
 from sbcflow.simulate.simulation import Simulation
@@ -16,8 +15,7 @@ def _has_agreed(model: Model, simulations: Iterable[Simulation]) -> bool:
     """Raise `EngineFailed` if the engines differ on any dataset, and say if any could tell."""
     agreed = []
     for simulation in simulations:
-        with tempfile.TemporaryDirectory() as scratch:
-            bound = model.bind(simulation.data, Path(scratch))
+        with bound_for_a_while(model, simulation.data) as bound:
             agreed.append(bound.check_engine(simulation.truth, simulation.seeds.seed("check")))
     return any(agreed)
 

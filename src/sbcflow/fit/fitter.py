@@ -5,9 +5,6 @@ and stores it.
 """
 
 import importlib
-import shutil
-import tempfile
-import uuid
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -19,9 +16,11 @@ from sbcflow.core import reads
 from sbcflow.core.errors import EngineFailed, UserError
 from sbcflow.core.usercode import UserFile
 from sbcflow.fit.attempt import Attempt
+from sbcflow.fit.chain import Chain
 from sbcflow.fit.engine_check import objection_to_engine
 from sbcflow.fit.fixed_seed import refuse_a_fixed_seed
 from sbcflow.fit.record import NO_DRAWS, Fit
+from sbcflow.fit.scratch import bound_for_a_while
 from sbcflow.fit.store import FitStore
 from sbcflow.fit.watch import Watch
 from sbcflow.models.draws import Draws
@@ -90,17 +89,15 @@ class Fitter:
 
     def _attempt(self, fitting: Fitting, simulation: Simulation, folder: Path | None) -> Fit:
         keeps_draws = folder is not None or fitting.purpose != "simulated"
-        scratch = Path(tempfile.gettempdir(), f"fit-{uuid.uuid4().hex}")
-        try:
-            bound = fitting.model.bind(simulation.data, scratch)
+        with bound_for_a_while(fitting.model, simulation.data) as bound:
+            if fitting.is_model_check:
+                return Chain(bound, self._functions, simulation, fitting.rank_draws).result()
             if not self._is_density_checked:
                 self._is_density_checked = bound.check_density(simulation.seeds.seed("check"))
             if keeps_draws:
                 bound.keep_script(folder)
             problem = Problem(bound, 0, self._functions, self._file, self._needs_density)
             return Attempt(fitting, problem, simulation, keeps_draws).result()
-        finally:
-            shutil.rmtree(scratch, ignore_errors=True)
 
     def _watched(
         self, fitting: Fitting, simulation: Simulation, key: str, folder: Path | None

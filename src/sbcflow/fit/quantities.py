@@ -30,6 +30,7 @@ class Quantities:
     is_from_program: bool
     """Whether the model's program made the draws, so that a variable they lack has no elements."""
     seed: int
+    ranks_density: bool
 
     def _beside(self, truth: Values, rows: Floats) -> Columns:
         """Some of the truth, above the matching columns of some of the draws."""
@@ -51,7 +52,7 @@ class Quantities:
 
     def announce_truth(self) -> None:
         """If importance weights need the density, the model may take it at the truth as well."""
-        if self._parameters and self.bound.model.entry.log_density:
+        if self._parameters and self.ranks_density:
             names, (row,) = self._beside(self._parameters, np.empty((0, len(self.draws.names))))
             self.bound.will_need_density(names, row)
 
@@ -95,7 +96,7 @@ class Quantities:
             )
         return ("log_density",), densities[:, None]
 
-    def columns(self, places: Places, functions: list[str]) -> Iterator[Columns]:
+    def _columns(self, places: Places, functions: list[str]) -> Iterator[Columns]:
         """The stored variables, then the user's `functions`, and then what the program computes."""
         model, truth, names = self.bound.model, self.simulation.truth, self.draws.names
         rows = self.draws.rows[places]
@@ -117,5 +118,10 @@ class Quantities:
             with np.errstate(invalid="ignore"):
                 total = self._derived("log_lik", rows)[1].sum(axis=1, keepdims=True)
             yield ("log_likelihood",), total
-        if model.entry.log_density:
+        if self.ranks_density:
             yield self._log_density(rows, places)
+
+    def table(self, places: Places, functions: list[str]) -> tuple[list[str], Floats]:
+        """The names of all quantities, and their values at the truth and at the chosen draws."""
+        names, blocks = zip(*self._columns(places, functions), strict=True)
+        return [name for group in names for name in group], np.hstack(blocks)

@@ -50,6 +50,7 @@ FIT_COLUMNS = {
     "log_likelihood_from_stan": pa.bool_(),
     "nan_reason": pa.string(),
 }
+_ONLY_IN_RANK_FILES = {"obstacle": pa.string()}  # why a model check's chain could not start
 RANK_COLUMNS = {
     "quantity": pa.string(),
     "truth": _REAL,
@@ -63,7 +64,8 @@ RANK_COLUMNS = {
 
 
 def rank_table(rows: list[dict[str, Any]]) -> pa.Table:
-    columns = {name: pa.array([r.get(name) for r in rows], t) for name, t in FIT_COLUMNS.items()}
+    kinds = FIT_COLUMNS | _ONLY_IN_RANK_FILES
+    columns = {name: pa.array([row.get(name) for row in rows], kinds[name]) for name in kinds}
     sizes = [len(row["quantity"]) for row in rows]
     offsets = np.cumsum([0, *sizes], dtype=np.int32)
     for name, kind in RANK_COLUMNS.items():

@@ -9,6 +9,7 @@ import numpy as np
 
 from sbcflow.core.errors import UserError
 from sbcflow.core.variables import Floats, columns_of, flatten
+from sbcflow.fit.chain import INCOMPLETE
 from sbcflow.fit.record import Fit
 from sbcflow.simulate.functions import Functions
 from sbcflow.simulate.simulation import Simulation
@@ -63,6 +64,8 @@ def rank_fit(
         elements, truth = flatten(stored)
         hint = _rounded_outcome(simulation.data, outcomes) if fit.status == "failed" else ""
         message = f"{fit.message.rstrip('.')}. {hint}In {simulation}."
+        if fit.diagnostics.get("obstacle") == INCOMPLETE:  # that is the same in every simulation
+            message = fit.message
         return row | {"message": message, "converged": False, "quantity": elements, "truth": truth}
     if ess := row.get("min_ess_bulk"):
         row["ess_per_second"] = ess / fit.seconds

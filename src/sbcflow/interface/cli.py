@@ -24,7 +24,7 @@ def _parser() -> argparse.ArgumentParser:
         "--stan", dest="program", type=Path, help="your Stan program, to get a simulator to fill in"
     )
     start.add_argument("--examples", action="store_true", help="write the bundled studies")
-    check = commands.add_parser("check", help="try one fit of each cell, and estimate the time")
+    check = commands.add_parser("check", help="test each model, and try one fit of each cell")
     check.add_argument("study", type=Path)
     run = commands.add_parser(
         "run",

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import tempfile
 from functools import partial
 from pathlib import Path
 
@@ -18,6 +17,7 @@ from sbcflow.fit.derived import Derived
 from sbcflow.fit.findings import Check, gap_check
 from sbcflow.fit.health import Health
 from sbcflow.fit.record import Fit
+from sbcflow.fit.scratch import bound_for_a_while
 from sbcflow.fit.supervisor import run_watched
 from sbcflow.fit.watch import Watch
 from sbcflow.interface import launch
@@ -87,8 +87,7 @@ def _agreement(batch: Batch, simulation: Simulation, fit: Fit, stored: Fit | Non
 def _checks(close_up: CloseUp) -> list[Check]:
     """All checks of a fit that has no reference and no predictions."""
     draws, simulation = close_up.fit.draws, close_up.simulation
-    with tempfile.TemporaryDirectory() as scratch:
-        bound = close_up.model.bind(simulation.data, Path(scratch))
+    with bound_for_a_while(close_up.model, simulation.data) as bound:
         seed = simulation.seeds.seed("reason")
         reason = Derived(bound, draws.names, draws.rows, seed).reason_for_nan
         checks = checks_of(close_up.health, reason_for_nan=reason)

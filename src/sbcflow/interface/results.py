@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from sbcflow.calibration.stored import by_model_and_size, read_table
+from sbcflow.calibration.stored import by_model_and_size, read_model_checks, read_table
 from sbcflow.config.grid import Cell, matching
 from sbcflow.config.study import Block, Study
 from sbcflow.core.errors import UserError, listed
@@ -35,6 +35,7 @@ class Results:
     def __init__(self, folder: Path, config: dict[str, Any]) -> None:
         self.config = config
         self.summary = read_table(folder, "summary")
+        self.model_check = read_model_checks(folder)
         self.calibration = read_table(folder, "calibration")
         self.coverage = read_table(folder, "coverage")
         self.observed = Observed(folder) if (folder / "observed.csv").exists() else None

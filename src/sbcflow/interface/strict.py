@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from sbcflow.calibration.stored import read_table
-from sbcflow.config.grid import Cell, parse_size
+from sbcflow.calibration.stored import read_model_checks, read_table, rows_of
+from sbcflow.config.grid import Cell, parse_size, with_size
 from sbcflow.interface import launch
 from sbcflow.interface.invocation import Invocation
 from sbcflow.stats.uniformity import holm
@@ -36,6 +36,9 @@ def strict(path: Path, arguments: list[str]) -> int:
     folder = invocation.current_folder("summary.csv")
     alpha = json.loads((folder / "provenance.json").read_text())["config"]["alpha"]
     found = reasons_to_fail(read_table(folder, "summary"), alpha)
+    if (checks := read_model_checks(folder)) is not None:
+        failed = rows_of(checks[checks["verdict"] == "fail"])
+        found[:0] = [f"{with_size(r['model'], r['N'])} fails its model check." for r in failed]
     for line in found or ["every cell passes, with Holm's correction across the cells."]:
         print(f"Strict: {line}", file=sys.stderr)
     return 1 if found else 0

@@ -9,11 +9,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from sbcflow.core.errors import UserError
 from sbcflow.core.writable import require_writable
-from sbcflow.interface import launch
+from sbcflow.interface import launch, trial
 from sbcflow.interface.observed import FitFolder, Observed
 from sbcflow.interface.results import Results, load
+from sbcflow.report.text import model_check_text
 from sbcflow.study.owner import DICT_PREFIX
 
 type Given = str | os.PathLike[str] | Mapping[str, Any]
@@ -58,6 +61,21 @@ def run(study: Given, *arguments: str, report: bool = True, progress: bool = Tru
     targets = [] if report else ["tables"]
     with _as_file(study) as path:
         return load(_made(path, targets, arguments, "summary.csv", show_progress=progress))
+
+
+def check(study: Given) -> pd.DataFrame:
+    """Make only a study's model checks, and give their table. Nothing is kept.
+
+    This raises `AssertionError` with the readings unless every check passes, so a test needs no
+    more than the call.
+    """
+    with _as_file(study) as path:
+        if not (plan := launch.laid_out(path).plan).model_checks:
+            raise UserError("the study has no model check: it is off, or no cell uses a program.")
+        checks = trial.model_checks(trial.model_check_config(plan))
+    if len(others := checks[checks["verdict"] != "pass"]):
+        raise AssertionError(f"The model check did not pass:\n{model_check_text(others)}")
+    return checks
 
 
 def observe(study: Given, *arguments: str) -> Observed:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 from sbcflow.core.variables import Floats, Names, columns_of
 
@@ -20,6 +20,8 @@ class Draws:
     """Chains × draws of `lp`, `diverging`, `energy` and `reached_max_treedepth`, where known."""
     diagnostics: dict[str, float] = field(default_factory=dict)
     """Columns of the fit's row in `fits.parquet`."""
+    tuning: dict[str, Any] = field(default_factory=dict)
+    """For one chain, the settings that its warm-up arrived at, such as `step_size`."""
     precision: float = 0.0
     """The relative rounding error of draws that are less precise than doubles."""
     find_log_density: Callable[[], Floats] | None = None

@@ -148,6 +148,13 @@ class Model:
         """How the program declares a variable, such as `real<lower=0> tau`."""
         return ""
 
+    def suspects(self, variable: str | None, drift: int) -> list[str]:
+        """Sentences on where in the program a disagreement with the simulator may lie.
+
+        `drift` is 1 if the program draws the variable upwards, -1 if downwards, and otherwise 0.
+        """
+        return []
+
     def is_scalar(self, name: str) -> bool:
         return False
 
@@ -224,6 +231,24 @@ class BoundModel:
         If they differ, `EngineFailed` says how, in words that follow the engine's name.
         """
         return True
+
+    def starting_points(self, count: int, seed: int) -> Columns:
+        """Draw points with a finite density, as the library does to start its algorithms."""
+        raise NotImplementedError
+
+    def gradients(self, names: Names, rows: Floats, seed: int) -> Floats:
+        """The log density's gradient at each row. It raises `FitFailed` if one is refused."""
+        raise NotImplementedError
+
+    def chain_through(
+        self, parameters: Values, steps: tuple[int, int], inits: Values, seed: int
+    ) -> Columns:
+        """Run a reversible chain for so many steps before a point, and so many after it.
+
+        The rows are the chain's, in order, with the point among them as the library rounds it. The
+        chain is tuned beforehand, from `inits` and the data, and never from the point.
+        """
+        raise NotImplementedError
 
     def log_density(self, names: Names, rows: Floats, seed: int) -> Floats:
         """The log density with its Jacobian at each row of constrained values.

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow.parquet as pq
 
 from sbcflow.algorithms import BUILT_IN, METHODS
-from sbcflow.calibration.stored import by_model_and_size, read_table, rows_of
+from sbcflow.calibration.stored import by_model_and_size, read_model_checks, read_table, rows_of
 from sbcflow.config.grid import size_text, with_size
 from sbcflow.config.study import Study
 from sbcflow.report import times
@@ -65,7 +65,9 @@ def leaderboard(summary: pd.DataFrame) -> list[str]:
     return list(ranked["algorithm"])
 
 
-def _groups(folder: Path, summary: pd.DataFrame, limit: int | None) -> list[dict[str, Any]]:
+def _groups(
+    folder: Path, summary: pd.DataFrame, checks: dict[Any, Any], limit: int | None
+) -> list[dict[str, Any]]:
     cell = ["model", "algorithm", "N"]
     at_90 = read_table(folder, "coverage").query("width == 0.9")
     quantities = read_table(folder, "calibration").merge(at_90, "left", [*cell, "quantity"])
@@ -106,6 +108,7 @@ def _groups(folder: Path, summary: pd.DataFrame, limit: int | None) -> list[dict
             "model": model,
             "N": size_text(size),
             "title": with_size(model, size),
+            "check": checks.get((model, size)),
             "cells": cells,
             "scale": scale,
             "leaderboard": leaderboard(rows),
@@ -122,6 +125,8 @@ def _has_stopping_rule(study: Study, algorithm: str) -> bool:
 
 def write_report(folder: Path, study: Study) -> None:
     summary = read_table(folder, "summary")
+    table = read_model_checks(folder)
+    checks = {(row["model"], row["N"]): row for row in ([] if table is None else rows_of(table))}
     limit = None if len(summary) <= ALL_FIGURES_UP_TO else 1
     write_page(
         folder / "report.html",
@@ -129,7 +134,8 @@ def write_report(folder: Path, study: Study) -> None:
         study=study,
         algorithms=list(summary["algorithm"].unique()),
         with_stopping_rule={a for a in summary["algorithm"] if _has_stopping_rule(study, a)},
-        groups=_groups(folder, summary, limit),
+        model_checks=list(checks.values()),
+        groups=_groups(folder, summary, checks, limit),
         figures=pictures(folder / "figures", STUDY_FIGURES, None),
         has_observed=any(model.observed for model in study.models.values())
         and not summary["partial"].any(),

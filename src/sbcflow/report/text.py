@@ -1,10 +1,12 @@
 """The tables that the terminal shows."""
 
 import textwrap
+from collections.abc import Iterable
 from typing import Any
 
 import pandas as pd
 
+from sbcflow.calibration.stored import rows_of
 from sbcflow.config.grid import size_text
 from sbcflow.fit.findings import Check
 from sbcflow.report.times import UNTIMED, Scale, untimed
@@ -26,6 +28,23 @@ def _aligned(rows: list[tuple[str, ...]], sides: str) -> list[str]:
     return ["  ".join(f"{c:{side}{width}}" for c, side, width in row).rstrip() for row in padded]
 
 
+def _with_readings(table: list[str], readings: Iterable[str]) -> list[str]:
+    heading, *lines = table
+    parts = [heading]
+    for line, reading in zip(lines, readings, strict=True):
+        parts += [line, *(f"    {part}" for part in textwrap.wrap(reading, 94))]
+    return parts
+
+
+def model_check_text(checks: pd.DataFrame) -> str:
+    rows = []
+    for row in rows_of(checks):
+        evidence = (p_value(row["p_value"]), str(row["simulations"]))
+        rows.append((row["model"], size_text(row["N"]), row["verdict"], *evidence))
+    table = _aligned([("model", "N", "verdict", "p", "simulations"), *rows], "<><>>")
+    return "\n".join(_with_readings(table, checks["reading"])) + "\n"
+
+
 def times_note(summary: pd.DataFrame) -> str:
     """Say what the times are in a table of all these cells, if their engines were recorded."""
     scale = Scale.of_summary(summary)
@@ -43,10 +62,7 @@ def summary_text(summary: pd.DataFrame) -> str:
         usable, failed = row["fits_ok"], row["fits_failed"]
         fits = (f"{usable} of {usable + failed}", str(failed), seconds(time))
         rows.append((*cell, row["verdict"], p_value(row["p_value"]), *fits))
-    heading, *lines = _aligned([header, *rows], "<<><>>>>")
-    parts = [heading]
-    for line, reading in zip(lines, summary["reading"], strict=True):
-        parts += [line, *(f"    {part}" for part in textwrap.wrap(reading, 94))]
+    parts = _with_readings(_aligned([header, *rows], "<<><>>>>"), summary["reading"])
     engine_notes = summary.reindex(columns=["engine_note"])["engine_note"].dropna().unique()
     if notes := [
         line for note in (times_note(summary), *engine_notes) for line in textwrap.wrap(note, 98)

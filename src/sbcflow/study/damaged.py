@@ -15,6 +15,7 @@ from sbcflow.core.records import remove
 from sbcflow.simulate.simulation import last_simulation
 from sbcflow.study.batches import parse_batch
 from sbcflow.study.layout import Layout
+from sbcflow.study.names import MODEL_CHECK_FILES
 
 
 def _is_json(path: Path) -> bool:
@@ -38,13 +39,13 @@ def _has_every_simulation(path: Path) -> bool:
 _IS_WHOLE: dict[str, Callable[[Path], bool]] = {
     "work/datasets/*/*/*/[0-9]*.jsonl": _has_every_simulation,
     "work/ranks/*/*/*/*/[0-9]*.parquet": _ends_with(b"PAR1"),
-    "work/datasets/*/*/*/engine-*.json": _is_json,
+    "work/datasets/*/*/*/*.json": _is_json,
     "work/ranks/*/*/*/*/timed-*.json": _is_json,
     "work/references/*/*.json": _is_json,
     "observed/*/*/measured.json": _is_json,
     **dict.fromkeys(["ranks.parquet", "fits.parquet"], _ends_with(b"PAR1")),
     **dict.fromkeys(["summary.csv", "calibration.csv", "coverage.csv"], _ends_with(b"\n")),
-    "summary.txt": _ends_with(b"\n"),
+    **dict.fromkeys(["summary.txt", *MODEL_CHECK_FILES], _ends_with(b"\n")),
     "provenance.json": _is_json,
 }
 

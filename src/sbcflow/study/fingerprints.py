@@ -23,10 +23,12 @@ from sbcflow.core.values.files import dataset_files
 from sbcflow.simulate.functions import FUNCTIONS, Functions
 from sbcflow.simulate.observed import OBSERVED_SIM
 from sbcflow.simulate.simulation import Simulation
-from sbcflow.study.plan import Fitting, Group, Pair, Plan
+from sbcflow.study.plan import MODEL_CHECK, Fitting, Group, Pair, Plan
 
 # Raise this when a seed would give other kept draws or diagnostics: it outdates all stored fits.
 FITTING_VERSION = 1
+# Raise this when a seed would give another chain of the model check.
+_MODEL_CHECK_VERSION = 1
 
 
 def require_unchanged(is_same: bool) -> None:
@@ -143,7 +145,10 @@ class Fingerprints:
         name, model, algorithm, _, variables, rank_draws, size, _ = self._plan.fitting(cell)
         program = model.has_program and [model.fingerprint, model.entry.log_density, *engine]
         seeds, stored = self._plan.seeds(name, size, 0), variables and sorted(set(variables))
-        return fingerprint(self.algorithm(name, algorithm), program, seeds, rank_draws, stored)
+        method: object = self.algorithm(name, algorithm)
+        if algorithm is MODEL_CHECK:
+            method = [method, algorithm.name, _MODEL_CHECK_VERSION]
+        return fingerprint(method, program, seeds, rank_draws, stored)
 
     def engine_check(self, cell: Cell) -> str | None:
         """Cells of one model and N share this if their fast engine runs the same program."""
@@ -176,7 +181,7 @@ class Fingerprints:
         return fingerprint(cell, simulation.seeds, simulation.truth, simulation.data, evaluated)
 
     def ranks(self, cell: Cell) -> str:
-        study = self._plan.study
+        study = self._plan.study_of(cell)
         return fingerprint(
             [self._cell(cell), self.datasets(cell.model, cell.N), self.engine_check(cell)],
             [self._inputs.generation(cell.model, cell.algorithm), study.timeout],
@@ -184,8 +189,20 @@ class Fingerprints:
         )
 
     def _verdicts(self, cells: Collection[Cell]) -> list[Any]:
-        work = [[cell, self._plan.cells[cell], self.ranks(cell)] for cell in cells]
+        work = [[cell, self._plan.batched[cell], self.ranks(cell)] for cell in cells]
         return [work, self._plan.study.alpha, self._plan.study.tolerance]
+
+    def unused(self, check: Cell) -> str:
+        """This covers the search for the data that a model check's program does not use."""
+        of_model = [self._cell(check), self.engine_check(check), self._plan.model_checks[check]]
+        allowed = self._plan.study.models[check.model].unused  # the search checks these names
+        return fingerprint(of_model, allowed, self.datasets(check.model, check.N))
+
+    @cached_property
+    def model_checks(self) -> str:
+        checks = self._plan.model_checks
+        allowed = [self._plan.study.models[check.model].unused for check in checks]
+        return fingerprint(self._verdicts(checks), allowed, self.files, _sbcflow_code())
 
     @cached_property
     def files(self) -> dict[str, str]:
@@ -204,7 +221,7 @@ class Fingerprints:
     @cached_property
     def tables(self) -> str:
         config = self._plan.resolved_config() | {"resources": None, "batch_size": None}
-        verdicts = self._verdicts(self._plan.cells)
+        verdicts = self._verdicts(self._plan.batched)
         return fingerprint(verdicts, config, self.files, _sbcflow_code("report"))
 
     def figures(self, group: Group) -> str:

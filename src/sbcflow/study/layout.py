@@ -15,7 +15,13 @@ from sbcflow.core.inputs import Inputs
 from sbcflow.study import batches
 from sbcflow.study.batches import batch_name, parse_batch
 from sbcflow.study.fingerprints import Fingerprints
-from sbcflow.study.names import OBSERVED_FILES, STUDY_FIGURE_FILES, TABLES, figures_folder
+from sbcflow.study.names import (
+    MODEL_CHECK_FILES,
+    OBSERVED_FILES,
+    STUDY_FIGURE_FILES,
+    TABLES,
+    figures_folder,
+)
 from sbcflow.study.plan import Fitting, Group, Plan
 
 _DATASETS_IN_A_FILE = 1000
@@ -86,6 +92,11 @@ class Layout:
         objection = path and path.exists() and json.loads(path.read_bytes())["objection"]
         return planned.on_trusted_engine(objection) if objection else planned
 
+    def unused(self, check: Cell) -> Path:
+        """This file names the data that the program of a model check does not use."""
+        name = f"unused-{self.fingerprints.unused(check)}.json"
+        return self.datasets_folder(check.model, check.N) / name
+
     def timings(self, cell: Cell) -> Path | None:
         """This file has the trusted engine's seconds for a few fits of a cell on a fast one."""
         sims = self.plan.timed_simulations(cell)
@@ -99,8 +110,9 @@ class Layout:
         return self.ranks_folder(cell) / f"{batch_name(sims)}.parquet"
 
     def waves(self, cell: Cell) -> list[range]:
-        count = self.plan.cells[cell]
-        return batches.waves(count) if self.plan.study.stop_early else [range(count)]
+        """A model check's fits are so cheap that waves would cost more than they spare."""
+        count, is_in_waves = self.plan.batched[cell], self.plan.study.stop_early
+        return batches.waves(count) if is_in_waves and cell in self.plan.cells else [range(count)]
 
     def batches(self, cell: Cell) -> Iterator[tuple[range, bool]]:
         """Go through a cell in order, by batches with a rank file (true) and gaps (false)."""
@@ -132,6 +144,8 @@ class Layout:
         outputs = {fingerprints.figures(group): [self.figures(group)] for group in self.plan.groups}
         names = {fingerprints.tables: TABLES}
         names[fingerprints.report] = (*STUDY_FIGURE_FILES, "report.html")
+        if self.plan.model_checks:
+            names[fingerprints.model_checks] = MODEL_CHECK_FILES
         for pair, page in fingerprints.observed_pages.items():
             outputs[page] = [self.observed_fit(*pair)]
             names[fingerprints.observed_tables] = OBSERVED_FILES

@@ -8,6 +8,7 @@ TABLES: tuple[str, ...] = (
     *("summary.csv", "calibration.csv", "coverage.csv", "ranks.parquet", "fits.parquet"),
     *("summary.txt", "provenance.json"),
 )
+MODEL_CHECK_FILES = ("model_check.csv", "model_check.txt")
 OBSERVED_FILES = (
     *("observed.csv", "predictive.csv", "distances.csv", "comparison.csv"),
     *("observed/index.html", "observed/summary.txt"),

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from sbcflow.core.records import DRAFTS, remove
 from sbcflow.study.layout import Layout
-from sbcflow.study.names import OBSERVED_FILES
+from sbcflow.study.names import MODEL_CHECK_FILES, OBSERVED_FILES
 
 
 def _prune(root: Path, pattern: str, keep: set[Path]) -> None:
@@ -23,6 +23,8 @@ def outdated_outputs(layout: Layout) -> list[Path]:
     outputs = [output for stamp in stamped if not stamp.exists() for output in stamped[stamp]]
     if not layout.plan.observed_pairs:
         outputs += [layout.folder / name for name in (*OBSERVED_FILES, "observed")]
+    if not layout.plan.model_checks:
+        outputs += [layout.folder / name for name in MODEL_CHECK_FILES]
     return [output for output in outputs if output.exists()]
 
 
@@ -37,10 +39,11 @@ def remove_outdated(layout: Layout) -> None:
     _prune(work / "references", "*/*", set(map(layout.reference, plan.observed_models)))
     _prune(work / "stamps", "*", set(layout.outputs_by_stamp()))
     _prune(work / "programs", "*", {path.parent for path in plan.builds})
-    _prune(work / "ranks", "*/*/*/*", set(map(layout.ranks_folder, plan.cells)))
+    _prune(work / "ranks", "*/*/*/*", set(map(layout.ranks_folder, plan.batched)))
     datasets = (layout.datasets(*group) for group in plan.groups)
     densities = (layout.density_check(*group) for group in plan.groups)
-    checks = filter(None, [*densities, *map(layout.engine_check, plan.cells)])
+    of_cells = [*map(layout.engine_check, plan.batched), *map(layout.unused, plan.model_checks)]
+    checks = filter(None, [*densities, *of_cells])
     _prune(work / "datasets", "*/*/*/*", {*checks, *(path for paths in datasets for path in paths)})
     # A number that was cut short looks whole, and jobs find each early stop again in the ranks.
     stops = work.glob("ranks/*/*/*/*/stopped-after")

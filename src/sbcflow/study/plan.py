@@ -9,9 +9,11 @@ from sbcflow.algorithms import BUILT_IN, Algorithm, resolve
 from sbcflow.config.fields import validate
 from sbcflow.config.grid import Cell, Size, expand_grid
 from sbcflow.config.posterior import with_posterior_models
+from sbcflow.config.stan_settings import NutsSettings
 from sbcflow.config.study import Study
 from sbcflow.core.errors import UserError, blaming, unknown
 from sbcflow.core.seeds import Seeds
+from sbcflow.core.values.files import dataset_files
 from sbcflow.models.model import Build, Model
 from sbcflow.models.opening import open_model
 from sbcflow.study.colours import looks
@@ -22,8 +24,12 @@ type Pair = tuple[str, str]  # a model and an algorithm
 # The second is run only if the first has divergences.
 _LONG_NUTS = [{"iter_sampling": 2500, "adapt_delta": delta} for delta in (0.95, 0.99)]
 _REFERENCE_TIMEOUTS = 20  # a reference is a much longer fit
+# The model check is batched and stored as a cell is, under a name that no config can give.
+MODEL_CHECK = Algorithm("@model_check", "nuts", NutsSettings())
+_MODEL_CHECK_TEST = {"alpha": 0.001, "rank_draws": 19, "stop_early": True, "strict": False}
+_LEAST_FOR_A_MODEL_CHECK = 200
 _CHECKED_SIMULATIONS = 5
-_TIMED_SIMULATIONS, _SIMULATIONS_FOR_A_TIMED_ONE = 5, 100
+_TIMED_SIMULATIONS, _SIMULATIONS_FOR_A_TIMED_ONE = 4, 100
 
 
 class Fitting(NamedTuple):
@@ -47,6 +53,10 @@ class Fitting(NamedTuple):
     def engine(self) -> str:
         """The name of what makes the draws."""
         return self.model.engine if self.algorithm.method.is_of_the_library else "python"
+
+    @property
+    def is_model_check(self) -> bool:
+        return self.algorithm is MODEL_CHECK
 
     @property
     def has_fast_draws(self) -> bool:
@@ -90,6 +100,7 @@ class Plan:
             for name in dict.fromkeys(names)
         }
         self.looks = looks(self.algorithms)
+        self._study_of_model_checks = study.model_copy(update=_MODEL_CHECK_TEST)
 
     def resolved_config(self) -> dict[str, Any]:
         """Give the config with every default and every built-in algorithm written out."""
@@ -102,13 +113,49 @@ class Plan:
         """A program that nothing needs is left out, so it is not built and checks no dataset."""
         return self.models[name] if with_program else Model(self.study.models[name])
 
+    def _model_check_size(self, model: str, size: Size) -> int:
+        """Count the simulations of a group's model check, which is 0 if it has none."""
+        cells, entry = self.groups[model, size], self.study.models[model]
+        if not self.study.model_check or not any(self.fitting(c).model.has_program for c in cells):
+            return 0
+        largest = max(self.cells[cell] for cell in cells)
+        wanted = self.study.model_check
+        count = max(largest, _LEAST_FOR_A_MODEL_CHECK) if wanted is True else wanted
+        if model in self.origins:  # the reference may hold no more truths than the cells need
+            return min(count, largest)
+        if entry.simulator_kind == "folder":
+            return min(count, len(dataset_files(Path(entry.simulator))))
+        return count
+
+    @cached_property
+    def model_checks(self) -> dict[Cell, int]:
+        """Each group whose cells use a program has one, with its number of simulations."""
+        sizes = {group: self._model_check_size(*group) for group in self.groups}
+        return {Cell(m, MODEL_CHECK.name, size): n for (m, size), n in sizes.items() if n}
+
+    @cached_property
+    def batched(self) -> dict[Cell, int]:
+        """This has all that is fitted in batches: the model checks, and then the cells."""
+        return self.model_checks | self.cells
+
+    def algorithm(self, name: str) -> Algorithm:
+        return MODEL_CHECK if name == MODEL_CHECK.name else self.algorithms[name]
+
+    def cost(self, cell: Cell) -> float:
+        """Give the rough cost of one of a cell's fits, beside one by ADVI."""
+        return 1 if cell in self.model_checks else self.algorithms[cell.algorithm].method.cost
+
+    def study_of(self, cell: Cell) -> Study:
+        """Give the study with the level, the ranked draws and the early stop that a cell has."""
+        return self._study_of_model_checks if cell.algorithm == MODEL_CHECK.name else self.study
+
     def fitting(self, cell: Cell) -> Fitting:
         """Say how a cell's simulations are fitted, provided that its engine passes its check."""
-        entry, algorithm = self.study.models[cell.model], self.algorithms[cell.algorithm]
+        entry, algorithm = self.study.models[cell.model], self.algorithm(cell.algorithm)
         model = self._model(cell.model, algorithm.needs_program or entry.log_density)
         with blaming(f"models.{cell.model}.engine, for {cell.algorithm}"):
             model = model.on_fast_engine(algorithm.settings)
-        variables, rank_draws = entry.variables, self.study.rank_draws
+        variables, rank_draws = entry.variables, self.study_of(cell).rank_draws
         return Fitting(cell.model, model, algorithm, "simulated", variables, rank_draws, cell.N)
 
     def simulated_model(self, name: str) -> Model:
@@ -118,8 +165,9 @@ class Plan:
         return self._model(name, is_fitted or self.models[name].simulator is not None)
 
     def simulations(self, model: str, size: Size) -> int:
-        """A model needs as many datasets at one N as its largest cell there has."""
-        return max(self.cells[cell] for cell in self.groups[model, size])
+        """A model needs as many datasets at one N as its largest cell or its check has."""
+        cells = [*self.groups[model, size], Cell(model, MODEL_CHECK.name, size)]
+        return max(self.batched.get(cell, 0) for cell in cells)
 
     def checked_simulations(self, cell: Cell) -> range:
         """A cell's fast engine is compared with the trusted one on these simulations."""
@@ -127,7 +175,7 @@ class Plan:
 
     def timed_simulations(self, cell: Cell) -> range:
         """These of a cell's simulations are also fitted by the trusted engine, for their time."""
-        count = self.cells[cell] if self.fitting(cell).has_fast_draws else 0
+        count = self.cells.get(cell, 0) if self.fitting(cell).has_fast_draws else 0
         return range(min(count, _TIMED_SIMULATIONS, 2 + count // _SIMULATIONS_FOR_A_TIMED_ONE))
 
     def sizes(self, model: str) -> list[Size]:

@@ -17,12 +17,15 @@ def provenance(layout: Layout) -> dict[str, Any]:
     versions |= layout.inputs.packages()
     for model in plan.models.values():
         versions |= model.versions()
-    stores = {cell: layout.store(layout.fitting(cell)).name for cell in plan.cells}
+    stores = {cell: layout.store(layout.fitting(cell)).name for cell in plan.batched}
     return {
         "format_version": FORMAT_VERSION,
         "config": plan.resolved_config(),
         "versions": versions,
         "platform": platform.platform(),
         "sha256": layout.fingerprints.files,
-        "cells": [{**cell._asdict(), "store": store} for cell, store in stores.items()],
+        "cells": [{**cell._asdict(), "store": stores[cell]} for cell in plan.cells],
+        "model_checks": [
+            {"model": c.model, "N": c.N, "store": stores[c]} for c in plan.model_checks
+        ],
     }

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from sbcflow.config.grid import Cell, parse_size
 
+_TEXTS = ("model_check.txt", "summary.txt", "observed/summary.txt")
 _PLACES = {
     "report.html": "Report",
     "observed/index.html": "Observed",
@@ -20,7 +21,7 @@ def show_results(folder: Path, outdated: Sequence[Path] = ()) -> None:
     def is_current(path: Path) -> bool:
         return path.exists() and not any(output.is_relative_to(path) for output in outdated)
 
-    for path in filter(is_current, (folder / "summary.txt", folder / "observed" / "summary.txt")):
+    for path in filter(is_current, (folder / name for name in _TEXTS)):
         print(f"\n{path.read_text(encoding='utf-8')}", end="", flush=True)
     places = [(label, folder / name) for name, label in _PLACES.items()]
     if lines := [f"{label + ':':10}{path}" for label, path in places if is_current(path)]:

@@ -12,7 +12,7 @@ _MINUTES = 60
 _LEAST_MEGABYTES = 2000
 # Compiling needs this much whatever the model, so nothing that is set for the fits lowers it.
 _COMPILING = {"mem_mb": 4000, "runtime": 10}
-_OF_A_MODEL = ("simulate", "check_density", "check_engine", "fit", "reference", "observe")
+_OF_A_MODEL = ("simulate", "check_density", "check_engine", "unused", "fit", "reference", "observe")
 # Slurm's plugin prefers these to `mem_mb` and `threads`, so a site's values must be replaced.
 _OVERRIDING = ("mem_mb_per_cpu", "cpus_per_task")
 

@@ -22,13 +22,15 @@ from sbcflow.study import batches
 from sbcflow.study.batches import batch_name, parse_batch
 from sbcflow.study.checks import check_study
 from sbcflow.study.layout import Layout
-from sbcflow.study.names import OBSERVED_FILES, STUDY_FIGURE_FILES, TABLES
+from sbcflow.study.names import MODEL_CHECK_FILES, OBSERVED_FILES, STUDY_FIGURE_FILES, TABLES
+from sbcflow.study.plan import MODEL_CHECK
 from sbcflow.workflow import start
 from sbcflow.workflow.quiet import worth_saying
 from sbcflow.workflow.resources import requests
 from sbcflow.workflow.run import Run, end_local_jobs
 
 _HEAD_STARTS_FOR_A_CORE = 4
+_FIRST_OF_THE_FITS = 90  # a cost above that of any method
 
 
 def merged_config(files: Iterable[str | Path], overrides: Mapping[str, Any]) -> dict[str, Any]:
@@ -85,14 +87,16 @@ class Rules:
         self.tables = [f"{self.folder}/{name}" for name in TABLES]
         self.study_figures = [f"{self.folder}/{name}" for name in STUDY_FIGURE_FILES]
         self.observed_files = [f"{self.folder}/{name}" for name in OBSERVED_FILES]
+        self.model_check_files = [f"{self.folder}/{name}" for name in MODEL_CHECK_FILES]
         self.group_figures = [str(layout.figures(group)) for group in self.plan.groups]
         self._fingerprints = fingerprints = layout.fingerprints
         self.tables_stamp = str(layout.stamp(fingerprints.tables))
+        self.model_check_stamp = str(layout.stamp(fingerprints.model_checks))
         self.report_stamp = str(layout.stamp(fingerprints.report))
         drawn = (layout.stamp(fingerprints.figures(group)) for group in self.plan.groups)
         self.stamps = [self.tables_stamp, self.report_stamp, *map(str, drawn)]
         self._batches = cache(self._plan_batches)
-        self._places = {cell: place for place, cell in enumerate(self.plan.cells)}
+        self._places = {cell: place for place, cell in enumerate(self.plan.batched)}
         # What follows this in a rule's command is only ever names, numbers and fingerprints.
         command = shlex.join([sys.executable, "-I", "-S", start.__file__])
         self.job = f"{command} $PPID {layout.config}"
@@ -102,11 +106,13 @@ class Rules:
         return requests(self.plan.study.resources, self._site, rule)
 
     def _plan_batches(self, cell: Cell) -> list[range]:
-        size, method = self.plan.study.batch_size, self.plan.algorithms[cell.algorithm].method
-        slots = max(self._slots // self.plan.algorithms[cell.algorithm].settings.cores(), 1)
+        size, cost = self.plan.study.batch_size, self.plan.cost(cell)
+        slots = max(self._slots // self.plan.algorithm(cell.algorithm).settings.cores(), 1)
+        # The size that suits an algorithm would give a job to each few milliseconds of a check.
+        size = "auto" if cell in self.plan.model_checks else size
         planned = []
         for sims, finished in self.layout.batches(cell):
-            each = batches.auto_size(len(sims), slots, method.cost) if size == "auto" else size
+            each = batches.auto_size(len(sims), slots, cost) if size == "auto" else size
             planned += [sims] if finished else batches.split(sims, each)
         return planned
 
@@ -125,13 +131,27 @@ class Rules:
     def all_rank_files(self, _: Any) -> list[str]:
         return self._results_of(self.plan.cells)
 
+    def model_check_inputs(self, _: Any) -> list[str]:
+        checks = self.plan.model_checks
+        return [*self._results_of(checks), *(str(self.layout.unused(check)) for check in checks)]
+
+    def unused_inputs(self, wildcards: Any) -> list[str]:
+        check = Cell(wildcards.model, MODEL_CHECK.name, parse_size(wildcards.N))
+        engine_check = self.layout.engine_check(check)
+        return self.check_inputs(wildcards) + ([str(engine_check)] if engine_check else [])
+
+    def model_check_target(self, _: Any) -> list[str]:
+        return [*self.model_check_files, self.model_check_stamp] if self.plan.model_checks else []
+
     def head_starts(self, _: Any) -> list[str]:
         """Choose batches to begin on cores that would be idle while their programs compile.
 
         On a cluster, a second job for each batch would wait longer than the compiler takes.
         """
         paths: list[str] = []
-        for cell in self.plan.cells if self._workflow.local_exec and self._slots > 1 else ():
+        is_only_the_check = [*self._workflow.dag_settings.targets] == ["model_check"]
+        cells = self.plan.model_checks if is_only_the_check else self.plan.batched
+        for cell in cells if self._workflow.local_exec and self._slots > 1 else ():
             fitting, first_wave = self.plan.fitting(cell), self.layout.waves(cell)[0]
             if not fitting.has_fast_draws or self.layout.is_engine_checked(cell):
                 continue
@@ -190,7 +210,8 @@ class Rules:
         cell = _cell(wildcards)
         paths = [*self.batch_datasets(wildcards), *_paths(self.plan.fitting(cell).model.builds)]
         # A check holds back every fit, but outdates none made before an algorithm needed it.
-        checks = (self.layout.density_check(cell.model, cell.N), self.layout.engine_check(cell))
+        density = cell in self.plan.cells and self.layout.density_check(cell.model, cell.N)
+        checks = (density, self.layout.engine_check(cell))
         return paths + [ancient(str(check)) for check in checks if check]
 
     def fit_inputs(self, wildcards: Any) -> list[str]:
@@ -207,13 +228,13 @@ class Rules:
         return self._rank_files(_cell(wildcards), int(wildcards.stop))
 
     def fit_threads(self, wildcards: Any) -> int:
-        return self.plan.algorithms[wildcards.algorithm].settings.cores()
+        return self.plan.algorithm(wildcards.algorithm).settings.cores()
 
     def fit_priority(self, wildcards: Any) -> float:
-        """Put costly methods first, so that short jobs fill the end, and keep the grid's order."""
+        """Put the model checks first, then costly methods, so that short jobs fill the end."""
         cell, sims = _cell(wildcards), parse_batch(wildcards.sims)
-        cost = self.plan.algorithms[cell.algorithm].method.cost
-        place = self._places[cell] + sims.start / self.plan.cells[cell]
+        cost = _FIRST_OF_THE_FITS if cell in self.plan.model_checks else self.plan.cost(cell)
+        place = self._places[cell] + sims.start / self.plan.batched[cell]
         return 3 + round(10 * cost) - place / len(self._places)
 
     def plot_priority(self, wildcards: Any) -> float:

@@ -97,7 +97,7 @@ def serve(descriptor: str, config: str, *modules: str) -> NoReturn:
     with suppress(Exception):  # this only fills caches that the jobs inherit; they report any fault
         sbcflow_files()
         plan = Plan(json.loads(Path(config).read_text()))
-        for cell in plan.cells:
+        for cell in plan.batched:
             plan.fitting(cell).model.warm_up()
     listener, waiting, parent = socket.socket(fileno=int(descriptor)), list(modules), os.getpid()
     while True:

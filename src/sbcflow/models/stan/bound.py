@@ -10,11 +10,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sbcflow.config.settings import Settings
+from sbcflow.config.stan_settings import NutsSettings
 from sbcflow.core.errors import EngineFailed, FitFailed, UserError
 from sbcflow.core.shapes import one_draw, shaped
 from sbcflow.core.variables import Floats, Names, columns_of
 from sbcflow.models.draws import Draws
 from sbcflow.models.model import BoundModel, Columns, Values
+from sbcflow.models.stan import chain
 from sbcflow.models.stan.cmdstan import advi, laplace, nuts, pathfinder
 from sbcflow.models.stan.cmdstan.console import is_outside_bounds, plain
 from sbcflow.models.stan.cmdstan.script import Script
@@ -31,6 +33,7 @@ from sbcflow.models.stan.stanli.starts import PartialInits
 if TYPE_CHECKING:
     from sbcflow.models.stan.model import StanModel
 
+_STANDING_STILL = NutsSettings(iter_warmup=0, adapt_engaged=False, step_size=1e-9, max_treedepth=1)
 _IN_CMDSTAN = {"nuts": nuts, "advi": advi, "laplace": laplace, "pathfinder": pathfinder}
 _IN_STANLI: dict[str, Callable[[Bindings, Any, int, int], Draws]] = {
     "nuts": stanli_nuts.fit,
@@ -87,6 +90,24 @@ class BoundInCmdStan(BoundModel):
                 "Give this model only algorithms that need no density in Python, such as "
                 "Stan's own."
             ) from None
+
+    def starting_points(self, count: int, seed: int) -> Columns:
+        draws = self.run("nuts", _STANDING_STILL.model_copy(update={"chains": count}), count, seed)
+        return draws.names, draws.rows
+
+    def gradients(self, names: Names, rows: Floats, seed: int) -> Floats:
+        return self.cmdstan.densities_and_gradients(names, rows, seed, jacobian=True)[:, 1:]
+
+    def _origin(self, parameters: Values, unit_vectors: list[str], seed: int) -> chain.Origin:
+        return chain.origin_in_cmdstan(self.cmdstan, parameters, unit_vectors, seed)
+
+    def chain_through(
+        self, parameters: Values, steps: tuple[int, int], inits: Values, seed: int
+    ) -> Columns:
+        # Tuning goes first, so that data which no point can explain are not held against the truth.
+        settings = chain.tuned(self, inits, seed + 3)
+        unit_vectors = [u for u in self.model.unit_vectors if np.size(parameters.get(u, ()))]
+        return chain.through(self._origin(parameters, unit_vectors, seed), settings, steps, seed)
 
     def log_density(self, names: Names, rows: Floats, seed: int) -> Floats:
         return self.cmdstan.log_density(names, rows, seed)
@@ -155,6 +176,19 @@ class BoundInStanli(BoundInCmdStan):
             raise
         # A method's density has a term for a unit vector's radius, which the truth does not have.
         return replace(found, find_log_density=None) if self.model.unit_vectors else found
+
+    def gradients(self, names: Names, rows: Floats, seed: int) -> Floats:
+        try:
+            points = self.stanli.points_of(self._form, names, rows, seed)
+            binding, slopes = self.stanli.of(self._form.with_jacobian, seed), np.empty(points.shape)
+        except EngineFailed as failure:
+            raise FitFailed(str(failure)) from None
+        if np.isnan(binding.densities(points, slopes)).any():
+            raise FitFailed("The program refuses a point.")
+        return slopes
+
+    def _origin(self, parameters: Values, unit_vectors: list[str], seed: int) -> chain.Origin:
+        return chain.origin_in_stanli(self.stanli, parameters, unit_vectors, seed)
 
     def log_density(self, names: Names, rows: Floats, seed: int) -> Floats:
         binding = self.stanli.of(self._form.with_jacobian, seed)

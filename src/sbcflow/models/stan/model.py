@@ -26,6 +26,7 @@ from sbcflow.models.stan.stanli.forms import Form, form_for, what_stanli_lacks
 from sbcflow.models.stan.stanli.interpreted import Interpreted, rewritten
 from sbcflow.models.stan.syntax import queries
 from sbcflow.models.stan.syntax.source import whole_program
+from sbcflow.models.stan.syntax.suspects import suspects
 
 # Raise this when a seed would give other draws in stanli: it outdates the fits made there.
 _STANLI_ENGINE_VERSION = 1
@@ -135,6 +136,9 @@ class StanModel(Model):
 
     def declaration(self, name: str) -> str:
         return self._variables.get(name, {}).get("text", "")
+
+    def suspects(self, variable: str | None, drift: int) -> list[str]:
+        return suspects(self.entry, variable, drift, self.outcomes)
 
     def is_scalar(self, name: str) -> bool:
         return name in self._variables and not self._variables[name]["dimensions"]

@@ -24,6 +24,7 @@ MODULES = {
     "fit": "fit",
     **dict.fromkeys(["check_engine", "head_start", "time_trusted"], "engines"),
     **dict.fromkeys(["observe", "compare"], "observed"),
+    **dict.fromkeys(["unused", "judge_models"], "model_check"),
     "aggregate": "tables",
     **dict.fromkeys(["plot", "report", "partial"], "figures"),
 }

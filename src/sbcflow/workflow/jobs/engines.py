@@ -29,7 +29,7 @@ def write_engine_check(
 
 
 def check_engine(layout: Layout, watch: Watch, model: str, N: str, fingerprint: str) -> None:
-    group = layout.plan.groups[model, parse_size(N)]
+    group = [c for c in layout.plan.batched if (c.model, c.N) == (model, parse_size(N))]
     cells = [cell for cell in group if layout.fingerprints.engine_check(cell) == fingerprint]
     require_unchanged(bool(cells))
     batch = Batch(layout, cells[0], layout.plan.checked_simulations(cells[0]))

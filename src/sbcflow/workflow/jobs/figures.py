@@ -17,6 +17,7 @@ from sbcflow.study.layout import Layout
 from sbcflow.study.names import figures_folder
 from sbcflow.study.plan import Group, Plan
 from sbcflow.workflow.batch import finished_rows, rows_so_far
+from sbcflow.workflow.jobs.model_check import judged, write_model_checks
 from sbcflow.workflow.jobs.tables import Rows, write_all_tables
 
 
@@ -54,7 +55,9 @@ def report(layout: Layout, _: Watch) -> None:
 def partial(layout: Layout, _: Watch) -> None:
     # Read once, since a run may be adding fits: tables and figures must show the same ones.
     rows = functools.cache(functools.partial(rows_so_far, layout))
-    write_all_tables(layout, layout.partial, rows)
+    if checks := judged(layout, rows):
+        write_model_checks(layout.partial, checks)
+    write_all_tables(layout, layout.partial, rows, checks)
     for group in layout.plan.groups:
         _plot_group(layout.plan, group, layout.partial, rows)
     _write_report(layout.plan, layout.partial)

@@ -24,7 +24,7 @@ class _EarlyStop:
     """
 
     def __init__(self, layout: Layout, cell: Cell, sims: range) -> None:
-        study = layout.plan.study
+        study = layout.plan.study_of(cell)
         self._file = layout.ranks_folder(cell) / "stopped-after"
         self._monitor = Monitor(study.stopping_level, study.rank_draws)
         self._is_on = study.stop_early

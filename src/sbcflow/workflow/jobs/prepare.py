@@ -1,11 +1,10 @@
 """The jobs that come before a cell's fits: building, simulating, and checking what they rely on."""
 
-import tempfile
 from collections.abc import Iterator
-from pathlib import Path
 
 from sbcflow.config.grid import Size, parse_size, with_size
 from sbcflow.core.errors import blaming
+from sbcflow.fit.scratch import bound_for_a_while
 from sbcflow.fit.watch import Watch
 from sbcflow.observed.reference import posterior_for, reference_for
 from sbcflow.simulate.functions import Functions
@@ -60,8 +59,8 @@ def check_density(layout: Layout, _: Watch, model: str, N: str, fingerprint: str
     size = parse_size(N)
     require_unchanged(fingerprint == layout.fingerprints.datasets(model, size))
     ((path, held),) = layout.datasets(model, size, range(1)).items()
-    with tempfile.TemporaryDirectory() as scratch, blaming(with_size(model, size)):
+    with blaming(with_size(model, size)):
         for simulation in read_simulations(path, held, range(_DATASETS_TO_CHECK_ON)):
-            bound = layout.plan.models[model].bind(simulation.data, Path(scratch))
-            if bound.check_density(simulation.seeds.seed("check")):
-                return
+            with bound_for_a_while(layout.plan.models[model], simulation.data) as bound:
+                if bound.check_density(simulation.seeds.seed("check")):
+                    return

@@ -3,7 +3,9 @@
 import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -80,10 +82,18 @@ def _read_chain(output: Output) -> tuple[Table, float, float]:
     return table, sum(steps) + table.column("n_leapfrog__").sum(), float(total[1])
 
 
+def _tuning(output: Output) -> dict[str, Any]:
+    """Read the step size and the diagonal metric from Stan's report on its adaptation."""
+    if not (found := re.search(rb"Step size = (\S+)\n# Diagonal .*\n# (.+)", output.comments)):
+        return {}
+    return {"step_size": float(found[1]), "inv_metric": list(map(float, found[2].split(b",")))}
+
+
 def fit(stan: Session, settings: NutsSettings, draws: int, seed: int) -> Draws:
     if settings.threads_per_chain > 1 and not stan.program.has_threads:
         raise UserError("threads_per_chain needs a model with `cpp_options: {STAN_THREADS: true}`.")
     outputs = start(stan, settings, draws, seed)
     chains, steps, seconds = zip(*map(_read_chain, outputs), strict=True)
     table: Table = chains[0]._replace(rows=np.stack([chain.rows for chain in chains]))
-    return methods.nuts_draws(settings, table.variables(), table.column, sum(steps), max(seconds))
+    found = methods.nuts_draws(settings, table.variables(), table.column, sum(steps), max(seconds))
+    return replace(found, tuning=_tuning(outputs[0])) if len(outputs) == 1 else found

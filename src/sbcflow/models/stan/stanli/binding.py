@@ -69,9 +69,9 @@ class Binding:
             self._gradient_seconds = min(self._time_a_gradient() for _ in range(2))
 
     def _time_a_gradient(self) -> float:
-        origin, start = np.zeros((1, self.size)), time.thread_time()
+        origin, start = np.zeros((1, self.size)), time.perf_counter()
         self._evaluate(origin, None)
-        return time.thread_time() - start
+        return time.perf_counter() - start
 
     def __del__(self) -> None:
         if handle := getattr(self, "_handle", None):

@@ -2,6 +2,7 @@
 
 from ctypes import byref
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import stanli
@@ -41,18 +42,25 @@ def _sample(
     start: Start,
     chains: range,
     rows: int,
-) -> tuple[Floats, Floats, float]:
-    """Run some chains at once, and give their draws, their statistics and the longest's seconds."""
+) -> tuple[Floats, Floats, float, dict[str, Any]]:
+    """Run some chains at once.
+
+    This gives their draws and statistics, the longest's seconds, and a single chain's tuning.
+    """
     metric = methods.metric(settings) or "diag_e"
     starts = _for_each(chains, start.point)
     inverses = _for_each(chains, _inverse_metric(settings, metric, binding.size))
     options.chain_id, options.init = chains.start + 1, address(starts)
     options.chains = options.num_threads = len(chains)
+    step, diagonal = np.empty(1), np.empty(binding.size)
+    reports_tuning = settings.chains == 1 and metric == "diag_e"
     tuning = MetricOptions(
         metric=_METRICS.index(metric),
         inv_metric=address(inverses),
         step_size=settings.step_size,
         adapt_engaged=settings.adapt_engaged,
+        adapted_step_size=address(step if reports_tuning else None),
+        adapted_inv_metric=address(diagonal if reports_tuning else None),
     )
     widths = (binding.size, len(stanli.SAMPLER_COLUMNS), len(binding.names))
     _, statistics, values = written = [np.empty((len(chains), rows, width)) for width in widths]
@@ -63,11 +71,16 @@ def _sample(
             *(byref(options), byref(tuning), 0, *map(address, written)),
             *(None, None, SIGN_OF_LIFE, None, None, reports),
         )
-    return values, statistics, max(r.warmup_seconds + r.sampling_seconds for r in reports)
+    seconds = max(report.warmup_seconds + report.sampling_seconds for report in reports)
+    tuned = {"step_size": step.item(), "inv_metric": diagonal.tolist()} if reports_tuning else {}
+    return values, statistics, seconds, tuned
 
 
-def fit(bindings: Bindings, settings: NutsSettings, draws: int, seed: int) -> Draws:
-    binding, start = bindings.of(Form.AS_WRITTEN, seed), start_of(bindings, settings, seed)
+def fit(
+    bindings: Bindings, settings: NutsSettings, draws: int, seed: int, start: Start | None = None
+) -> Draws:
+    """A `start` takes the place of the setting `inits`."""
+    binding, start = bindings.of(Form.AS_WRITTEN, seed), start or start_of(bindings, settings, seed)
     options = SampleOptions(
         seed=methods.stan_seed(seed),
         warmup=settings.iter_warmup,
@@ -84,7 +97,7 @@ def fit(bindings: Bindings, settings: NutsSettings, draws: int, seed: int) -> Dr
     longest, at_once = 0.0, settings.chains_at_once()
     for first in range(0, settings.chains, at_once):
         chains = range(settings.chains)[first : first + at_once]
-        rows, statistics[chains], seconds = _sample(
+        rows, statistics[chains], seconds, tuning = _sample(
             binding, settings, options, start, chains, warm_up + kept
         )
         values[chains], longest = rows[:, warm_up:], max(longest, seconds)
@@ -96,4 +109,4 @@ def fit(bindings: Bindings, settings: NutsSettings, draws: int, seed: int) -> Dr
 
     steps = statistics[..., stanli.SAMPLER_COLUMNS.index("n_leapfrog__")].sum()
     found = methods.nuts_draws(settings, (binding.names, values), column, steps, longest)
-    return replace(found, find_log_density=lambda: column("lp__"))
+    return replace(found, find_log_density=lambda: column("lp__"), tuning=tuning)

@@ -1,7 +1,11 @@
-"""Find the function that stands behind the name of a distribution after `~`."""
+"""Find what stands behind the name of a distribution after `~`: its function and its constant."""
 
+from sbcflow.models.stan.syntax.declarations import declared_types
 from sbcflow.models.stan.syntax.errors import CannotRewrite
-from sbcflow.models.stan.syntax.tree import Node, functions
+from sbcflow.models.stan.syntax.queries import variables_in
+from sbcflow.models.stan.syntax.tree import Node, blocks, functions
+
+_POISSONS = ("poisson", "poisson_log", "poisson_log_glm")
 
 # Those of Stan's own distributions that have an `_lpmf`. All others have an `_lpdf`.
 DISCRETE = frozenset(
@@ -49,3 +53,24 @@ def density_of(call: Node) -> str:
     if has_mass and functions(call.code, f"{call.name}_lpdf"):
         raise CannotRewrite(call.line, f"`~ {call.name}`, which has both an `_lpdf` and an `_lpmf`")
     return f"{call.name}_lpmf" if has_mass else f"{call.name}_lpdf"
+
+
+def costly_constant(variate: Node, call: Node) -> str | None:
+    """Write what `y ~ poisson(rate)` leaves out, if it is certain to be the log factorials of `y`.
+
+    As a term of its own, stanli computes that once. Inside an `_lpmf` it would do so at every
+    point, which takes longer than the rest of the density.
+    """
+    if call.name not in _POISSONS or functions(call.code, f"{call.name}_lpmf"):
+        return None
+    found = blocks(call.code)
+    if "model" not in found or call.start < found["model"].start or variate.kind != "variable":
+        return None
+    # With no parameter among its arguments, the statement would leave out everything.
+    unknown = (found[name] for name in ("parameters", "transformed parameters") if name in found)
+    declarations = (node for block in unknown for node in block.parts("declaration"))
+    parameters = {variable.name for node in declarations for variable in node.parts("declared")}
+    counts = declared_types(call.code).get(variate.name)
+    if counts and len(counts.dimensions) == 1 and parameters.intersection(variables_in(call)):
+        return f"-sum(lgamma(to_vector({variate.name}) + 1))"
+    return None

@@ -11,7 +11,7 @@ from sbcflow.models.stan.syntax.declarations import declared_types, type_in
 from sbcflow.models.stan.syntax.errors import CannotRewrite
 from sbcflow.models.stan.syntax.tree import Node, blocks, parse
 
-_DENSITIES = ("_lpdf", "_lpmf", "_lupdf", "_lupmf")
+DENSITIES = ("_lpdf", "_lpmf", "_lupdf", "_lupmf")
 _MEASURES = ("size", "num_elements", "rows", "cols", "dims")
 
 
@@ -62,7 +62,7 @@ def may_be_positive(declaration: str) -> bool:
     return set(declared.bounds) == {"lower"} or declared.kind == "positive_ordered"
 
 
-def _variables_in(node: Node) -> Iterator[str]:
+def variables_in(node: Node) -> Iterator[str]:
     """Yield the variables whose values go into an expression. Indices and sizes do not count."""
     waiting = [node]
     while waiting:
@@ -75,7 +75,7 @@ def _variables_in(node: Node) -> Iterator[str]:
             waiting += node.children
 
 
-def _subject(node: Node) -> str | None:
+def subject_of(node: Node) -> str | None:
     """Name the one variable that an expression stands for, as `y[n]` and `log(y)` do for `y`."""
     while node.kind in ("indexed", "slot", "transposed", "parentheses", "call"):
         if node.kind == "call" and len(node.children) != 2:
@@ -88,16 +88,16 @@ def _variates(program: Node) -> set[str]:
     """Name the variables that stand left of a `~`, or before the bar in the call of a density."""
     found = [tilde.children[0] for tilde in program.find("tilde")]
     for call in program.find("call"):
-        found += call.children[1:2] if call.name.endswith(_DENSITIES) else ()
-    return {name for variate in found if (name := _subject(variate))}
+        found += call.children[1:2] if call.name.endswith(DENSITIES) else ()
+    return {name for variate in found if (name := subject_of(variate))}
 
 
 def _computed_from(block: Node, name: str) -> set[str]:
     """Name a variable, and all whose values go into it by assignments, however indirectly."""
     inputs: dict[str | None, set[str]] = {}
     for node in block.find("assignment", "declared"):
-        target = node.name if node.kind == "declared" else _subject(node.children[0])
-        inputs.setdefault(target, set()).update(_variables_in(node.children[-1]))
+        target = node.name if node.kind == "declared" else subject_of(node.children[0])
+        inputs.setdefault(target, set()).update(variables_in(node.children[-1]))
     found = [name]
     for variable in found:
         found += inputs.get(variable, set()) - {*found}

@@ -7,7 +7,7 @@ statements stay on their lines. A form that cannot be rewritten raises `CannotRe
 from collections.abc import Collection, Iterator
 
 from sbcflow.models.stan.syntax import floors, parameters, transforms, tree
-from sbcflow.models.stan.syntax.distributions import density_of
+from sbcflow.models.stan.syntax.distributions import costly_constant, density_of
 from sbcflow.models.stan.syntax.edits import PREFIX, Edit, drop, edited, insert, replace
 from sbcflow.models.stan.syntax.errors import CannotRewrite
 from sbcflow.models.stan.syntax.library import with_library
@@ -23,6 +23,10 @@ _LACKED_BY_STANLI = ("hmm_marginal", "hmm_hidden_state_prob", "hmm_latent_rng")
 def _as_increment(tilde: Node) -> Iterator[Edit]:
     """Make `y ~ normal(0, 1);` into `target += normal_lpdf(y | 0, 1);`."""
     variate, call, *truncation = tilde.children
+    if not truncation and (constant := costly_constant(variate, call)):
+        yield insert(tilde.start, "{ ")
+        yield insert(tilde.end, f" target += {constant}; }}")
+        return
     arguments = call.children[1:]
     opening = f"target += {density_of(call)}("
     yield insert(tilde.start, f"{{ {opening}" if truncation else opening)

@@ -1,0 +1,118 @@
+"""A short reversible chain through a given point, from Stan's NUTS with its adaptation off."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from sbcflow.config.stan_settings import NutsSettings
+from sbcflow.core.errors import EngineFailed, FitFailed, NoDensityAtTruth, TruthOnBound
+from sbcflow.core.variables import Floats, flatten
+from sbcflow.models.draws import Draws
+from sbcflow.models.model import BoundModel, Columns, Values
+from sbcflow.models.stan.cmdstan import nuts
+from sbcflow.models.stan.cmdstan.console import OutsideBounds, plain
+from sbcflow.models.stan.cmdstan.session import Session
+from sbcflow.models.stan.stanli import nuts as stanli_nuts
+from sbcflow.models.stan.stanli.bindings import Bindings
+from sbcflow.models.stan.stanli.forms import Form
+from sbcflow.models.stan.stanli.starts import Start
+
+_DEPTH = 6
+# The first finds only a step size. Stan needs the second to estimate the metric too, which is
+# worth its cost where every trajectory of the first was cut short.
+_WARM_UPS = (20, 150)
+_ON_A_BOUND = "The truth lies on a bound of the parameters, or breaks a constraint by rounding."
+_NO_DENSITY = "The program gives the truth no density."
+
+
+class Origin(NamedTuple):
+    """The point from which both arms of a chain start."""
+
+    variables: Columns
+    run: Callable[[NutsSettings, int, int], Draws]
+    """It runs NUTS from there, given the settings, the number of draws and a seed."""
+
+
+def origin_in_cmdstan(
+    stan: Session, parameters: Values, unit_vectors: list[str], seed: int
+) -> Origin:
+    if unit_vectors:
+        raise FitFailed(
+            f"CmdStan cannot start the unit_vector {unit_vectors[0]} at a random radius, as the "
+            "check must. stanli can."
+        )
+    names, row = flatten(parameters)
+    try:
+        (values,) = stan.densities_and_gradients(names, row[None], seed, jacobian=True)
+    except FitFailed as failure:
+        if isinstance(failure, OutsideBounds) or "_free" in str(failure):  # or another constraint
+            raise TruthOnBound(f"{_ON_A_BOUND} {failure}") from None
+        raise NoDensityAtTruth(f"{_NO_DENSITY} {failure}") from None
+    if not np.isfinite(values[1:]).all():
+        raise TruthOnBound(_ON_A_BOUND)
+    if not np.isfinite(values[0]):
+        raise NoDensityAtTruth(_NO_DENSITY)
+
+    def run(settings: NutsSettings, draws: int, seed: int) -> Draws:
+        return nuts.fit(stan, settings.model_copy(update={"inits": parameters}), draws, seed)
+
+    return Origin(stan.variables_at(parameters, seed), run)
+
+
+def _with_random_radii(
+    point_of: Callable[[Values], Floats], parameters: Values, unit_vectors: list[str], seed: int
+) -> Floats:
+    """Unconstrain a point. Stan takes a unit vector for the direction of a standard normal one."""
+    point, rng = point_of(parameters), np.random.default_rng(seed)
+    for name in unit_vectors:
+        vectors = np.array(parameters[name], dtype=float)
+        for index in np.ndindex(vectors.shape[:-1]):
+            # Turning one vector round shows which of the point's coordinates are its own.
+            turned = vectors.copy()
+            turned[index] *= -1
+            is_own = point_of(parameters | {name: turned}) * point < 0
+            point[is_own] *= np.sqrt(rng.chisquare(vectors.shape[-1]))
+    return point
+
+
+def origin_in_stanli(
+    bindings: Bindings, parameters: Values, unit_vectors: list[str], seed: int
+) -> Origin:
+    binding = bindings.of(Form.AS_WRITTEN, seed)
+    try:
+        point = _with_random_radii(binding.unconstrain, parameters, unit_vectors, seed)
+    except EngineFailed as failure:
+        raise TruthOnBound(f"{_ON_A_BOUND} {failure}") from None
+    if not np.isfinite(point).all():
+        raise TruthOnBound(_ON_A_BOUND)
+    try:
+        if binding.density(point) == -np.inf:
+            raise NoDensityAtTruth(_NO_DENSITY)
+    except EngineFailed as refusal:
+        raise NoDensityAtTruth(f"{_NO_DENSITY} {plain(str(refusal))}") from None
+    names, row = binding.variables_at(point, seed)
+    if np.isnan(row).all():
+        raise EngineFailed("it loses a whole draw when the generated quantities raise an error")
+    return Origin((names, row), partial(stanli_nuts.fit, bindings, start=Start(point=point)))
+
+
+def tuned(bound: BoundModel, inits: Values, seed: int) -> NutsSettings:
+    """Find the settings of a chain that no longer adapts. They depend on the data alone."""
+    for iterations in _WARM_UPS:
+        settings = NutsSettings(chains=1, iter_warmup=iterations, max_treedepth=_DEPTH)
+        draws = bound.run("nuts", settings.model_copy(update={"inits": inits or None}), 4, seed)
+        if not draws.sampler["reached_max_treedepth"].all():
+            break
+    return settings.model_copy(update={"iter_warmup": 0, "adapt_engaged": False, **draws.tuning})
+
+
+def through(origin: Origin, settings: NutsSettings, steps: tuple[int, int], seed: int) -> Columns:
+    """A reversible chain looks the same backwards, so its first arm is run forwards and turned."""
+    names, row = origin.variables
+    before, after = (
+        origin.run(settings, count, seed + arm).rows if count else np.empty((0, len(names)))
+        for arm, count in enumerate(steps, 1)
+    )
+    return names, np.vstack([before[::-1], row, after])
