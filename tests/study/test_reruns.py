@@ -216,6 +216,7 @@ def test_nuts_fits_stored_in_format_1_are_reused(project):
     project.config = read_config(project.folder / "study.yaml")
     for model in project.config["models"].values():
         model["engine"] = "cmdstan"
+    project.config["model_check"] = False
     loaded = sbcflow.load(project.results)
     assert loaded.observed.summary.algorithm.tolist() == ["nuts", "meanfield"]
 

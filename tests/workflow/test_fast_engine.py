@@ -211,9 +211,9 @@ def test_an_in_process_cell_is_put_on_cmdstans_scale_by_fits_that_ran_on_both(po
 
     poisson.model["engine"] = "cmdstan"
     assert poisson.new_fits() == 100 - 3
-    timed = poisson.table("fits").query("algorithm == 'meanfield' and sim < 3").seconds
+    timed = poisson.table("fits").query("algorithm == 'meanfield' and 0 < sim < 4").seconds
     fast = fits.loc["meanfield"]
-    scale = np.median(timed.to_numpy() / fast.seconds[:3])
+    scale = np.median(timed.to_numpy() / fast.seconds.iloc[1:4])
     np.testing.assert_allclose(fast.cmdstan_seconds, fast.seconds * scale)
     assert summary.cmdstan_seconds["meanfield"] == pytest.approx(fast.seconds.median() * scale)
 

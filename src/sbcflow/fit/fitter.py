@@ -134,7 +134,7 @@ class Fitter:
             try:
                 return self._watched(self.fitting, simulation, fingerprint, folder)
             except EngineFailed as failure:
-                objection = f"could not make a fit: {str(failure).rstrip('.')[:500]}."
+                objection = f"could not make a fit: {str(failure).rstrip('.!')[:500]}."
         trusted = self.fitting.on_trusted_engine(objection)
         fit = self._watched(trusted, simulation, f"{fingerprint} again", folder)
         # A method of the user's that crashes again was not let down by the engine.

@@ -176,7 +176,9 @@ class Plan:
     def timed_simulations(self, cell: Cell) -> range:
         """These of a cell's simulations are also fitted by the trusted engine, for their time."""
         count = self.cells.get(cell, 0) if self.fitting(cell).has_fast_draws else 0
-        return range(min(count, _TIMED_SIMULATIONS, 2 + count // _SIMULATIONS_FOR_A_TIMED_ONE))
+        timed = min(count, _TIMED_SIMULATIONS, 2 + count // _SIMULATIONS_FOR_A_TIMED_ONE)
+        # A job's first fit also loads the engine, so it is left out if there are enough others.
+        return range(1, 1 + timed) if count > timed else range(timed)
 
     def sizes(self, model: str) -> list[Size]:
         return [size for name, size in self.groups if name == model]

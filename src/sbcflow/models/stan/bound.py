@@ -46,7 +46,7 @@ _IN_STANLI: dict[str, Callable[[Bindings, Any, int, int], Draws]] = {
 def what_stanli_does(failure: EngineFailed) -> str:
     """Finish a sentence about a program that has stanli as its subject."""
     how = "does not match CmdStan" if isinstance(failure, Mismatch) else "cannot run it"
-    return f"{how}: {str(failure).rstrip('.')[:500]}."
+    return f"{how}: {str(failure).rstrip('.!')[:500]}."
 
 
 class BoundInCmdStan(BoundModel):
