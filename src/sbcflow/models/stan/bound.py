@@ -192,10 +192,8 @@ class BoundInStanli(BoundInCmdStan):
 
     def log_density(self, names: Names, rows: Floats, seed: int) -> Floats:
         binding = self.stanli.of(self._form.with_jacobian, seed)
-        parameters, densities = (
-            shaped(names, rows, self.model.parameters),
-            np.full(len(rows), np.nan),
-        )
+        parameters = shaped(names, rows, self.model.parameters)
+        densities = np.full(len(rows), np.nan)
         for row in range(len(rows)):
             try:
                 point = self.stanli.point_of(self._form, one_draw(parameters, row), seed)

@@ -94,7 +94,7 @@ def origin_in_stanli(
         raise NoDensityAtTruth(f"{_NO_DENSITY} {plain(str(refusal))}") from None
     names, row = binding.variables_at(point, seed)
     if np.isnan(row).all():
-        raise EngineFailed("it loses a whole draw when the generated quantities raise an error")
+        raise EngineFailed(stanli_nuts.LOSES_A_DRAW)
     return Origin((names, row), partial(stanli_nuts.fit, bindings, start=Start(point=point)))
 
 

@@ -20,6 +20,7 @@ from sbcflow.core.variables import Floats
 from sbcflow.models.draws import Draws
 from sbcflow.models.model import Values
 from sbcflow.models.stan.cmdstan import advi
+from sbcflow.models.stan.cmdstan.arguments import options
 from sbcflow.models.stan.cmdstan.session import Session
 from sbcflow.models.stan.stanli import approximations, nuts
 from sbcflow.models.stan.stanli.binding import Binding
@@ -85,7 +86,7 @@ class Comparison:
 
     def _in_cmdstan(self, rows: Floats) -> Floats:
         """Give the same from constrained values, which checks the transforms too."""
-        names, jacobian = self._transform.parameter_names, self.form is self.form.with_jacobian
+        names, jacobian = self._transform.parameter_names, self.form.has_jacobian
         try:
             return self.cmdstan.densities_and_gradients(names, rows, self.seed, jacobian=jacobian)
         except FitFailed:
@@ -107,8 +108,8 @@ class Comparison:
     def _require_refused(self, point: Floats) -> None:
         path = self.cmdstan.new_path("point.json")
         path.write_text(json.dumps({"params_r": point.tolist()}))
-        jacobian = int(self.form is self.form.with_jacobian)
-        method = ["method=log_prob", f"unconstrained_params={path}", f"jacobian={jacobian}"]
+        jacobian = self.form.has_jacobian
+        method = options(method="log_prob", unconstrained_params=path, jacobian=jacobian)
         with suppress(FitFailed):
             if np.isfinite(self.cmdstan.evaluate(method, self.seed).rows).all():
                 raise Mismatch("it has no finite density at a point where CmdStan has one")

@@ -23,9 +23,13 @@ class Form(StrEnum):
     WITHOUT_JACOBIAN = "without-jacobian"
 
     @property
+    def has_jacobian(self) -> bool:
+        return self is not Form.WITHOUT_JACOBIAN
+
+    @property
     def with_jacobian(self) -> "Form":
         """The form that gives the ranked log density and the importance weights."""
-        return Form.AS_WRITTEN if self is Form.WITHOUT_JACOBIAN else self
+        return self if self.has_jacobian else Form.AS_WRITTEN
 
 
 def form_for(settings: Settings) -> Form:

@@ -19,6 +19,7 @@ from sbcflow.models.stan.stanli.library import ChainReport, MetricOptions, Sampl
 from sbcflow.models.stan.stanli.starts import Start, start_of
 from sbcflow.models.stan.stanli.watchdog import SIGN_OF_LIFE
 
+LOSES_A_DRAW = "it loses a whole draw when the generated quantities raise an error"
 _METRICS = ("unit_e", "diag_e", "dense_e")
 
 
@@ -102,7 +103,7 @@ def fit(
         )
         values[chains], longest = rows[:, warm_up:], max(longest, seconds)
     if np.isnan(values[..., 0]).any():  # CmdStan would keep that draw's parameters
-        raise EngineFailed("it loses a whole draw when the generated quantities raise an error")
+        raise EngineFailed(LOSES_A_DRAW)
 
     def column(name: str) -> Floats:
         return statistics[:, warm_up:, stanli.SAMPLER_COLUMNS.index(name)]

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from sbcflow.models.stan.syntax.declarations import declared_types
-from sbcflow.models.stan.syntax.queries import DENSITIES, subject_of, variables_in
+from sbcflow.models.stan.syntax.queries import DENSITIES, parameters, subject_of, variables_in
 from sbcflow.models.stan.syntax.tree import Node, blocks
 
 _TOTALS = ("target", "jacobian")
@@ -56,8 +56,7 @@ class Flow:
         self._blocks = [found[name] for name in names if name in found]
         self.outcomes = {*outcomes}
         self.types = declared_types(code)
-        declared = found["parameters"].find("declared") if "parameters" in found else ()
-        self.parameters = [node.name for node in declared]
+        self.parameters = parameters(code)
         kinds = ("tilde", "assignment", "declared", "call_statement")
         statements = [node for block in self._blocks for node in block.find(*kinds)]
         self.assignments: dict[str, list[Node]] = {}
