@@ -75,14 +75,15 @@ class Algorithm:
         return {"method": self.method_name} | named | changed
 
 
-def resolve(name: str, entry: dict[str, Any], rank_draws: int) -> Algorithm:
-    """Make the algorithm that an entry in the config describes.
-
-    An entry under a built-in name, such as `nuts`, adds to that algorithm's settings, unless it
-    names another method.
-    """
+def completed(name: str, entry: dict[str, Any]) -> dict[str, Any]:
+    """Add a built-in name's settings to an entry under that name, unless its method is another."""
     base = BUILT_IN.get(name, {})
-    given = base | entry if entry.get("method") in (None, base.get("method")) else dict(entry)
+    return base | entry if entry.get("method") in (None, base.get("method")) else dict(entry)
+
+
+def resolve(name: str, entry: dict[str, Any], rank_draws: int) -> Algorithm:
+    """Make the algorithm that an entry in the config describes."""
+    given = completed(name, entry)
     method = given.pop("method", None)
     if method is None:
         raise UserError(f"algorithms.{name}: needs a method, one of {listed(METHODS)}.")

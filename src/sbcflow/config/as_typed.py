@@ -37,6 +37,8 @@ def _holds_names(keys: Keys) -> bool:
     match keys:
         case ("name",) | ("grid", "models" | "algorithms") | ("algorithms", _, "method" | "file"):
             return True
+        case ("algorithms", _, "sweep", "method" | "file"):
+            return True
         case ("models", _, "stanc_options", "include-paths" | "name"):
             return True
         case ("models", _, key):
@@ -63,7 +65,8 @@ def as_typed(node: Any, keys: Keys = (), *, in_list: bool = False) -> Any:
         return node if is_switch else _retagged(node, "str")
     if node.value.lower() in _BOOLEANS:
         return _retagged(node, "bool")
-    _check_spelling(node, may_be_thousands=not in_list or keys == ("grid", "N"))
+    is_swept = keys[:1] == ("algorithms",) and keys[2:-1] == ("sweep",)
+    _check_spelling(node, may_be_thousands=not in_list or is_swept or keys == ("grid", "N"))
     return _retagged(node, "str") if node.tag == _TAG + "timestamp" else node
 
 

@@ -20,6 +20,7 @@ from sbcflow.core.errors import UserError, unknown
 
 # A file's name can have 255 bytes, and some add a fingerprint to a model's name.
 _MAX_NAME_BYTES = 200
+_NAME = re.compile(r"\w[\w.-]{0,59}")
 
 
 def _takes_booleans(annotation: Any) -> bool:
@@ -64,8 +65,12 @@ class Section(BaseModel):
         return value
 
 
+def is_safe_name(name: str) -> bool:
+    return bool(_NAME.fullmatch(name)) and len(name.encode()) <= _MAX_NAME_BYTES
+
+
 def _safe_name(name: str) -> str:
-    if not re.fullmatch(r"\w[\w.-]{0,59}", name):
+    if not _NAME.fullmatch(name):
         raise ValueError(
             f"{name!r} cannot name a folder. Use up to 60 letters, digits, '_', '-' and '.', "
             "and start with a letter or digit."

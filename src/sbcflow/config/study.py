@@ -112,7 +112,7 @@ class Study(Section):
     models: dict[Name, ModelEntry] = Field(min_length=1)
     """Models by name."""
     algorithms: dict[Name, dict[str, JsonValue]] = {}
-    """Algorithms by name: each has a `method` and any of that method's settings."""
+    """Algorithms by name: each has a `method` and any of its settings, and perhaps a `sweep`."""
     grid: Annotated[list[Block], Field(min_length=1), OneOrMore]
     """Blocks, each a full cross of its models, algorithms and N."""
     rank_draws: int = Field(default=99, ge=9, le=9_999)

@@ -1,8 +1,12 @@
 """Give each algorithm its colour. Planning uses this, so it does not import Matplotlib."""
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
+
+import numpy as np
+
+from sbcflow.core.variables import Floats
 
 # From the palettes for colour-blind readers of Okabe and Ito, and of Paul Tol.
 _FIXED = {
@@ -23,6 +27,7 @@ _DASHED = {
     "ensemble": "#CC3311",
 }
 _FREE = ("#56B4E9", "#332288", "#999933", "#44AA99", "#D55E00", "#882255")
+_LUMA = np.array([0.299, 0.587, 0.114])  # how bright red, green and blue look
 _MARKERS = "osD^vPX*<>ph"
 _DASHES = ("-", "--", ":", "-.")
 
@@ -33,9 +38,25 @@ class Look(NamedTuple):
     dashes: str
 
 
+def _free_colours() -> Iterator[str]:
+    """After the palette's own, each colour is the one that lies furthest from all before it."""
+    yield from _FREE
+    cube = np.array(list(itertools.product(range(0, 256, 51), repeat=3)))
+    candidates = cube[(cube @ _LUMA > 40) & (cube @ _LUMA < 190)]  # neither black nor faint
+
+    def distances(colour: str) -> Floats:
+        return (candidates - list(bytes.fromhex(colour[1:]))) ** 2 @ _LUMA
+
+    nearest = np.min([distances(colour) for colour in (*_FIXED.values(), *_FREE)], axis=0)
+    while nearest.any():
+        yield (colour := "#" + bytes(candidates[nearest.argmax()].tolist()).hex().upper())
+        nearest = np.minimum(nearest, distances(colour))
+
+
 def looks(algorithms: Iterable[str]) -> dict[str, Look]:
     """Built-in algorithms look the same in every study; the others go by the order given."""
-    free = ((colour, dashes) for dashes in itertools.cycle(_DASHES) for colour in _FREE)
+    patterns = (dashes for dashes in itertools.cycle(_DASHES) for _ in _FREE)
+    free = zip(itertools.cycle(_free_colours()), patterns, strict=False)
     result, built_in = {}, _FIXED | _DASHED
     places = itertools.count(len(_FIXED))
     for name in dict.fromkeys(algorithms):
