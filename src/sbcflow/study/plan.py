@@ -5,12 +5,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from sbcflow.algorithms import BUILT_IN, Algorithm, resolve
+from sbcflow.algorithms import BUILT_IN, Algorithm, completed, resolve
 from sbcflow.config.fields import validate
 from sbcflow.config.grid import Cell, Size, expand_grid
 from sbcflow.config.posterior import with_posterior_models
 from sbcflow.config.stan_settings import NutsSettings
 from sbcflow.config.study import Study
+from sbcflow.config.sweeps import with_sweeps_expanded
 from sbcflow.core.errors import UserError, blaming, unknown
 from sbcflow.core.seeds import Seeds
 from sbcflow.core.values.files import dataset_files
@@ -74,7 +75,7 @@ class Plan:
     """A plan validates a config, and works out from it what must be built and fitted."""
 
     def __init__(self, config: dict[str, Any]) -> None:
-        self._given = validate(Study, config)
+        self._given = with_sweeps_expanded(validate(Study, config), completed)
         self.study, self.origins = with_posterior_models(self._given)
         study, known = self.study, [*self.study.algorithms, *BUILT_IN]
         self.folder = Path("results", study.name)
