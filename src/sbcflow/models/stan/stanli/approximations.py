@@ -12,9 +12,11 @@ from sbcflow.config.stan_settings import AdviSettings, Bfgs, LaplaceSettings, Pa
 from sbcflow.core.errors import EngineFailed, FitFailed
 from sbcflow.core.variables import Floats
 from sbcflow.models.draws import Draws
+from sbcflow.models.model import Columns
 from sbcflow.models.stan import methods
 from sbcflow.models.stan.cmdstan import stall
 from sbcflow.models.stan.cmdstan.console import plain
+from sbcflow.models.stan.pathfinder_starts import ONE_PATH
 from sbcflow.models.stan.stanli import library, watchdog
 from sbcflow.models.stan.stanli.binding import Binding, address
 from sbcflow.models.stan.stanli.bindings import Bindings
@@ -137,23 +139,39 @@ def laplace(bindings: Bindings, settings: LaplaceSettings, draws: int, seed: int
     )
 
 
-def pathfinder(bindings: Bindings, settings: PathfinderSettings, draws: int, seed: int) -> Draws:
+def _path(
+    bindings: Bindings, settings: PathfinderSettings, draws: int, seed: int, **more_options: int
+) -> tuple[tuple[Floats, Floats, Floats], str]:
+    """Run one path, and give its outputs and what it would have written to a console."""
     binding, start = bindings.of(Form.AS_WRITTEN, seed), start_of(bindings, settings, seed)
     given = (*Bfgs.model_fields, "max_lbfgs_iters", "num_elbo_draws", "calculate_lp")
     options = library.PathfinderOptions(
         **_starting(start, seed),
         **{name: getattr(settings, name) for name in given},
         num_draws=methods.draws_of_a_path(settings, draws),
+        **more_options,
     )
-    values, log_p, log_q = outputs = _outputs(binding, options.num_draws)
+    outputs = _outputs(binding, options.num_draws)
     gradients = options.max_lbfgs_iters * (options.num_elbo_draws + 1) + options.num_draws
     written = c_int64()
     # An endless line search would go on giving signs of life.
     with binding.watched(gradients, stall.LEAST_SECONDS):
         arguments = (byref(options), *map(address, outputs), None, byref(written))
-        binding.serve("pathfinder", *arguments, poll=watchdog.NO_SIGN_OF_LIFE)
+        console = binding.serve("pathfinder", *arguments, poll=watchdog.NO_SIGN_OF_LIFE)
     if written.value != options.num_draws:
         raise EngineFailed("it gave too few draws")
+    return outputs, console
+
+
+def one_draw_of_a_path(bindings: Bindings, seed: int, path_id: int) -> tuple[Columns, str]:
+    """Run a single path to start a chain from, and give its draw and its console."""
+    (values, _, _), console = _path(bindings, ONE_PATH, 1, seed, chain_id=path_id, refresh=1)
+    return (bindings.of(Form.AS_WRITTEN, seed).names, values), console
+
+
+def pathfinder(bindings: Bindings, settings: PathfinderSettings, draws: int, seed: int) -> Draws:
+    binding = bindings.of(Form.AS_WRITTEN, seed)
+    (values, log_p, log_q), _ = _path(bindings, settings, draws, seed)
     if not settings.calculate_lp:
         return Draws(binding.names, values)
     return Draws(
