@@ -16,6 +16,7 @@ from sbcflow.config.resources import Resources
 from sbcflow.config.settings import Settings
 from sbcflow.config.stan_settings import Optimizer
 from sbcflow.config.study import MAX_CELLS, MAX_FITS, Block, ModelEntry, Study
+from sbcflow.config.sweeps import MAX_SWEPT
 from sbcflow.core.values import file_rules
 from sbcflow.study.batches import MAX_JOBS
 
@@ -53,6 +54,7 @@ number is wanted |
 | `[100, 1,500]` | an error: write `1500`, or put a space after every comma |
 | `None` | an error: write `null` |
 """
+_SWEEP = f"Settings with lists of values. Each combination, of up to {MAX_SWEPT}, is an algorithm."
 
 
 def _default(field: FieldInfo) -> str:
@@ -91,6 +93,7 @@ def _page() -> str:
         "changes its settings. Where no default is shown, Stan's own holds. Stan's settings go by\n"
         "CmdStanPy's names; sbcflow itself sets seeds, output files and precision.\n",
         _table("### Every method", Settings),
+        f"| `sweep` | | {_SWEEP} See [Sweep settings](algorithms.md#sweep-settings). |\n",
         *(_table(f"### `method: {n}`", m.settings, Settings) for n, m in METHODS.items()),
         _table("### `opt_args` of `laplace`", Optimizer),
     ]
@@ -103,6 +106,11 @@ def _schema() -> dict[str, Any]:
     for name, method in METHODS.items():
         entries.append(entry := method.settings.model_json_schema())
         entry["properties"]["method"] = {"const": name}
+        entry["properties"]["sweep"] = {
+            "description": _SWEEP,
+            "type": "object",
+            "additionalProperties": {"type": "array", "minItems": 1, "uniqueItems": True},
+        }
         schema["$defs"] |= entry.pop("$defs", {})
     schema["properties"]["algorithms"]["additionalProperties"] = {"anyOf": entries}
     return schema

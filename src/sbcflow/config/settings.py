@@ -1,12 +1,14 @@
 """The settings that several methods share."""
 
-from typing import Annotated
+from typing import Annotated, Any, ClassVar
 
-from pydantic import Field, JsonValue, NonNegativeFloat
+from pydantic import Field, JsonValue, NonNegativeFloat, field_validator
 
 from sbcflow.config.fields import File, Section
 
 DEFAULT_DRAWS = 1000  # Stan's
+FROM_PATHFINDER = "pathfinder"  # the value of `inits` that names no file
+Inits = NonNegativeFloat | dict[str, JsonValue] | File | None
 Tries = Annotated[int, Field(ge=1, le=100)]
 
 
@@ -34,8 +36,18 @@ class Settings(Section):
 class SettingsWithInits(Settings):
     """The settings of the methods that start from initial values."""
 
-    inits: NonNegativeFloat | dict[str, JsonValue] | File | None = None
+    inits: Inits = None
     """Initial values: the half-width of their random range, values by name, or a JSON file."""
+    takes_pathfinder: ClassVar[bool] = False
+
+    @field_validator("inits", mode="wrap")
+    @classmethod
+    def _pathfinder_is_no_file(cls, given: Any, validate: Any) -> Any:
+        if given != FROM_PATHFINDER:
+            return validate(given)
+        if not cls.takes_pathfinder:
+            raise ValueError("only the method nuts can start from pathfinder.")
+        return given
 
 
 class ApproximationSettings(SettingsWithInits):

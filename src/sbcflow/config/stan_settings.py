@@ -6,10 +6,20 @@ from typing import Literal, Self
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from sbcflow.config.fields import File, Section
-from sbcflow.config.settings import DEFAULT_DRAWS, ApproximationSettings, SettingsWithInits, Tries
+from sbcflow.config.settings import (
+    DEFAULT_DRAWS,
+    ApproximationSettings,
+    Inits,
+    SettingsWithInits,
+    Tries,
+)
 
 
 class NutsSettings(SettingsWithInits):
+    takes_pathfinder = True
+
+    inits: Inits = None
+    """Initial values: the half-width of a range, values by name, a JSON file or `pathfinder`."""
     chains: int = Field(default=4, ge=1, le=1024)
     """The number of chains."""
     parallel_chains: PositiveInt | None = None

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sbcflow.config.settings import Settings
+from sbcflow.config.settings import FROM_PATHFINDER, Settings
 from sbcflow.config.stan_settings import NutsSettings
 from sbcflow.core.errors import EngineFailed, FitFailed, UserError
 from sbcflow.core.shapes import one_draw, shaped
@@ -21,6 +21,7 @@ from sbcflow.models.stan.cmdstan import advi, laplace, nuts, pathfinder
 from sbcflow.models.stan.cmdstan.console import is_outside_bounds, plain
 from sbcflow.models.stan.cmdstan.script import Script
 from sbcflow.models.stan.cmdstan.session import Session
+from sbcflow.models.stan.pathfinder_starts import nuts_from_pathfinder
 from sbcflow.models.stan.stanli import approximations
 from sbcflow.models.stan.stanli import nuts as stanli_nuts
 from sbcflow.models.stan.stanli.agreement import Comparison, Mismatch
@@ -71,7 +72,17 @@ class BoundInCmdStan(BoundModel):
         self.script_files = self.cmdstan.script.files
 
     def run(self, method: str, settings: Settings, draws: int, seed: int) -> Draws:
+        fit = partial(self._fit, method, draws=draws, seed=seed)
+        if isinstance(settings, NutsSettings) and settings.inits == FROM_PATHFINDER:
+            run_path = partial(self._one_draw_of_a_path, seed)
+            return nuts_from_pathfinder(run_path, fit, settings, self.model.parameters)
+        return fit(settings)
+
+    def _fit(self, method: str, settings: Settings, draws: int, seed: int) -> Draws:
         return _IN_CMDSTAN[method].fit(self.cmdstan, settings, draws, seed)
+
+    def _one_draw_of_a_path(self, seed: int, path_id: int) -> tuple[Columns, str]:
+        return pathfinder.one_draw_of_a_path(self.cmdstan, seed, path_id)
 
     def density(self, seed: int) -> Density:
         return Density(self.model.interpreted(Form.AS_WRITTEN), self.data, seed)
@@ -165,7 +176,10 @@ class BoundInStanli(BoundInCmdStan):
         except EngineFailed as failure:
             raise EngineFailed(what_stanli_does(failure)) from None
 
-    def run(self, method: str, settings: Settings, draws: int, seed: int) -> Draws:
+    def _one_draw_of_a_path(self, seed: int, path_id: int) -> tuple[Columns, str]:
+        return approximations.one_draw_of_a_path(self.stanli, seed, path_id)
+
+    def _fit(self, method: str, settings: Settings, draws: int, seed: int) -> Draws:
         if self._keeps_script:
             with self.cmdstan.rehearsing():
                 _IN_CMDSTAN[method].start(self.cmdstan, settings, draws, seed)

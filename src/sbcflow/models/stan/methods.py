@@ -44,6 +44,12 @@ def metric(settings: NutsSettings) -> str | None:
     return "dense_e" if np.ndim(np.array(values, dtype=object)) > 1 else "diag_e"
 
 
+def inits_of_chains(settings: NutsSettings) -> list[Any] | None:
+    """Give each chain's own initial values, if Pathfinder has put such a list into `inits`."""
+    inits: Any = settings.inits
+    return inits if isinstance(inits, list) else None
+
+
 def sampling_iterations(settings: NutsSettings, draws: int) -> int:
     """Count the iterations after warm-up that each chain needs for so many draws in all."""
     return settings.iter_sampling or math.ceil(draws / settings.chains) * settings.thin

@@ -15,7 +15,7 @@ from sbcflow.models.draws import Draws
 from sbcflow.models.stan import methods
 from sbcflow.models.stan.cmdstan.arguments import options
 from sbcflow.models.stan.cmdstan.csv_files import Output, Table
-from sbcflow.models.stan.cmdstan.session import Session
+from sbcflow.models.stan.cmdstan.session import Inits, Session
 
 
 def arguments(settings: NutsSettings, draws: int, metric_file: object = None) -> list[str]:
@@ -43,21 +43,25 @@ def arguments(settings: NutsSettings, draws: int, metric_file: object = None) ->
 
 
 def start(stan: Session, settings: NutsSettings, draws: int, seed: int) -> list[Output]:
-    """Run the chains, and give each one's file. Those that run in turn share a process."""
+    """Run the chains, and give each one's file. If they can, they share a process."""
     given = methods.inverse_metric(settings)
     file = None if given is None else stan.write_json("metric", {"inv_metric": given})
     # The warm-up is saved to count its gradients, as the clock counts its time.
     method = [*arguments(settings, draws, file), "save_warmup=1"]
     chains, threads = range(1, settings.chains + 1), settings.threads_per_chain
+    separate_inits = methods.inits_of_chains(settings)
 
-    def run(path: Path, which: str) -> Output:
-        return stan.run([*method, which], path, seed, settings.inits, threads=threads)
+    def run(path: Path, which: str, inits: Inits) -> Output:
+        return stan.run([*method, which], path, seed, inits, threads=threads)
 
-    if settings.chains_at_once() == 1:
-        output = run(stan.new_path("nuts.csv"), f"num_chains={len(chains)}")
+    if settings.chains_at_once() == 1 and not separate_inits:
+        output = run(stan.new_path("nuts.csv"), f"num_chains={len(chains)}", settings.inits)
         return list(map(output.of_chain, chains)) if len(chains) > 1 else [output]
     with ThreadPoolExecutor(settings.chains_at_once()) as pool:
-        runs = [pool.submit(run, stan.new_path("nuts.csv"), f"id={chain}") for chain in chains]
+        runs = [
+            pool.submit(run, stan.new_path("nuts.csv"), f"id={chain}", inits)
+            for chain, inits in enumerate(separate_inits or [settings.inits] * len(chains), 1)
+        ]
     if failures := [failure for run in runs if (failure := run.exception())]:
         raise min(failures, key=lambda failure: isinstance(failure, FitFailed))
     return [run.result() for run in runs]

@@ -6,10 +6,12 @@ from sbcflow.config.stan_settings import Bfgs, PathfinderSettings
 from sbcflow.core.errors import UserError
 from sbcflow.core.variables import Floats
 from sbcflow.models.draws import Draws
+from sbcflow.models.model import Columns
 from sbcflow.models.stan.cmdstan.arguments import options
 from sbcflow.models.stan.cmdstan.csv_files import Output, Table
 from sbcflow.models.stan.cmdstan.session import Session
 from sbcflow.models.stan.methods import draws_of_a_path
+from sbcflow.models.stan.pathfinder_starts import ONE_PATH
 
 
 def arguments(settings: PathfinderSettings, draws: int) -> list[str]:
@@ -29,6 +31,13 @@ def start(
     if not resample:
         method = ["psis_resample=0" if word == "psis_resample=1" else word for word in method]
     return stan.run(method, path, seed, settings.inits, threads=settings.num_threads, refresh=1)
+
+
+def one_draw_of_a_path(stan: Session, seed: int, path_id: int) -> tuple[Columns, str]:
+    """Run a single path to start a chain from, and give its draw and its console."""
+    method = [*arguments(ONE_PATH, 1), f"id={path_id}"]
+    output = stan.run(method, stan.new_path("pathfinder.csv"), seed, refresh=1)
+    return output.table().variables(), output.console()
 
 
 def _in_order(output: Output) -> Table:

@@ -49,7 +49,9 @@ def _sample(
     This gives their draws and statistics, the longest's seconds, and a single chain's tuning.
     """
     metric = methods.metric(settings) or "diag_e"
-    starts = _for_each(chains, start.point)
+    starts = None
+    if start.point is not None:
+        starts = np.broadcast_to(start.point, (settings.chains, binding.size))[chains]
     inverses = _for_each(chains, _inverse_metric(settings, metric, binding.size))
     options.chain_id, options.init = chains.start + 1, address(starts)
     options.chains = options.num_threads = len(chains)

@@ -3,10 +3,14 @@
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from sbcflow.config.settings import SettingsWithInits
+from sbcflow.config.stan_settings import NutsSettings
 from sbcflow.core.errors import EngineFailed
 from sbcflow.core.values.files import read_values
 from sbcflow.core.variables import Floats, columns_by_variable
+from sbcflow.models.stan.methods import inits_of_chains
 from sbcflow.models.stan.stanli.bindings import Bindings
 from sbcflow.models.stan.stanli.forms import form_for
 
@@ -20,10 +24,13 @@ class Start(NamedTuple):
 
     radius: float | None = None
     point: Floats | None = None
+    """One point for all chains, or a row for each."""
 
 
 def start_of(bindings: Bindings, settings: SettingsWithInits, seed: int) -> Start:
     inits, form = settings.inits, form_for(settings)
+    if isinstance(settings, NutsSettings) and (separate := inits_of_chains(settings)):
+        return Start(point=np.array([bindings.point_of(form, each, seed) for each in separate]))
     if not isinstance(inits, str | dict):
         return Start(radius=inits)
     values = read_values(Path(inits)) if isinstance(inits, str) else inits
