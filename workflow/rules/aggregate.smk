@@ -5,6 +5,7 @@ rule tables:
         study.tables_stamp,
         study.model_check_target,
         study.observed_target,
+        study.derived_target,
         study.head_starts,
 
 

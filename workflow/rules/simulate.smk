@@ -2,6 +2,7 @@ rule datasets:
     """Simulate every dataset, and stop there."""
     input:
         study.all_datasets,
+        study.derived_target,
 
 
 rule simulate:
@@ -17,3 +18,17 @@ rule simulate:
     shell:
         "exec {study.job} {log} simulate {wildcards.model} {wildcards.N}"
         " {wildcards.fingerprint} {wildcards.sims}"
+
+
+rule derive:
+    input:
+        stamp=study.derive_stamp,
+    output:
+        directory(study.folder + "/derived/{model}"),
+    log:
+        study.folder + "/logs/derive/{model}.log",
+    priority: 1000
+    resources:
+        **study.resources("simulate"),
+    shell:
+        "exec {study.job} {log} derive {wildcards.model} {input.stamp}"

@@ -23,6 +23,7 @@ from sbcflow.stats.power import detectable
 from sbcflow.study.plan import Group, Plan
 
 _DISAGREE = "the program and the simulator disagree"
+_ONLY_ALGORITHMS = "A derived simulator tests algorithms, and cannot find a bug in the model"
 _DRIFTS = {"too high": 1, "too low": -1}
 _MOVEMENTS = {
     "too high": "is drawn upwards",
@@ -44,12 +45,16 @@ class ModelCheck:
     """For each simulation, why its chain could not start, if that is known."""
     usage: Usage | None
     """This is None if the search has not been made, or could not be."""
+    is_derived: bool = False
+    """Whether all of the simulator was derived from the program, so that they share any bug."""
 
     @classmethod
     def of_rows(cls, plan: Plan, check: Cell, rows: pa.Table, usage: Usage | None) -> "ModelCheck":
         chains = Calibration.of_rows(check, plan.model_checks[check], rows, plan.study_of(check))
         obstacles = rows["obstacle"].to_pylist()[: len(chains.ranked.fits)]
-        return cls(plan.models[check.model], chains, obstacles, usage)
+        return cls(
+            plan.models[check.model], chains, obstacles, usage, plan.is_wholly_derived(check.model)
+        )
 
     @property
     def group(self) -> Group:
@@ -132,9 +137,13 @@ class ModelCheck:
             yield f"Also off: {listed(others, 3)}"
         if self._unused_data:  # that explains a failure better than any line could
             yield self._unused_data.replace("the program", "The program", 1)
-        elif lead:
+        elif lead and not (self.is_derived or self.model.is_joined):
             yield from self.model.suspects(variable_of(lead.quantity), _DRIFTS.get(lead.shape, 0))
-        if chains.is_posterior:
+        if self.is_derived:
+            whose = "sbcflow, or of the reference" if chains.is_posterior else "sbcflow"
+            yield f"The simulator is derived, so this is a fault of {whose}, and not of the model"
+            yield "Its programs are in the results' folder derived/. Your own can take their place"
+        elif chains.is_posterior:
             yield "Here the simulator is the reference with replicate() and join(): check those too"
 
     def _sentences(self) -> Iterator[str]:
@@ -159,18 +168,20 @@ class ModelCheck:
 
     @property
     def _agreement(self) -> str:
+        derived = " that is derived from it" if self.is_derived else ""
         return (
-            f"the program and the simulator agree. The check could have missed a bias under "
-            f"{self._missed_bias:.2g} sd in a typical parameter"
-        )
+            f"the program and the simulator{derived} agree. The check could have missed a bias "
+            f"under {self._missed_bias:.2g} sd in a typical parameter"
+        ) + (f". {_ONLY_ALGORITHMS}" if self.is_derived else "")
 
     @property
     def finding(self) -> ModelFinding:
         acquittal = ""
         if self.verdict == "pass":
+            checked = "derived simulator" if self.is_derived else "model"
             acquittal = (
-                "The model passed its check, so this error is the algorithm's, unless it is a bias "
-                f"under {self._missed_bias:.2g} sd"
+                f"The {checked} passed its check, so this error is the algorithm's, unless it is "
+                f"a bias under {self._missed_bias:.2g} sd"
             )
         uses_all = bool(self.usage and self.usage.used and not self.usage.unused)
         return ModelFinding(self._disagreement or self._unused_data, acquittal, uses_all)

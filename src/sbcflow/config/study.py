@@ -13,15 +13,18 @@ from sbcflow.config.resources import Resources
 
 MAX_FITS = 10_000_000
 MAX_CELLS = 10_000
+_DERIVED_PROGRAMS = ("prior.stan", "replicate.stan", "log_lik.stan", "joined.stan")
 
 
 class ModelEntry(Section):
     stan: File | None = None
     """The Stan program. The methods `python` and `exact` can do without one."""
-    simulator: FileOrFolder
-    """A Python file that defines `simulate`, a Stan program, or a folder of datasets."""
+    simulator: FileOrFolder | None = None
+    """A Python file with `simulate`, a Stan program, or a folder of datasets; or else derived."""
     functions: File | None = None
     """For a simulator that is not Python: a Python file with `log_likelihood` and the like."""
+    taken_over: Annotated[list[File], OneOrMore] = []
+    """Your own copies of derived programs, such as `prior.stan`, to use in their place."""
     data: File | None = None
     """Fixed data that every dataset has, such as covariates: CmdStan's JSON, or R dump."""
     outcomes: Annotated[list[str], OneOrMore] | None = None
@@ -58,8 +61,10 @@ class ModelEntry(Section):
     """A C++ header that defines functions which the Stan program only declares."""
 
     @property
-    def simulator_kind(self) -> Literal["python", "program", "folder"]:
-        """What the simulator is: a Python file, a program in the model's language, or a folder."""
+    def simulator_kind(self) -> Literal["derived", "python", "program", "folder"]:
+        """Whether the simulator is derived, a Python file, another program, or a folder."""
+        if self.simulator is None:
+            return "derived"
         if Path(self.simulator).is_dir():
             return "folder"
         return "program" if self.simulator.endswith(".stan") else "python"
@@ -69,6 +74,20 @@ class ModelEntry(Section):
         """The file that has `simulate`, `log_likelihood` and the model's other functions."""
         name = self.simulator if self.simulator_kind == "python" else self.functions
         return Path(name) if name else None
+
+    @model_validator(mode="after")
+    def _can_be_derived(self) -> Self:
+        if self.simulator and self.taken_over:
+            raise ValueError("`taken_over` is for a derived simulator: leave out `simulator`.")
+        if not self.simulator and not (self.stan and (self.observed or self.data)):
+            raise ValueError(
+                "give a `simulator`; or `stan` and `observed`, from which one is derived."
+            )
+        names = [Path(file).name for file in self.taken_over]
+        if not {*names} <= {*_DERIVED_PROGRAMS} or len({*names}) < len(names):
+            choices = ", ".join(_DERIVED_PROGRAMS)
+            raise ValueError(f"`taken_over` takes at most one file of each name: {choices}.")
+        return self
 
     @model_validator(mode="after")
     def _keys_suit_the_simulator(self) -> Self:

@@ -4,6 +4,7 @@ import difflib
 import signal
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import ClassVar
 
 # The signals that a program brings on itself. On macOS a crash is often one of the last two.
 CRASH_SIGNALS = (signal.SIGSEGV, signal.SIGABRT, signal.SIGFPE, signal.SIGBUS, signal.SIGTRAP)
@@ -13,6 +14,33 @@ RESUME = "No finished fit is lost, and the same command goes on from here."
 
 class UserError(Exception):
     """The study's files need mending. The run stops, and the message is shown with no traceback."""
+
+
+class DrawRefused(UserError):
+    """A derived simulator drew values that the program cannot have. It then draws all anew."""
+
+
+class NotDerivable(UserError):
+    """A part of a simulator cannot be derived from a model's program."""
+
+    _WAYS_OUT: ClassVar = {
+        "prior": "no draw from the prior can be derived. Use posterior SBC, with "
+        "`posterior: true`, which needs none; or define simulate(rng, data)",
+        "replicate": "no draw of new outcomes can be derived. Define replicate(rng, truth, data)",
+        "joined": "no model for old and new outcomes together can be derived. Define "
+        "join(observed, new)",
+    }
+
+    def __init__(self, part: str, cause: str) -> None:
+        """The `cause` is a clause that starts with the file and the line."""
+        super().__init__(part, cause)
+        self.part, self.cause = part, cause
+
+    def __str__(self) -> str:
+        if self.part not in self._WAYS_OUT:
+            return f"{self.cause}. So no pointwise log-likelihood can be derived."
+        way_out = self._WAYS_OUT[self.part]
+        return f"{self.cause}. So {way_out} in a Python file, and name that as `functions`."
 
 
 class MachineError(Exception):

@@ -23,6 +23,15 @@ def _words(tree: ast.AST) -> set[str]:
     return {getattr(node, field, None) or "" for node in ast.walk(tree) for field in fields}
 
 
+def defines(path: Path | None, name: str) -> bool:
+    """Tell whether a file gives this name a value at its top level, without running it."""
+    for node in _parse(path).body if path else ():
+        is_function = isinstance(node, ast.FunctionDef)
+        if name in ({getattr(node, "name", "")} if is_function else _words(node)):
+            return True
+    return False
+
+
 def require(path: Path, signature: str) -> None:
     """Refuse a file that cannot have this function, without running it."""
     if _words(_parse(path)).isdisjoint({signature.partition("(")[0], "*"}):

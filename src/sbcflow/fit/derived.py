@@ -96,6 +96,19 @@ class Derived:
             self._computed += known
         return shaped(*known[0], [variable]).get(variable)
 
+    @property
+    def can_compute_log_lik(self) -> bool:
+        is_derived = self.bound.model.derives("log_lik") is not None
+        return self.can_compute("log_lik") or (is_derived and self.has_parameters)
+
+    def log_lik(self) -> Floats | None:
+        """The program's `log_lik` as draws × observations, or else the one derived from it."""
+        if (values := self.variable("log_lik")) is not None:
+            return flatten({"log_lik": values}, (len(self.rows),))[1]
+        return (
+            self.bound.derived_log_lik(self.names, self.rows) if self.can_compute_log_lik else None
+        )
+
     def complaint(self) -> str:
         """The library's own words for why it gave NaN, or nothing if it has none.
 

@@ -82,6 +82,14 @@ class Quantities:
             )
         return self._derived(variable, rows)
 
+    def _log_lik(self, rows: Floats) -> Floats | None:
+        """The derived pointwise log-likelihood, or else the program's own."""
+        if self.bound.model.derives("log_lik"):
+            return self.bound.derived_log_lik(*self._beside(self._parameters, rows))
+        if "log_lik" in self.bound.model.derived and columns_of(self.draws.names, ["log_lik"]):
+            return self._derived("log_lik", rows)[1]
+        return None
+
     def _log_density(self, rows: Floats, places: Places) -> Columns:
         bound, find_known = self.bound, self.draws.find_log_density
         known = find_known().ravel()[places] if find_known else np.empty(0)
@@ -113,10 +121,12 @@ class Quantities:
                 yield self.functions.evaluate(function, shared, both, self.simulation.data)
         if not self._parameters:
             return
-        has_log_lik = "log_lik" in model.derived and columns_of(names, ["log_lik"])
-        if has_log_lik and not self.functions.has("log_likelihood"):
+        if (
+            not self.functions.has("log_likelihood")
+            and (log_lik := self._log_lik(rows)) is not None
+        ):
             with np.errstate(invalid="ignore"):
-                total = self._derived("log_lik", rows)[1].sum(axis=1, keepdims=True)
+                total = log_lik.sum(axis=1, keepdims=True)
             yield ("log_likelihood",), total
         if self.ranks_density:
             yield self._log_density(rows, places)

@@ -8,6 +8,7 @@ and it declares and computes nothing. Each library extends them.
 """
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -15,7 +16,10 @@ import numpy as np
 
 from sbcflow.config.settings import Settings
 from sbcflow.config.study import ModelEntry
+from sbcflow.core.errors import blaming
+from sbcflow.core.values.files import read_values
 from sbcflow.core.variables import Floats, Names
+from sbcflow.models.derivation import Derivation, Part
 from sbcflow.models.draws import Draws
 
 type Values = dict[str, Any]
@@ -75,6 +79,8 @@ class Model:
     """The installed packages that `BoundModel.density` relies on."""
     simulator: "Model | None" = None
     """The program that draws the model's simulations, if the config names one."""
+    derivation: Derivation | None = None
+    """What is derived from the program, if the config names no simulator."""
     engine = ""
     """The name of what runs the library's algorithms, which each of their fits records."""
     trusted: "Model | None" = None
@@ -177,6 +183,31 @@ class Model:
         """Draw a truth and its data from the program that is the model's `simulator`."""
         raise NotImplementedError
 
+    @cached_property
+    def given_data(self) -> Values:
+        """The data that every simulation starts from.
+
+        A derived simulator takes its covariates and sizes from the observed data.
+        """
+        fixed = read_values(Path(self.entry.data)) if self.entry.data else {}
+        if not self.derivation:
+            return fixed
+        with blaming(file := self.entry.observed or self.entry.data):
+            return self.complete_data(fixed | read_values(Path(str(file))))
+
+    def derives(self, part: Part) -> Derivation | None:
+        """Give the derivation, if there is one and it has this part."""
+        return self.derivation if self.derivation and not self.derivation.refusal(part) else None
+
+    def joined(self) -> "Model":
+        """Derive the model of posterior SBC, which takes new outcomes beside the observed ones."""
+        raise NotImplementedError
+
+    @property
+    def is_joined(self) -> bool:
+        """Whether this is the `joined` form of another model, whose derivation it shares."""
+        return False
+
     def warm_up(self) -> None:
         """Fill the caches that a fork of this process would otherwise fill again for itself."""
 
@@ -267,6 +298,15 @@ class BoundModel:
     def derive(self, variable: str, names: Names, rows: Floats, seed: int) -> Columns:
         """Compute a derived variable, and maybe others, at each row of parameter values."""
         raise NotImplementedError
+
+    def derived_log_lik(self, names: Names, rows: Floats) -> Floats | None:
+        """The derived pointwise log-likelihood, if any. A joined model's is of its new outcomes."""
+        if not (derivation := self.model.derives("log_lik")):
+            return None
+        new = derivation.new_outcomes if self.model.is_joined else {}
+        return derivation.log_lik(
+            names, rows, self.data | {k: self.data[v] for k, v in new.items()}
+        )
 
     def explain_nan(self, names: Names, rows: Floats, seed: int) -> None:
         """Set `complaint` to the reason why draws at these rows hold NaN, if there is one."""

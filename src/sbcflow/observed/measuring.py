@@ -59,6 +59,8 @@ class Measurements:
         """Replicate from the prior at the observed covariates, or else take simulated data."""
         dataset, fitted = self.dataset, self._draws.names
         simulations = dataset.from_prior(_PRIOR_REPLICATES)
+        if not simulations:
+            return {}
         truths = [flatten(simulation.truth) for simulation in simulations]
         names = truths[0][0]
         shared = columns_by_variable(names).keys() & columns_by_variable(fitted)

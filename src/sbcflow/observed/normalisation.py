@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from sbcflow.core.errors import UserError
-from sbcflow.core.variables import Floats, flatten
+from sbcflow.core.variables import Floats
 from sbcflow.fit.derived import Derived
 
 # The integral is good to a few percent, and the constant of a normal density is a factor of 2.5.
@@ -78,8 +78,8 @@ class _LastObservation:
         values.flat[-1] = value
         log_lik = None
         with suppress(UserError), self._derived.with_data({self._variable: values}) as changed:
-            log_lik = changed.variable("log_lik")
-        return None if log_lik is None else flatten({"log_lik": log_lik})[1]
+            log_lik = changed.log_lik()
+        return None if log_lik is None else log_lik[0]
 
     def log_lik(self, value: float) -> Floats | None:
         """The `log_lik` at this value, or None if the model refuses it, as when out of bounds."""
@@ -117,7 +117,7 @@ def normalised_over(derived: Derived, observations: int, outcomes: list[str]) ->
     Those tried have an element for each of the `observations`, and are among the `outcomes` if the
     model names any by replicating them.
     """
-    if not derived.can_compute("log_lik") or derived.bound.model.may_never_end:
+    if not derived.can_compute_log_lik or derived.bound.model.may_never_end:
         return None
     arrays = {k: v for k, v in derived.bound.data.items() if isinstance(v, np.ndarray)}
     sized = (name for name, value in arrays.items() if value.size == observations)

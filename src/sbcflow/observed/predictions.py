@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from sbcflow.core.errors import UserError, listed, unknown
+from sbcflow.core.errors import DrawRefused, UserError, listed, unknown
 from sbcflow.core.shapes import one_draw, shaped
-from sbcflow.core.variables import Floats, flatten, tidy_dict
+from sbcflow.core.variables import Floats, tidy_dict
 from sbcflow.fit.derived import Derived
 from sbcflow.fit.findings import Check, draws_with_nan, gap_check
 from sbcflow.simulate.observed import ObservedDataset
-from sbcflow.simulate.posterior import replicate
+from sbcflow.simulate.posterior import can_replicate, replicate
 
 type Outcomes = dict[str, Floats]
 
@@ -45,9 +45,7 @@ class Predictions:
     @cached_property
     def log_lik(self) -> Floats | None:
         """The pointwise log-likelihood, as draws × observations, if anything can give it."""
-        if (values := self.derived.variable("log_lik")) is None:
-            return None
-        return flatten({"log_lik": values}, (len(self.derived.rows),))[1]
+        return self.derived.log_lik()
 
     @cached_property
     def _params(self) -> dict[str, Any]:
@@ -63,22 +61,24 @@ class Predictions:
         If it raises at every draw, the function itself is at fault, and the run stops.
         """
         rng, drawn, errors = self.observed.seeds.rng(self.purpose, "replicate"), {}, self._errors
+        model, functions = self.observed.model, self.observed.functions
         for draw in range(count := len(self.derived.rows)):
             try:
                 with np.errstate(all="ignore"):
                     params = one_draw(self._params, draw)
-                    drawn[draw] = replicate(self.observed.functions, rng, params, self.data)
+                    drawn[draw] = replicate(model, functions, rng, params, self.data)
             except UserError as error:
                 errors.append(error)
-        if not drawn:
+        if not drawn and not isinstance(errors[0], DrawRefused):
             raise UserError(f"for draws from the {self.purpose}, {errors[0]}")
-        gap = {k: np.full(np.shape(v), np.nan) for k, v in next(iter(drawn.values())).items()}
+        like = next(iter(drawn.values()), None) or {k: self.data[k] for k in model.outcomes}
+        gap = {k: np.full(np.shape(v), np.nan) for k, v in like.items()}
         return {k: [drawn.get(draw, gap).get(k, gap[k]) for draw in range(count)] for k in gap}
 
     @cached_property
     def replicates(self) -> Outcomes:
-        """New outcomes, from `replicate` or else from each `<name>_rep` of the program."""
-        if self.observed.functions.has("replicate"):
+        """New outcomes, from the simulator or else from each `<name>_rep` of the program."""
+        if can_replicate(self.observed.model, self.observed.functions):
             return self._outcomes("replicate()", self._by_simulator())
         found = {name: self.derived.variable(f"{name}_rep") for name in self.data}
         values = {name: value for name, value in found.items() if value is not None}

@@ -1,7 +1,9 @@
 """A model's observed data as a source of one dataset, which has no truth."""
 
+import tempfile
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -9,11 +11,11 @@ import numpy as np
 
 from sbcflow.config.grid import Size
 from sbcflow.config.study import ModelEntry
-from sbcflow.core.errors import UserError, blaming
+from sbcflow.core.errors import FitFailed, UserError, blaming
 from sbcflow.core.seeds import Seeds
 from sbcflow.core.values.file_rules import NO_GAPS
 from sbcflow.core.values.files import read_values
-from sbcflow.core.variables import flatten
+from sbcflow.core.variables import columns_of, flatten
 from sbcflow.models.model import Model, Values
 from sbcflow.simulate.simulation import Simulation
 from sbcflow.simulate.simulator import Simulator
@@ -60,7 +62,7 @@ class ObservedDataset:
         """A simulation from the prior, with the observed data's shapes if some N gives them."""
         sizes, kind = list(self._sizes), self.model.entry.simulator_kind
         is_sized = any(size is not None for size in sizes) or kind == "program"
-        if kind == "python":
+        if kind in ("python", "derived"):
             is_sized |= self.functions.takes("simulate", "N")
         if is_sized and isinstance(self.data.get("N"), int):
             sizes.insert(0, self.data["N"])
@@ -78,22 +80,35 @@ class ObservedDataset:
 
     def from_prior(self, count: int) -> list[Simulation]:
         """Up to `count` simulations that are as like the observed data in size as they can be."""
+        if self._simulator.is_derived:  # only the truths are new, and so none is lost to overflow
+            derivation, rng = self.model.derives("prior"), self.seeds.rng("prior truths")
+            truths = (
+                [derivation.draw_parameters(rng, self.data) for _ in range(count)]
+                if derivation
+                else []
+            )
+            return [replace(self.simulation, truth=truth) for truth in truths]
         sims = range(min(count, self._simulator.available))
         return [self._simulator.simulate(self._example.seeds._replace(sim=sim)) for sim in sims]
 
     @property
     def truth_names(self) -> list[str]:
         """The variables that a simulation has true values of."""
-        return list(self._example.truth)
+        return self.model.parameters if self._simulator.is_derived else list(self._example.truth)
 
     @property
     def ranked(self) -> list[str]:
         """The variables that SBC would rank, and whose distance from a reference is measured."""
         return self.model.entry.variables or self.truth_names
 
-    @property
+    @cached_property
     def empty(self) -> Values:
         """The variables of truth that have no elements, and so no draws."""
+        if self._simulator.is_derived:
+            with tempfile.TemporaryDirectory() as scratch, suppress(FitFailed):
+                names, _ = self.model.bind(self.data, Path(scratch)).starting_points(1, 0)
+                return {k: np.empty(0) for k in self.truth_names if not columns_of(names, [k])}
+            return {}
         return {k: v for k, v in self._example.truth.items() if not flatten({k: v})[0]}
 
     @property

@@ -4,19 +4,18 @@ import copy
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from sbcflow.config.study import MAX_FITS
-from sbcflow.core.errors import UserError, blaming
+from sbcflow.core.errors import DrawRefused, UserError, blaming
 from sbcflow.core.seeds import Seeds
 from sbcflow.core.values.files import dataset_files, read_values
 from sbcflow.core.variables import tidy_dict
 from sbcflow.models.model import Model, Values
 from sbcflow.simulate.functions import Functions
-from sbcflow.simulate.posterior import Posterior
+from sbcflow.simulate.posterior import Posterior, replicate, required
 from sbcflow.simulate.simulation import Simulation
 
 MAX_REDRAWS = 10_000
@@ -33,9 +32,10 @@ class Simulator:
 
     def __post_init__(self) -> None:
         entry = self.model.entry
-        self.fixed = read_values(Path(entry.data)) if entry.data else {}
+        self.fixed = self.model.given_data
+        self.is_derived = bool(self.model.derivation) and not self.functions.has("simulate")
         self.is_folder = entry.simulator_kind == "folder" and not self.posterior
-        self._files = dataset_files(Path(entry.simulator)) if self.is_folder else []
+        self._files = dataset_files(self.functions.path) if self.is_folder else []
         self.available = len(self._files) or MAX_FITS
         """How many simulations the source can give."""
 
@@ -51,6 +51,13 @@ class Simulator:
         options = tidy_dict(self.model.entry.options, "options")
         return self.model.draw(rng, self.fixed | options | size)
 
+    def _from_derivation(self, rng: np.random.Generator) -> tuple[Values, Values]:
+        derivation = required(self.model, "prior")
+        truth = derivation.draw_parameters(rng, self.fixed)
+        drawn = replicate(self.model, self.functions, rng, truth, self.fixed)
+        derivation.require_within_bounds(self.fixed | drawn)
+        return truth, drawn
+
     def _from_folder(self, seeds: Seeds) -> tuple[Values, Values]:
         model, (truth_file, data_file) = self.model, self._files[seeds.sim]
         truth, data = read_values(truth_file), read_values(data_file)
@@ -63,7 +70,9 @@ class Simulator:
 
     def _draw(self, rng: np.random.Generator, seeds: Seeds, redraws: int) -> tuple[Values, Values]:
         if self.posterior:
-            pair: Any = self.posterior.draw(self.functions, rng, seeds, redraws)
+            pair: Any = self.posterior.draw(self.model, self.functions, rng, seeds, redraws)
+        elif self.is_derived:
+            pair = self._from_derivation(rng)
         elif self.is_folder:
             pair = self._from_folder(seeds)
         elif self.model.entry.simulator_kind == "program":
@@ -75,9 +84,13 @@ class Simulator:
         return tidy_dict(pair[0], "truth"), tidy_dict(pair[1], "data")
 
     def _simulate(self, seeds: Seeds, rng: np.random.Generator) -> Simulation:
-        functions = self.functions
+        functions, refusal = self.functions, None
         for redraws in range(MAX_REDRAWS):
-            truth, drawn = self._draw(rng, seeds, redraws)
+            try:
+                truth, drawn = self._draw(rng, seeds, redraws)
+            except DrawRefused as error:
+                refusal = error
+                continue
             data = self.fixed | drawn
             if not functions.has("accept") or functions.call("accept", copy.deepcopy(data)):
                 with blaming(self.model.entry.data):
@@ -89,6 +102,12 @@ class Simulator:
                 return Simulation(seeds, truth, data, functions.inits(seeds, data), redraws)
             if self.is_folder:
                 raise UserError("accept() refused a dataset that was made elsewhere. Remove it.")
+        if refusal and not functions.has("accept"):
+            raise UserError(
+                f"the program refused {MAX_REDRAWS:,} simulations in a row. "
+                f"{str(refusal).rstrip('.')}. If the prior is very wide, use posterior SBC, with "
+                "`posterior: true`."
+            )
         raise UserError(
             f"accept() refused {MAX_REDRAWS:,} datasets in a row. Loosen it, or change the prior."
         )

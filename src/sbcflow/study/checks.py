@@ -38,6 +38,8 @@ def _check_observed(plan: Plan, name: str) -> None:
 def _check_posterior_sbc(plan: Plan, name: str) -> None:
     if not plan.reference_model(name):
         raise UserError(f"models.{name}: posterior SBC draws its truths from a `reference`.")
+    if plan.models[name].derivation:
+        return
     if not (path := plan.study.models[name].python_file):
         raise UserError(f"models.{name}: posterior SBC needs `functions`.")
     usersource.require(path, "replicate(rng, truth, data)")
@@ -47,12 +49,25 @@ def _check_posterior_sbc(plan: Plan, name: str) -> None:
 def _check_simulator(plan: Plan, name: str) -> None:
     entry = plan.study.models[name]
     if entry.simulator_kind == "python":
-        usersource.require(Path(entry.simulator), "simulate(rng, N)")
+        usersource.require(Path(str(entry.simulator)), "simulate(rng, N)")
+    elif entry.simulator_kind == "derived":
+        sized = "replicate" if name in plan.origins else "simulate"
+        if any(size is not None for size in plan.sizes(name)) and not plan.has_own(name, sized):
+            raise UserError(
+                f"grid: the derived simulator of {name} has the sizes of its data: leave out N."
+            )
+        if any(Path(f).resolve().is_relative_to(plan.folder.resolve()) for f in entry.taken_over):
+            raise UserError(
+                f"models.{name}.taken_over: a run writes over the files in {plan.folder}. Copy "
+                "yours to another folder, and name the copy."
+            )
+        if entry.options and not plan.has_own(name, "simulate"):
+            raise UserError(f"models.{name}: a derived simulator takes no `options`.")
     elif entry.simulator_kind == "folder" and name not in plan.origins:
         if any(size is not None for size in plan.sizes(name)):
             raise UserError(f"grid: {name}'s datasets were made elsewhere, so leave out N.")
         wanted = plan.simulations(name, None) if plan.sizes(name) else 1
-        if (held := len(dataset_files(Path(entry.simulator)))) < wanted:
+        if (held := len(dataset_files(Path(str(entry.simulator))))) < wanted:
             raise UserError(
                 f"models.{name}: {entry.simulator} holds {held} datasets, as truth/NAME.json and "
                 f"data/NAME.json, but the grid asks for {wanted}."

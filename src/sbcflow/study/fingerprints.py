@@ -102,14 +102,31 @@ class Fingerprints:
     def _simulator(self, name: str) -> str:
         model, entry = self._plan.simulated_model(name), self._plan.study.models[name]
         is_folder = entry.simulator_kind == "folder"
-        files = dataset_files(Path(entry.simulator)) if is_folder else []
+        files = dataset_files(Path(str(entry.simulator))) if is_folder else []
         return fingerprint(
             [_with_files([entry.options, entry.data]), entry.variables, _depends(entry.depends)],
             entry.python_file and self._code(entry.python_file),
             [model.fingerprint, model.simulator and model.simulator.fingerprint],
             [file_fingerprint(path) for pair in files for path in pair],
             self._inputs.generation(name),
+            model.derivation and self._derivation(name),
         )
+
+    def _derivation(self, name: str) -> list[Any]:
+        model = self._plan.models[name]
+        files = _with_files([model.entry.observed, model.entry.taken_over])
+        return [
+            files,
+            model.entry.outcomes,
+            model.entry.engine,
+            *map(package_version, model.density_packages),
+        ]
+
+    @cached_property
+    def derived(self) -> dict[str, str]:
+        """Each model that has a derived simulator has a fingerprint of its written programs."""
+        names = self._plan.derived_models
+        return {name: fingerprint(name, self._simulator(name), _sbcflow_code()) for name in names}
 
     def datasets(self, name: str, size: Size) -> str:
         plan, origin = self._plan, self._plan.origins.get(name)
@@ -174,7 +191,9 @@ class Fingerprints:
             function: self._code(functions.file, frozenset(FUNCTIONS) - {function})
             for function in functions.needing_more_than_stored(simulation)
         }
-        evaluated = [has_log_lik and not functions.has("log_likelihood"), code]
+        evaluated: list[Any] = [has_log_lik and not functions.has("log_likelihood"), code]
+        if derivation := model.derives("log_lik"):
+            evaluated.append(derivation.code("log_lik"))
         if simulation.inits and algorithm.method.needs_program:
             evaluated.append(simulation.inits)
         cell = self.cell(fitting)

@@ -128,6 +128,9 @@ class Layout:
         place = Path(cell.model, cell.algorithm, size_folder(cell.N), str(sim))
         return self.folder / "inspect" / place
 
+    def derived(self, model: str) -> Path:
+        return self.folder / "derived" / model
+
     def observed_fit(self, model: str, algorithm: str) -> Path:
         return self.folder / "observed" / model / algorithm
 
@@ -146,6 +149,7 @@ class Layout:
         names[fingerprints.report] = (*STUDY_FIGURE_FILES, "report.html")
         if self.plan.model_checks:
             names[fingerprints.model_checks] = MODEL_CHECK_FILES
+        outputs |= {stamp: [self.derived(name)] for name, stamp in fingerprints.derived.items()}
         for pair, page in fingerprints.observed_pages.items():
             outputs[page] = [self.observed_fit(*pair)]
             names[fingerprints.observed_tables] = OBSERVED_FILES

@@ -36,6 +36,7 @@ def remove_outdated(layout: Layout) -> None:
     _prune(layout.folder / "figures", "*/N[-0-9]*/", set(map(layout.figures, plan.groups)))
     pages = {layout.observed_fit(*pair) for pair in plan.observed_pairs}
     _prune(layout.folder / "observed", "*/*/", pages)
+    _prune(layout.folder / "derived", "*/", set(map(layout.derived, plan.derived_models)))
     _prune(work / "references", "*/*", set(map(layout.reference, plan.observed_models)))
     _prune(work / "stamps", "*", set(layout.outputs_by_stamp()))
     _prune(work / "programs", "*", {path.parent for path in plan.builds})

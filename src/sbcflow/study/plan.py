@@ -1,6 +1,7 @@
 """What a study's config asks for: its models, its algorithms, its cells and its references."""
 
 from collections import defaultdict
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -12,9 +13,11 @@ from sbcflow.config.posterior import with_posterior_models
 from sbcflow.config.stan_settings import NutsSettings
 from sbcflow.config.study import Study
 from sbcflow.config.sweeps import with_sweeps_expanded
-from sbcflow.core.errors import UserError, blaming, unknown
+from sbcflow.core import usersource
+from sbcflow.core.errors import NotDerivable, UserError, blaming, unknown
 from sbcflow.core.seeds import Seeds
 from sbcflow.core.values.files import dataset_files
+from sbcflow.models.derivation import Part
 from sbcflow.models.model import Build, Model
 from sbcflow.models.opening import open_model
 from sbcflow.study.colours import looks
@@ -85,6 +88,10 @@ class Plan:
             self.groups[cell.model, cell.N].append(cell)
         builds = self.folder / "work" / "programs"
         self.models = {name: open_model(entry, builds) for name, entry in study.models.items()}
+        for twin in self.origins:
+            if self.models[twin].derivation and not self.has_own(twin, "join"):
+                with suppress(NotDerivable):  # only a run that must simulate is stopped by that
+                    self.models[twin] = self.models[twin].joined()
 
         names = [*study.algorithms, *(cell.algorithm for cell in self.cells)]
         for name, entry in self._given.models.items():
@@ -110,6 +117,32 @@ class Plan:
         entries = {k: each.as_entry(given.get(k, {})) for k, each in self.algorithms.items()}
         return self._given.model_dump() | {"algorithms": entries}
 
+    def has_own(self, model: str, *functions: str) -> bool:
+        """Tell whether the user has written any of these functions for a model."""
+        return any(usersource.defines(self.study.models[model].python_file, f) for f in functions)
+
+    def derived_parts(self, model: str) -> list[Part]:
+        """List the parts of a derived simulator that a model's simulations are made by."""
+        is_posterior = model in self.origins
+        if not self.models[model].derivation or (
+            self.has_own(model, "simulate") and not is_posterior
+        ):
+            return []
+        parts: dict[Part, str] = {"joined": "join"} if is_posterior else {"prior": "simulate"}
+        parts["replicate"] = "replicate"
+        return [part for part, function in parts.items() if not self.has_own(model, function)]
+
+    def is_wholly_derived(self, model: str) -> bool:
+        """Tell whether the user wrote no part of what makes a model's simulations."""
+        parts, derivation = self.derived_parts(model), self.models[model].derivation
+        return bool(derivation and len(parts) == 2 and not any(map(derivation.is_the_users, parts)))
+
+    @cached_property
+    def derived_models(self) -> list[str]:
+        """These models of the config have no simulator, and so have one derived."""
+        names = dict.fromkeys(self.origins.get(cell.model, cell.model) for cell in self.cells)
+        return [name for name in names if self.models[name].derivation]
+
     def _model(self, name: str, with_program: bool) -> Model:
         """A program that nothing needs is left out, so it is not built and checks no dataset."""
         return self.models[name] if with_program else Model(self.study.models[name])
@@ -125,7 +158,7 @@ class Plan:
         if model in self.origins:  # the reference may hold no more truths than the cells need
             return min(count, largest)
         if entry.simulator_kind == "folder":
-            return min(count, len(dataset_files(Path(entry.simulator))))
+            return min(count, len(dataset_files(Path(str(entry.simulator)))))
         return count
 
     @cached_property
@@ -163,7 +196,8 @@ class Plan:
         """Give the model whose declarations the simulations must agree with."""
         algorithms = (self.algorithms[c.algorithm] for c in self.cells if c.model == name)
         is_fitted = any(algorithm.needs_program for algorithm in algorithms)
-        return self._model(name, is_fitted or self.models[name].simulator is not None)
+        model = self.models[name]
+        return self._model(name, is_fitted or bool(model.simulator or model.derivation))
 
     def simulations(self, model: str, size: Size) -> int:
         """A model needs as many datasets at one N as its largest cell or its check has."""

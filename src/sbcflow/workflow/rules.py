@@ -167,6 +167,13 @@ class Rules:
     def all_builds(self, _: Any) -> list[str]:
         return list(map(str, self.plan.builds))
 
+    def derive_stamp(self, wildcards: Any) -> str:
+        return str(self.layout.stamp(self._fingerprints.derived[wildcards.model]))
+
+    def derived_target(self, _: Any) -> list[str]:
+        derived = self._fingerprints.derived.items()
+        return [str(p) for k, v in derived for p in (self.layout.derived(k), self.layout.stamp(v))]
+
     def simulate_inputs(self, wildcards: Any) -> list[str]:
         if origin := self.plan.origins.get(wildcards.model):
             return self._observed_inputs(origin)

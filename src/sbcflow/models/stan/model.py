@@ -11,7 +11,7 @@ import numpy as np
 
 from sbcflow.config.settings import Settings
 from sbcflow.config.study import ModelEntry
-from sbcflow.core.errors import EngineFailed, UserError
+from sbcflow.core.errors import EngineFailed, NotDerivable, UserError
 from sbcflow.core.inputs import package_version
 from sbcflow.core.records import fingerprint, write_text
 from sbcflow.models.model import OTHER_ENGINE, Model, Values
@@ -22,6 +22,7 @@ from sbcflow.models.stan.cmdstan.generator import generate
 from sbcflow.models.stan.cmdstan.program import Program
 from sbcflow.models.stan.cmdstan.script import SCRIPT
 from sbcflow.models.stan.constraints import check_constraints
+from sbcflow.models.stan.derive.derivation import StanDerivation
 from sbcflow.models.stan.stanli.forms import Form, form_for, what_stanli_lacks
 from sbcflow.models.stan.stanli.interpreted import Interpreted, rewritten
 from sbcflow.models.stan.syntax import queries
@@ -37,15 +38,44 @@ class StanModel(Model):
     has_program = True
     density_packages = ("stanli", "bridgestan", "numpy")
     engine = "cmdstan"
+    derivation: StanDerivation | None = None
 
     def __init__(self, entry: ModelEntry, builds: Path) -> None:
         super().__init__(entry)
         self._builds, self.cores = builds, 1
         self._form: Form | None = None
+        self._original: StanModel | None = None
         self._in_stanli: dict[Form, StanModel] = {}
         self.interpreted = cache(partial(Interpreted, entry))
         if entry.simulator_kind == "program" and entry.simulator != entry.stan:
-            self.simulator = StanModel(entry.model_copy(update={"stan": entry.simulator}), builds)
+            self.simulator = self.in_file(str(entry.simulator))
+        if entry.simulator_kind == "derived":
+            self.derivation = StanDerivation(self)
+
+    def in_file(self, file: str) -> "StanModel":
+        """Open another program, with this one's options."""
+        return StanModel(self.entry.model_copy(update={"stan": file}), self._builds)
+
+    def written_as(self, code: str) -> "StanModel":
+        """Open a rewrite of this program."""
+        return StanModel(
+            sources.WrittenEntry.model_construct(**vars(self.entry), code=code), self._builds
+        )
+
+    def joined(self) -> "StanModel":
+        assert self.derivation is not None
+        entry, new = self.derivation.program("joined").entry, self.derivation.new_outcomes
+        joined = StanModel(entry.model_copy(update={"outcomes": [*new.values()]}), self._builds)
+        joined.derivation, joined._original = self.derivation, self
+        return joined
+
+    @property
+    def is_joined(self) -> bool:
+        return self._original is not None
+
+    @cached_property
+    def given_data(self) -> Values:
+        return self._original.given_data if self._original else super().given_data
 
     def on_fast_engine(self, settings: Settings) -> "StanModel":
         if self.entry.engine == "cmdstan":
@@ -110,6 +140,9 @@ class StanModel(Model):
     def outcomes(self) -> list[str]:
         if self.entry.outcomes is not None:
             return self.entry.outcomes
+        if self.derivation:
+            with suppress(NotDerivable):
+                return self.derivation.outcomes
         return queries.outcomes(self._code, self.data_names)
 
     @cached_property
@@ -171,6 +204,7 @@ class StanModel(Model):
     def prepare(self, cores: int, *, needs_density: bool) -> None:
         self.cores = cores
         self.program.declarations  # noqa: B018 (stanc runs once, and off the clock, as does stanli)
+        self.derives("log_lik")
         forms = [self._form, self._form.with_jacobian] if self._form else []
         for form in [*forms, Form.AS_WRITTEN] if needs_density else forms:
             with suppress(EngineFailed):  # the fit meets this again

@@ -8,13 +8,25 @@ from pathlib import Path
 from typing import cast
 
 from sbcflow.config.study import ModelEntry
+from sbcflow.models.stan.syntax.old_arrays import with_new_arrays
 
 INCLUDE = re.compile(r'#\s*include\s*(?:"([^"]+)"|<([^>]+)>|(\S+))')
 
 
+class WrittenEntry(ModelEntry):
+    """The entry of a program that sbcflow has written from the one that `stan` names."""
+
+    code: str
+
+
 def read_code(path: Path) -> str:
     # Only comments can hold bytes that are not UTF-8, so replacing them changes nothing.
-    return path.read_text(encoding="utf-8-sig", errors="replace")
+    return with_new_arrays(path.read_text(encoding="utf-8-sig", errors="replace"))
+
+
+def main_code(entry: ModelEntry) -> str:
+    """Give the text of the program's own file, with each `#include` as it stands."""
+    return entry.code if isinstance(entry, WrittenEntry) else read_code(Path(str(entry.stan)))
 
 
 def _include_folders(entry: ModelEntry) -> list[Path]:

@@ -21,6 +21,7 @@ from sbcflow.workflow.start import send_output_to
 # The module that has each verb's function. Only that is imported, since figures alone take seconds.
 MODULES = {
     **dict.fromkeys(["build", "simulate", "check_density", "reference"], "prepare"),
+    "derive": "derive",
     "fit": "fit",
     **dict.fromkeys(["check_engine", "head_start", "time_trusted"], "engines"),
     **dict.fromkeys(["observe", "compare"], "observed"),

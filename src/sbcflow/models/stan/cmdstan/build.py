@@ -82,7 +82,7 @@ def _staged(entry: ModelEntry) -> Iterator[tuple[Path, Path]]:
     stem = re.sub(r"\W", "_", original.stem, flags=re.ASCII)
     with tempfile.TemporaryDirectory() as folder, sources.copied_includes(entry) as includes:
         stan_file = Path(folder, f"{stem}.stan")
-        stan_file.write_text(sources.read_code(original), encoding="utf-8")
+        stan_file.write_text(sources.main_code(entry), encoding="utf-8")
         try:
             yield stan_file, includes
         except ValueError as error:

@@ -27,7 +27,7 @@ def _fingerprint_of(entry: ModelEntry) -> str:
     flags = local.read_text() if local.exists() else ""
     return fingerprint(
         Path(str(entry.stan)).stem,  # it names the C++ namespace, which a header may use
-        [sources.read_code(file) for file in sources.source_files(entry)],
+        [sources.main_code(entry), *map(sources.read_code, sources.source_files(entry)[1:])],
         {name: value for name, value in entry.stanc_options.items() if name != "include-paths"},
         entry.cpp_options,
         cmdstan_version(),

@@ -25,7 +25,9 @@ from sbcflow.models.stan.syntax.rewrites import UNCONSTRAINED_PREFIX
 
 # A call hangs once it is silent for these seconds and `_SLACK` times as long as its gradients need.
 _SECONDS_TO_BIND, _LEAST_SECONDS, _SLACK = 30.0, 5.0, 10
-_PREAMBLE = re.compile(r"Rejecting |Error evaluating the log probability")
+_NO_REASON = re.compile(
+    r"Rejecting |Error evaluating the log prob|Iteration: |Elapsed Time|[\d.e-]+ seconds"
+)
 _logged: list[bytes] = []
 _LOG = Log(lambda _level, line, _user: _logged.append(line))
 
@@ -51,7 +53,9 @@ def _as_declared(written: Names, parameters: Names) -> tuple[Names, list[int]]:
 class Binding:
     """Whatever stanli refuses here raises `EngineFailed`, so that CmdStan has the last word."""
 
-    def __init__(self, program: Interpreted, data_json: bytes, seed: int) -> None:
+    def __init__(
+        self, program: Interpreted, data_json: bytes, seed: int, *, may_be_empty: bool = False
+    ) -> None:
         """As in CmdStan, `seed` gives the random numbers of the transformed data."""
         self.program, self.seed, self._library = program, seed, library()
         self._error = ctypes.create_string_buffer(2048)
@@ -63,7 +67,7 @@ class Binding:
             if not self._handle:
                 raise EngineFailed(self._complaint)
             self.size: int = self._library.stanli_n_unconstrained(self._handle)
-            if not self.size:
+            if not (self.size or may_be_empty):
                 raise EngineFailed("it finds no parameters")
             # The first gradient also loads and allocates, which may take a thousand times as long.
             self._gradient_seconds = min(self._time_a_gradient() for _ in range(2))
@@ -165,10 +169,14 @@ class Binding:
             # Only a service that tries to start from the point tells why.
             with suppress(EngineFailed):
                 self.variables_at(point, self.seed)
-            said = (line.decode(errors="replace").strip() for line in _logged)
-            reasons = (line for line in said if line and not _PREAMBLE.match(line))
-            raise EngineFailed(next(reasons, "The density is not a number."))
+            raise EngineFailed(self.reason or "The density is not a number.")
         return density
+
+    @property
+    def reason(self) -> str:
+        """Why Stan refused the last service's point or its generated quantities, if it did."""
+        said = (line.decode(errors="replace").strip() for line in _logged)
+        return next((line for line in said if line and not _NO_REASON.match(line)), "")
 
     def coordinates(self, rows: Floats) -> Floats:
         """Give the points of written rows, for a form none of whose parameters has a constraint."""

@@ -47,12 +47,12 @@ DISCRETE = frozenset(
 )
 
 
-def density_of(call: Node) -> str:
-    """Name the function behind the right side of a `~`: `poisson_lpmf` for `poisson(rate)`."""
-    has_mass = call.name in DISCRETE or functions(call.code, f"{call.name}_lpmf")
-    if has_mass and functions(call.code, f"{call.name}_lpdf"):
-        raise CannotRewrite(call.line, f"`~ {call.name}`, which has both an `_lpdf` and an `_lpmf`")
-    return f"{call.name}_lpmf" if has_mass else f"{call.name}_lpdf"
+def density_named(code: str, distribution: str, line: int) -> str:
+    """Name the function behind a distribution: `poisson_lpmf` for `poisson`."""
+    has_mass = distribution in DISCRETE or functions(code, f"{distribution}_lpmf")
+    if has_mass and functions(code, f"{distribution}_lpdf"):
+        raise CannotRewrite(line, f"`~ {distribution}`, which has both an `_lpdf` and an `_lpmf`")
+    return f"{distribution}_lpmf" if has_mass else f"{distribution}_lpdf"
 
 
 def costly_constant(variate: Node, call: Node) -> str | None:

@@ -19,15 +19,19 @@ class Term(NamedTuple):
     arguments: tuple[Node, ...]
 
 
-def _terms_in(statement: Node) -> list[Term]:
-    if statement.kind == "tilde":
-        variate, call = statement.children[:2]
-        return [Term(statement, call.name, variate, call.children[1:])]
-    return [
-        Term(statement, call.name.rpartition("_")[0], call.children[1], call.children[2:])
-        for call in statement.find("call")
-        if call.name.endswith(DENSITIES) and len(call.children) > 1
-    ]
+def term_of(statement: Node, node: Node) -> Term | None:
+    """Read a part of a statement, or the whole of a `~`, as one use of a distribution."""
+    if node.kind == "tilde":
+        variate, call = node.children[:2]
+        return Term(statement, call.name, variate, call.children[1:])
+    if node.kind == "call" and node.name.endswith(DENSITIES) and len(node.children) > 1:
+        return Term(statement, node.name.rpartition("_")[0], node.children[1], node.children[2:])
+    return None
+
+
+def terms_in(statement: Node) -> list[Term]:
+    nodes = [statement] if statement.kind == "tilde" else statement.find("call")
+    return [term for node in nodes if (term := term_of(statement, node))]
 
 
 def assigned_by(statement: Node) -> str | None:
@@ -37,7 +41,7 @@ def assigned_by(statement: Node) -> str | None:
     return subject_of(statement.children[0]) if statement.kind == "assignment" else None
 
 
-def _adds_to_density(statement: Node) -> bool:
+def adds_to_density(statement: Node) -> bool:
     if statement.kind == "tilde" or assigned_by(statement) in _TOTALS:
         return True
     return any(call.name.endswith(("_lp", "_jacobian")) for call in statement.find("call"))
@@ -63,12 +67,12 @@ class Flow:
         for statement in statements:
             if (name := assigned_by(statement)) and name not in _TOTALS:
                 self.assignments.setdefault(name, []).append(statement)
-        additions = [node for node in statements if _adds_to_density(node)]
+        additions = [node for node in statements if adds_to_density(node)]
         used = {*additions, *self.assignments_behind(additions)}
         self.statements = [node for node in statements if node in used]
         """The statements that add to the density, and the assignments that go into them."""
-        self.terms = [term for node in self.statements for term in _terms_in(node)]
-        self.densities = [node for node in self.statements if node in additions or _terms_in(node)]
+        self.terms = [term for node in self.statements for term in terms_in(node)]
+        self.densities = [node for node in self.statements if node in additions or terms_in(node)]
         """The statements that add to the density, or work out a term that is added later."""
 
     def sources(self, *nodes: Node) -> list[str]:

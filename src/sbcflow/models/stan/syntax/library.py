@@ -1,5 +1,6 @@
 """The Stan functions that rewrites add to a program, which are written in `functions/`."""
 
+import re
 from functools import cache
 from pathlib import Path
 
@@ -7,12 +8,20 @@ from sbcflow.models.stan.syntax.edits import PREFIX, add_functions, edited
 from sbcflow.models.stan.syntax.tree import Node, functions, parse
 
 
+def _text_of(name: str) -> str:
+    file = Path(__file__).with_name("functions") / f"{name.removeprefix(PREFIX)}.stanfunctions"
+    return file.read_text(encoding="utf-8") if name.startswith(PREFIX) and file.is_file() else ""
+
+
 @cache
 def _definitions(name: str) -> list[Node]:
-    file = Path(__file__).with_name("functions") / f"{name.removeprefix(PREFIX)}.stanfunctions"
-    if not (name.startswith(PREFIX) and file.is_file()):
-        return []
-    return functions(f"functions {{{file.read_text(encoding='utf-8')}}}", name)
+    return functions(f"functions {{{_text_of(name)}}}", name)
+
+
+def commented_definitions(text: str) -> list[str]:
+    """Give the lines, as they are written, of the library's functions that a text calls."""
+    called = dict.fromkeys(re.findall(rf"\b({PREFIX}\w+)\(", text))
+    return [line for name in called for line in _text_of(name).splitlines()]
 
 
 def with_library(code: str) -> str:

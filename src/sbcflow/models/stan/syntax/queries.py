@@ -12,7 +12,7 @@ from sbcflow.models.stan.syntax.errors import CannotRewrite
 from sbcflow.models.stan.syntax.tree import Node, blocks, parse
 
 DENSITIES = ("_lpdf", "_lpmf", "_lupdf", "_lupmf")
-_MEASURES = ("size", "num_elements", "rows", "cols", "dims")
+MEASURES = ("size", "num_elements", "rows", "cols", "dims")
 
 
 def _may_have(code: str, kind: str, test: Callable[[Node], bool] = bool) -> bool:
@@ -71,7 +71,7 @@ def variables_in(node: Node) -> Iterator[str]:
             yield node.name
         elif node.kind == "indexed":
             waiting.append(node.children[0])
-        elif not (node.kind == "call" and node.name in _MEASURES):
+        elif not (node.kind == "call" and node.name in MEASURES):
             waiting += node.children
 
 

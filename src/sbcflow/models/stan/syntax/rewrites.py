@@ -7,7 +7,7 @@ statements stay on their lines. A form that cannot be rewritten raises `CannotRe
 from collections.abc import Collection, Iterator
 
 from sbcflow.models.stan.syntax import floors, parameters, transforms, tree
-from sbcflow.models.stan.syntax.distributions import costly_constant, density_of
+from sbcflow.models.stan.syntax.distributions import costly_constant, density_named
 from sbcflow.models.stan.syntax.edits import PREFIX, Edit, drop, edited, insert, replace
 from sbcflow.models.stan.syntax.errors import CannotRewrite
 from sbcflow.models.stan.syntax.library import with_library
@@ -28,7 +28,7 @@ def _as_increment(tilde: Node) -> Iterator[Edit]:
         yield insert(tilde.end, f" target += {constant}; }}")
         return
     arguments = call.children[1:]
-    opening = f"target += {density_of(call)}("
+    opening = f"target += {density_named(call.code, call.name, call.line)}("
     yield insert(tilde.start, f"{{ {opening}" if truncation else opening)
     yield Edit(variate.end, arguments[0].start if arguments else call.end - 1, " | ")
     if truncation:

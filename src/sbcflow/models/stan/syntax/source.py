@@ -20,8 +20,8 @@ class Origin(NamedTuple):
     line: int
 
 
-def _lines(file: Path, included: dict[str, Path]) -> Iterator[tuple[str, Origin]]:
-    code, position = sources.read_code(file), 0
+def _lines(file: Path, code: str, included: dict[str, Path]) -> Iterator[tuple[str, Origin]]:
+    position = 0
 
     def lines_up_to(end: int) -> Iterator[tuple[str, Origin]]:
         first = code.count("\n", 0, position) + 1
@@ -33,13 +33,15 @@ def _lines(file: Path, included: dict[str, Path]) -> Iterator[tuple[str, Origin]
         # An include that is missing or includes itself stays as it is, for stanc to refuse.
         if name in included:
             yield from lines_up_to(found.start())
-            yield from _lines(included[name], {k: v for k, v in included.items() if k != name})
+            others = {k: v for k, v in included.items() if k != name}
+            yield from _lines(included[name], sources.read_code(included[name]), others)
             position = found.end()
     yield from lines_up_to(len(code))
 
 
 def _lines_of(entry: ModelEntry) -> list[tuple[str, Origin]]:
-    return list(_lines(Path(str(entry.stan)), sources.included_files(entry)))
+    file, code = Path(str(entry.stan)), sources.main_code(entry)
+    return list(_lines(file, code, sources.included_files(entry)))
 
 
 def whole_program(entry: ModelEntry) -> str:

@@ -11,7 +11,7 @@ from sbcflow.models.stan.syntax.errors import CannotRewrite
 from sbcflow.models.stan.syntax.tree import Node, functions
 
 # How many of the first arguments are integers, in those of Stan's distributions that have any.
-_INTEGER_ARGUMENTS = {"binomial": 1, "beta_binomial": 1, "discrete_range": 2}
+INTEGER_ARGUMENTS = {"binomial": 1, "binomial_logit": 1, "beta_binomial": 1, "discrete_range": 2}
 _ELEMENTS, _INDEX = f"{PREFIX}elements", f"{PREFIX}n"
 _TERMS, _REPEATS = f"{PREFIX}terms", f"{PREFIX}repeats"
 
@@ -23,7 +23,7 @@ def _kinds(call: Node, cumulative: str) -> list[str]:
         types = [type_of(argument) for argument in function.parts("argument")]
         signatures.add(tuple("array" if given.dimensions else given.kind for given in types))
     if not signatures:
-        integers = (call.name in DISCRETE) + _INTEGER_ARGUMENTS.get(call.name, 0)
+        integers = (call.name in DISCRETE) + INTEGER_ARGUMENTS.get(call.name, 0)
         return ["int" if place < integers else "real" for place in range(len(call.children))]
     kinds = signatures.pop()
     if signatures or len(kinds) != len(call.children) or not {*kinds[1:]} <= {"int", "real"}:
@@ -32,15 +32,22 @@ def _kinds(call: Node, cumulative: str) -> list[str]:
     return list(kinds)
 
 
-def _at(function: str, bound: str, arguments: list[str]) -> str:
-    return f"{function}({bound} | {', '.join(arguments)})"
+def log_probability_between(name: str, above: str, upto: str, arguments: list[str]) -> str:
+    """Write the log probability of a distribution's values in a range. Either end may be empty."""
+
+    def at(function: str, bound: str) -> str:
+        return f"{name}_{function}({bound} | {', '.join(arguments)})"
+
+    if above and upto:
+        return f"log_diff_exp({at('lcdf', upto)}, {at('lcdf', above)})"
+    return at("lcdf", upto) if upto else at("lccdf", above)
 
 
 def _normalising(variate: Node, call: Node, lower: str, upper: str) -> tuple[list[str], str]:
     """Write some declarations, and the statement that divides by the interval's probability."""
     cumulative = f"{call.name}_lcdf" if upper else f"{call.name}_lccdf"
     variate_kind, *kinds = _kinds(call, cumulative)
-    below = f"({lower}) - 1" if variate_kind == "int" else lower
+    below = f"({lower}) - 1" if lower and variate_kind == "int" else lower
     arguments = call.children[1:]
     varying = [argument for argument in arguments if argument.kind != "number"]
 
@@ -53,7 +60,7 @@ def _normalising(variate: Node, call: Node, lower: str, upper: str) -> tuple[lis
         f"int {_REPEATS} = {_TERMS} == 1 ? size({variate.text}) : 1;",
     ]
     if not (lower and upper):
-        term = _at(cumulative, upper or below, [argument.text for argument in arguments])
+        term = log_probability_between(call.name, below, upper, [each.text for each in arguments])
         return declarations, f"target += -{term} * {_REPEATS};"
 
     elements = []
@@ -65,7 +72,7 @@ def _normalising(variate: Node, call: Node, lower: str, upper: str) -> tuple[lis
             elements.append(f"{name}[1 + ({_INDEX} - 1) * {name}_step]")
         else:
             elements.append(argument.text)
-    term = f"log_diff_exp({_at(cumulative, upper, elements)}, {_at(cumulative, below, elements)})"
+    term = log_probability_between(call.name, below, upper, elements)
     return declarations, f"for ({_INDEX} in 1 : {_TERMS}) target += -{term} * {_REPEATS};"
 
 

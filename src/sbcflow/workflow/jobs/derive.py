@@ -1,0 +1,29 @@
+"""The job that derives a model's simulator, and writes its programs for the user to read."""
+
+from pathlib import Path
+
+from sbcflow.core.errors import blaming
+from sbcflow.core.records import write_text
+from sbcflow.fit.watch import Watch
+from sbcflow.models.derivation import PARTS
+from sbcflow.study.fingerprints import require_unchanged
+from sbcflow.study.layout import Layout
+
+_TAKING_OVER = (
+    "Each run writes these programs anew. To change one, copy it out of the results, and list the "
+    "copy as the model's `taken_over`."
+)
+
+
+def derive(layout: Layout, watch: Watch, model: str, stamp: str) -> None:
+    require_unchanged(Path(stamp).name == layout.fingerprints.derived[model])
+    derivation, folder = layout.plan.models[model].derivation, layout.derived(model)
+    assert derivation is not None
+    notes = [_TAKING_OVER]
+    with blaming(f"models.{model}"), watch.calling(f"deriving the simulator of {model}"):
+        for part in PARTS:
+            if refusal := derivation.refusal(part):
+                notes.append(str(refusal))
+            else:
+                write_text(folder / derivation.file_name(part), derivation.code(part))
+    write_text(folder / "README.txt", "\n\n".join(notes) + "\n")
