@@ -76,7 +76,8 @@ def test_loo_and_predictive_checks_agree_with_their_closed_forms(study):
     assert tree.observed_data["y"].values.tolist() == Y.tolist()
     assert tree.log_likelihood["log_lik"].shape == (1, 4000, 10)
     page = (ROOT / "docs" / "observed.md").read_text()
-    for table in (observed.summary, observed.predictive, observed.distances, observed.comparison):
+    for name in ("summary", "seeds", "references", "predictive", "distances", "comparison"):
+        table = getattr(observed, name)
         assert [column for column in table.columns[2:] if f"`{column}`" not in page] == []
 
 
@@ -93,7 +94,7 @@ def test_distance_held_out_error_and_reruns(study):
     error = 2 * np.abs(residuals).mean() * (12 / 11 / 1000) ** 0.5
     assert exact.test_squared_error == pytest.approx(np.mean(residuals**2), abs=4 * error)
     assert observed.fit("m", "a").figure("bands").path.exists()
-    assert stored(study) == 3
+    assert stored(study) == 7  # five seeds of the approximation, `exact` and the reference
 
     study.block["algorithms"] = "exact"
     study.write(
@@ -101,7 +102,7 @@ def test_distance_held_out_error_and_reruns(study):
     )
     assert "a<b>" in set(Observed(study.run().results).predictive["statistic"])
     assert "&lt;b&gt;" in (study.results / "observed/m/exact/index.html").read_text()
-    assert stored(study) == 3
+    assert stored(study) == 7
 
     with chdir(study.folder):
         fingerprints = study.layout().fingerprints.observed_pages
@@ -134,13 +135,13 @@ def test_posterior_sbc_under_snakemake_tells_right_from_wrong_and_reuses_its_fit
     study.snakemake()
     verdicts = study.table("summary").set_index(["model", "algorithm"])["verdict"].to_dict()
     assert verdicts == {("m.posterior", "a"): "fail", ("m.posterior", "exact"): "pass"}
-    assert (study.stored_fits(), stored(study)) == (400, 3)
+    assert (study.stored_fits(), stored(study)) == (400, 7)
 
     ranks = study.table("ranks")
     shutil.rmtree(study.results / "work")  # so that every job runs again, and must find its fits
     study.snakemake()
     assert list(study.results.glob("work/references/m/*.json"))
-    assert (study.stored_fits(), stored(study)) == (400, 3)
+    assert (study.stored_fits(), stored(study)) == (400, 7)
     assert study.table("ranks").equals(ranks)
 
 

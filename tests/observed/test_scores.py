@@ -176,7 +176,7 @@ def test_draws_that_nothing_could_check_pass_nowhere(study, reference, inconclus
     (row,) = observed.summary.itertuples()
     assert (row.checks, row.inconclusive_checks) == ("inconclusive", inconclusive)
     summary = (study.results / "observed" / "summary.txt").read_text()
-    assert summary.endswith(f"inconclusive: {inconclusive}\n")
+    assert f"inconclusive: {inconclusive}\n" in summary
     assert inconclusive in repr(observed)
     assert inconclusive in page(study)
     assert '<span class="pass">' not in page(study, "m", "a")

@@ -28,7 +28,7 @@ rule observe:
     log:
         study.folder + "/logs/observe/{model}/{algorithm}.log",
     priority: 1000
-    threads: study.fit_threads
+    threads: study.observe_threads
     resources:
         **study.resources("observe"),
     shell:

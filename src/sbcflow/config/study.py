@@ -42,6 +42,8 @@ class ModelEntry(Section):
     """A second observed dataset, on which the fits to `observed` are scored."""
     predictor: str | None = None
     """A variable of the observed data, over which the predictions are drawn as bands."""
+    seeds: int = Field(default=5, ge=1, le=100)
+    """How often each approximation is fitted to the observed data, each time from another seed."""
     reference: bool | str = True
     """The algorithm that gives the true posterior, or false. True is `exact`, or else long NUTS."""
     reference_model: Name | None = None
@@ -80,7 +82,7 @@ class ModelEntry(Section):
             raise ValueError("`engine` needs `stan`, the program that it is to run.")
         if self.simulator_kind == "folder" and self.options:
             raise ValueError("a folder of datasets takes no `options`.")
-        for key in ("held_out", "predictor", "reference", "reference_model"):
+        for key in ("held_out", "predictor", "seeds", "reference", "reference_model"):
             if not self.observed and getattr(self, key) != ModelEntry.model_fields[key].default:
                 raise ValueError(f"`{key}` needs `observed`, the file of an observed dataset.")
         if self.reference_model and self.reference is not True:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from sbcflow.calibration.stored import read_table
 from sbcflow.core.errors import UserError, listed, unknown
+from sbcflow.study.names import REFERENCE, forest_plot
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -65,6 +66,44 @@ class Observed:
         self.summary, self.predictive, self.distances, self.comparison = (
             read_table(folder, name)
             for name in ("observed", "predictive", "distances", "comparison")
+        )
+        # Results from the first release have neither of these.
+        self.seeds, self.references = (
+            read_table(folder, name) if (folder / f"{name}.csv").exists() else None
+            for name in ("seeds", "references")
+        )
+
+    def _file(self, path: Path, lack: str) -> Path:
+        if not path.exists():
+            raise UserError(
+                f"{lack} If an earlier sbcflow wrote these results, run the study again."
+            )
+        return path
+
+    def _require_model(self, model: str) -> None:
+        if model not in (models := list(self.summary["model"])):
+            raise UserError(unknown("model", model, models))
+
+    def answer(self) -> str:
+        """The text that a run prints: how far each algorithm is from the reference, and where."""
+        path = self._file(self._folder / "summary.txt", "these results have no such text.")
+        return path.read_text(encoding="utf-8")
+
+    def forest(self, model: str) -> Picture:
+        """The forest plot of one model's reference and of all its algorithms and seeds."""
+        self._require_model(model)
+        path = self._folder / f"{forest_plot(model)}.png"
+        return Picture(self._file(path, f"{model} has no forest plot, since no fit has draws."))
+
+    def reference(self, model: str) -> FitFolder:
+        """The page, figures and draws of the reference that a model's fits are measured against."""
+        source = model
+        if self.references is not None and model in set(self.references["model"]):
+            source = str(self.references.set_index("model").at[model, "reference_model"])
+        else:
+            self._require_model(model)
+        return FitFolder(
+            self._file(self._folder / source / REFERENCE, f"{model} has no reference.")
         )
 
     def fit(self, model: str, algorithm: str) -> FitFolder:

@@ -12,7 +12,8 @@ from sbcflow.config.study import Study
 from sbcflow.observed.distances import DISTANCE_COLUMNS
 from sbcflow.observed.predictive import PREDICTIVE_COLUMNS
 from sbcflow.observed.scores import for_arviz
-from sbcflow.observed.summary import OBSERVED_COLUMNS, Summary
+from sbcflow.observed.seeds import SEED_COLUMNS
+from sbcflow.observed.summary import OBSERVED_COLUMNS, REFERENCE_COLUMNS, Summary
 from sbcflow.stats.loo import Loo
 
 COMPARISON_COLUMNS = (
@@ -70,13 +71,17 @@ def why_not_compared(fits: list[Summary]) -> str:
     return "no other model has an elpd of the same outcomes, on the same scale"
 
 
-def observed_tables(fits: list[Summary], compared: list[pd.DataFrame]) -> dict[str, pd.DataFrame]:
-    """The four tables of a study's fits to observed data, by name."""
+def observed_tables(
+    fits: list[Summary], references: dict[str, Summary], compared: list[pd.DataFrame]
+) -> dict[str, pd.DataFrame]:
+    """The tables of a study's fits to observed data, by name. `references` go by their model."""
     names = ("model", "algorithm")
     tables = {
         "observed": ([fit.row for fit in fits], OBSERVED_COLUMNS),
         "predictive": ([f.row | r for f in fits for r in f.predictive], names + PREDICTIVE_COLUMNS),
         "distances": ([f.row | r for f in fits for r in f.distances], names + DISTANCE_COLUMNS),
+        "seeds": ([f.row | r for f in fits for r in f.seeds], names + SEED_COLUMNS),
+        "references": ([r.row | {"model": m} for m, r in references.items()], REFERENCE_COLUMNS),
         "comparison": ([row for table in compared for row in rows_of(table)], COMPARISON_COLUMNS),
     }
     return {name: pd.DataFrame(rows, columns=columns) for name, (rows, columns) in tables.items()}

@@ -1,5 +1,6 @@
 """Measure one fit to observed data: its checks, predictions, scores and distance."""
 
+import math
 from pathlib import Path
 
 import numpy as np
@@ -8,24 +9,26 @@ from sbcflow.algorithms import Algorithm
 from sbcflow.calibration.stored import rows_of
 from sbcflow.core.records import fingerprint
 from sbcflow.core.variables import Floats, Names, columns_by_variable, columns_of, flatten
-from sbcflow.fit.checks import can_check_itself, checks_of
+from sbcflow.fit.checks import checks_of
 from sbcflow.fit.derived import Derived
 from sbcflow.fit.findings import Check, names_with, overall
 from sbcflow.fit.health import Health
 from sbcflow.fit.record import Fit
 from sbcflow.models.model import Values
 from sbcflow.observed import scores
-from sbcflow.observed.distances import measure_distance
+from sbcflow.observed.margins import margins_of
 from sbcflow.observed.normalisation import normalised_over
 from sbcflow.observed.predictions import Outcomes, Predictions, complete
 from sbcflow.observed.predictive import Statistics, statistics
-from sbcflow.observed.reference import Reference
+from sbcflow.observed.reference import checks_of_a_reference
+from sbcflow.observed.seeds import SeededFit, check_of_other_seeds
 from sbcflow.observed.summary import OBSERVED_COLUMNS, Summary
 from sbcflow.simulate.observed import ObservedDataset
 from sbcflow.stats.loo import loo
 
 _REPLICATES = 1000
 _PRIOR_REPLICATES = 500
+_SCORED_OF_A_REFERENCE = 4000  # `log_lik` at all its draws could take gigabytes
 
 
 class Measurements:
@@ -35,14 +38,25 @@ class Measurements:
     """
 
     def __init__(
-        self, dataset: ObservedDataset, algorithm: Algorithm, fit: Fit, scratch: Path
+        self,
+        dataset: ObservedDataset,
+        algorithm: Algorithm,
+        fit: Fit,
+        seeded: list[SeededFit],
+        scratch: Path,
     ) -> None:
-        self.dataset, self._algorithm = dataset, algorithm
+        """`seeded` has this fit and then those from other seeds. For a reference it is empty."""
+        self.dataset, self._seeded = dataset, seeded
         self._draws, self._scratch = fit.draws, scratch
         row = vars(fit) | fit.diagnostics | {"model": dataset.name, "algorithm": algorithm.name}
         row |= {"checks": "fail", "draws": None}  # until they are measured
         self.summary = Summary({name: row.get(name) for name in OBSERVED_COLUMNS})
         self.health = Health(fit.draws.only(dataset.variables), algorithm.method)
+        self.summary.seeds = [each.row() for each in seeded]
+        margins = [each.margins() for each in seeded if each.distance]
+        if not seeded and fit.status == "ok":
+            margins = [margins_of(fit.draws.names, fit.draws.rows, fit.draws.names)]
+        self.summary.margins = [row for table in margins for row in rows_of(table)]
         self.checks: list[Check] = []
         self.replicates: dict[str, Outcomes] = {}
         """The replicated outcomes, from the `posterior` and from the `prior`."""
@@ -100,17 +114,12 @@ class Measurements:
             self.checks.append(check)
             self._add_to_message(check)
 
-    def _check_draws(self, reference: Reference | None, derived: Derived) -> None:
-        dataset, health, entry = self.dataset, self.health, self.dataset.model.entry
-        columns, table, self.distance_notes, check = measure_distance(
-            health, reference, dataset.ranked, dataset.seeds.rng("noise")
-        )
-        is_own_reference = entry.reference == self._algorithm.name and not entry.reference_model
-        is_vouched_for = can_check_itself(health) or health.method.is_exact
-        if check and check.passed and is_own_reference and not is_vouched_for:
-            finding = "the reference is this same algorithm, which agrees with itself in any case"
-            check = Check.inconclusive("Distance", finding, "Name another as `reference`.")
-        self.checks += checks_of(health, check, derived.reason_for_nan)
+    def _check_draws(self, derived: Derived) -> None:
+        if not (distance := self._seeded and self._seeded[0].distance):
+            self.checks += checks_of_a_reference(self.health)
+            return
+        columns, table, self.distance_notes, check = distance
+        self.checks += checks_of(self.health, check, derived.reason_for_nan)
         self.summary.row |= columns
         measured = table.dropna(subset=["wasserstein", "mean_bound"], how="all")
         self.summary.distances = rows_of(measured)
@@ -143,14 +152,17 @@ class Measurements:
         self._add_gap(gap)
         return predictions
 
-    def measure(self, reference: Reference | None) -> tuple[Predictions, Floats | None]:
+    def measure(self) -> tuple[Predictions, Floats | None]:
         """Measure everything, and give the predictions to draw as bands and the `log_lik`."""
         dataset, draws, row = self.dataset, self._draws, self.summary.row
         row["draws"] = draws.count
         if self.health.method.gives_a_sample:
             row["effective_draws"] = self.health.effective_draws
         chosen = np.sort(dataset.seeds.rng("replicated").permutation(draws.count)[:_REPLICATES])
-        every = self._predictions("posterior", dataset.data, draws.names, draws.rows)
+        scored = draws.rows
+        if not self._seeded and draws.log_ratios is None:
+            scored = scored[:: math.ceil(draws.count / _SCORED_OF_A_REFERENCE)]
+        every = self._predictions("posterior", dataset.data, draws.names, scored)
         some = self._predictions("posterior", dataset.data, draws.names, draws.rows[chosen])
         with dataset.blamed():
             posterior, log_lik = some.replicates, every.log_lik
@@ -158,7 +170,7 @@ class Measurements:
         for source, outcomes in {"posterior": posterior, "prior": prior}.items():
             if outcomes:
                 self._check_predictions(source, outcomes)
-        self._check_draws(reference, every.derived)
+        self._check_draws(every.derived)
         if numbers := next((check for check in self.checks if check.name == "Numbers"), None):
             self._add_to_message(numbers)
         self._score_by_loo(every, list(posterior))
@@ -166,6 +178,8 @@ class Measurements:
             self._add_gap(some.gap_in(posterior, "Replicates"))
         if dataset.model.entry.held_out:
             some = self._score_held_out(some.derived.rows)
+        if self._seeded and (unlucky := check_of_other_seeds(self._seeded)):
+            self.checks.append(unlucky)
         self.summary.verdicts = {check.name: check.verdict for check in self.checks}
         row["checks"] = overall(self.checks)
         row["failed_checks"] = names_with("fail", self.checks)

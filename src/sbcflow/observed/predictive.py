@@ -8,6 +8,7 @@ import pandas as pd
 
 from sbcflow.core.variables import Floats, flatten, tidy_dict
 from sbcflow.observed.predictions import Outcomes, complete
+from sbcflow.observed.series import Series, parts_of
 from sbcflow.simulate.functions import Functions
 from sbcflow.stats.loo import tail_probability
 
@@ -41,6 +42,18 @@ class Statistics(NamedTuple):
         """A copy that keeps only the observed statistics and the count of the missing draws."""
         return self._replace(replicated=np.full((1, len(self.names)), np.nan))
 
+    def surprise(self) -> Floats:
+        """Score each statistic: the further out in the replicates' tails, the higher.
+
+        The score is the tail probability's distance from one half. Statistics beyond all the
+        replicates tie in that, so the gap from the replicates' median, in their sds, breaks ties.
+        """
+        tails = np.array(list(map(tail_probability, self.replicated.T, self.observed)))
+        with np.errstate(all="ignore"):
+            gap = np.abs(self.observed - np.median(self.replicated, axis=0))
+            tie_breaker = np.nan_to_num(1 - 1 / (1 + gap / self.replicated.std(axis=0)))
+        return np.nan_to_num(np.abs(tails - 0.5)) + tie_breaker / (4 * len(self.replicated))
+
     def table(self, check: str) -> pd.DataFrame:
         columns = self.replicated.T
         with np.errstate(invalid="ignore"):
@@ -50,8 +63,18 @@ class Statistics(NamedTuple):
         return pd.DataFrame(dict(zip(PREDICTIVE_COLUMNS, values, strict=True)))
 
 
+def names_of(series: Series) -> list[str]:
+    """Name the statistics that every series has, such as `mean(y[:,2])`."""
+    return [f"{kind}({series.label})" for kind in _STATISTICS]
+
+
+def most_surprising(surprise: Floats, limit: int) -> list[int]:
+    """Give the places of up to `limit` of the highest scores, in their own order."""
+    return sorted(np.argsort(-surprise, kind="stable")[:limit].tolist())
+
+
 def statistics(functions: Functions, data: dict[str, Any], replicates: Outcomes) -> Statistics:
-    """The user's `statistics`, and then each outcome's mean, sd, minimum and maximum."""
+    """The user's `statistics`, then the mean, sd and extremes of each outcome and its columns."""
     drawn, replicates = len(next(iter(replicates.values()))), complete(replicates)
     count = len(next(iter(replicates.values())))
     stacked = {k: np.concatenate([[data[k]], v]).astype(float) for k, v in replicates.items()}
@@ -64,10 +87,14 @@ def statistics(functions: Functions, data: dict[str, Any], replicates: Outcomes)
         columns = {str(name): column.to_numpy() for name, column in table.items()}
     with np.errstate(all="ignore"):
         for name, shaped in stacked.items():
-            values = shaped.reshape(len(shaped), -1)
-            if values.shape[1] == 1:
-                columns[name] = values[:, 0]
-            else:
-                columns |= {f"{k}({name})": f(values, axis=1) for k, f in _STATISTICS.items()}
+            if shaped[0].size == 1:
+                columns[name] = shaped.ravel()
+                continue
+            for series in (Series(name), *parts_of(name, shaped.shape[1:])):
+                values, pairs = (
+                    series.of_draws(shaped),
+                    zip(names_of(series), _STATISTICS.values(), strict=True),
+                )
+                columns |= {label: statistic(values, axis=1) for label, statistic in pairs}
     both = np.column_stack(list(columns.values()))
     return Statistics(list(columns), both[0], both[1:], drawn - count)

@@ -3,20 +3,22 @@
 Other fits are measured against it, and posterior SBC draws its truths from it.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
+from sbcflow.algorithms import Algorithm, resolve
 from sbcflow.algorithms.method import Method
 from sbcflow.core.errors import UserError
 from sbcflow.core.records import decode, encode, write_text
 from sbcflow.core.shapes import shaped
 from sbcflow.core.variables import Names, columns_by_variable
 from sbcflow.fit.checks import checks_of
-from sbcflow.fit.findings import troubles
+from sbcflow.fit.findings import Check, troubles
 from sbcflow.fit.health import Health
 from sbcflow.fit.record import Fit
 from sbcflow.fit.watch import Watch
 from sbcflow.observed.fits import fit_observed, observed_dataset
+from sbcflow.simulate.observed import ObservedDataset
 from sbcflow.simulate.posterior import Posterior
 from sbcflow.study.layout import Layout
 
@@ -32,6 +34,7 @@ class Reference:
     """Why it cannot serve, if it cannot."""
     names: Names = ()
     rows: Any = None
+    """Its draws, if it has any. Those of a reference with trouble serve only in figures."""
     effective_draws: float = 0
 
     @classmethod
@@ -40,29 +43,36 @@ class Reference:
         if fit.status != "ok":
             return cls(label, f"its fit failed ({fit.message.rstrip('.')})")
         health = Health(fit.draws, method)
-        found = troubles(checks_of(health))
-        if method.source:  # naming their own code as the reference, the user vouches for it
-            found = [check for check in found if check.name != "Accuracy"]
-        if found:
-            findings = ". ".join(f"{check.name}: {check.finding.rstrip('.')}" for check in found)
-            has_failed = any(check.verdict == "fail" for check in found)
-            how = "it failed its checks" if has_failed else "its checks could not tell"
-            return cls(label, f"{how} ({findings})")
-        return cls(label, "", fit.draws.names, fit.draws.rows, health.effective_draws)
+        usable = cls(label, "", fit.draws.names, fit.draws.rows, health.effective_draws)
+        if not (found := troubles(checks_of_a_reference(health))):
+            return usable
+        findings = ". ".join(f"{check.name}: {check.finding.rstrip('.')}" for check in found)
+        has_failed = any(check.verdict == "fail" for check in found)
+        how = "it failed its checks" if has_failed else "its checks could not tell"
+        return replace(usable, trouble=f"{how} ({findings})")
 
 
-def _make_reference(layout: Layout, name: str, watch: Watch) -> Reference:
-    dataset = observed_dataset(layout.plan, name, watch)
+def checks_of_a_reference(health: Health) -> list[Check]:
+    """By naming their own code as the reference, the user vouches for its accuracy."""
+    is_vouched_for = health.method.source is not None
+    return [c for c in checks_of(health) if not (is_vouched_for and c.name == "Accuracy")]
+
+
+def fit_reference(
+    layout: Layout, dataset: ObservedDataset, watch: Watch
+) -> tuple[Reference, Algorithm, Fit]:
+    """Give a model's own reference, with the algorithm that made it and its fit."""
     has_exact = dataset.functions.has("exact_posterior")
-    is_long = dataset.model.entry.reference is True and not has_exact
-    reference = Reference("exact or NUTS", "the model has no exact_posterior or Stan program")
-    for algorithm in layout.plan.reference_algorithms(name, has_exact=has_exact):
+    if not (algorithms := layout.plan.reference_algorithms(dataset.name, has_exact=has_exact)):
+        lack, exact = "the model has no exact_posterior or Stan program", resolve("exact", {}, 0)
+        return Reference("exact or NUTS", lack), exact, Fit("failed", lack, 0.0)
+    for algorithm in algorithms:
         fit = fit_observed(layout, dataset, algorithm, "reference", watch)
-        label = f"{'long NUTS' if is_long else algorithm.name} on {name}"
-        reference = Reference.of(label, fit, algorithm.method)
         if not fit.diagnostics.get("divergences"):
             break
-    return reference
+    is_long = dataset.model.entry.reference is True and not has_exact
+    label = f"{'long NUTS' if is_long else algorithm.name} on {dataset.name}"
+    return Reference.of(label, fit, algorithm.method), algorithm, fit
 
 
 def reference_for(layout: Layout, name: str, watch: Watch) -> Reference | None:
@@ -70,7 +80,8 @@ def reference_for(layout: Layout, name: str, watch: Watch) -> Reference | None:
     if not (source := layout.plan.reference_model(name)):
         return None
     if not (path := layout.reference(source)).exists():
-        write_text(path, encode(vars(_make_reference(layout, source, watch))).decode())
+        reference, *_ = fit_reference(layout, observed_dataset(layout.plan, source, watch), watch)
+        write_text(path, encode(vars(reference)).decode())
     return Reference(**decode(path.read_bytes()))
 
 

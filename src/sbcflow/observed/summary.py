@@ -5,8 +5,10 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from sbcflow.core.records import decode, encode, write_text
+from sbcflow.observed.margins import MARGIN_COLUMNS
 
 OBSERVED_COLUMNS = (
     *("model", "algorithm", "status", "message", "failed_checks", "seconds", "gradients", "draws"),
@@ -16,6 +18,19 @@ OBSERVED_COLUMNS = (
     *("reference", "wasserstein", "wasserstein_noise", "max_mean_error", "max_sd_error"),
     *("divergence_bound", "densities", "log_evidence", "log_evidence_sd"),
     *("checks", "inconclusive_checks", "effective_draws", "normalised"),
+)
+REFERENCE_COLUMNS = (
+    *(
+        "model",
+        "reference",
+        "reference_model",
+        "usable",
+        "trouble",
+        "seconds",
+        "draws",
+        "effective_draws",
+    ),
+    *("divergences", "max_rhat", "elpd_loo"),
 )
 _FILE = "measured.json"
 
@@ -28,6 +43,10 @@ class Summary:
     """The fit's row in `observed.csv`."""
     predictive: list[dict[str, Any]] = field(default_factory=list)
     distances: list[dict[str, Any]] = field(default_factory=list)
+    seeds: list[dict[str, Any]] = field(default_factory=list)
+    """The algorithm's rows in `seeds.csv`."""
+    margins: list[dict[str, Any]] = field(default_factory=list)
+    """The quantiles of each quantity, for each seed."""
     verdicts: dict[str, str] = field(default_factory=dict)
     """How each of its checks ended, by the check's name."""
     loo: dict[str, Any] | None = None
@@ -37,6 +56,10 @@ class Summary:
     """The variables that the model predicts, if it says so by replicating them."""
     normalised_over: list[str] | None = None
     """The variables of which `log_lik` is a whole density, or None if that could not be told."""
+
+    @property
+    def margins_table(self) -> pd.DataFrame:
+        return pd.DataFrame(self.margins, columns=MARGIN_COLUMNS).astype({"wasserstein": float})
 
     def _is_on_another_scale_than(self, other: Self) -> bool:
         """Whether one's `log_lik` was seen to be a density of values that the other's is not."""

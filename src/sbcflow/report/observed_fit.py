@@ -14,13 +14,19 @@ from sbcflow.fit.record import Fit
 from sbcflow.observed.measuring import Measurements
 from sbcflow.observed.predictive import EXTREME, PREDICTIVE_COLUMNS
 from sbcflow.observed.reference import Reference
+from sbcflow.observed.seeds import SeededFit, measure_seeds
+from sbcflow.observed.summary import Summary
 from sbcflow.report.close_up import ROWS_SHOWN, CloseUp, save_figures
 from sbcflow.report.figures.bands import Bands
+from sbcflow.report.figures.margins import marginals
 from sbcflow.report.figures.observed import pareto_k, replicated_data, replicated_statistics
+from sbcflow.report.figures.saving import save
+from sbcflow.report.figures.sheet import styled
 from sbcflow.report.templates import pictures
 from sbcflow.simulate.observed import ObservedDataset
 from sbcflow.stats.loo import Loo
 
+MARGINALS = "marginals"
 _TITLES = {
     "bands": "Predictive bands",
     "posterior_predictive": "Data replicated from the posterior",
@@ -30,16 +36,14 @@ _TITLES = {
 }
 
 
-def _shown(
-    close_up: CloseUp, measured: Measurements, reference: Reference | None
-) -> dict[str, Any]:
+def _shown(close_up: CloseUp, measured: Measurements) -> dict[str, Any]:
     """Measure the fit and draw its figures, and give what its page shows beyond a close-up."""
-    predictions, log_lik = measured.measure(reference)
+    predictions, log_lik = measured.measure()
     dataset, summary, name = measured.dataset, measured.summary, close_up.name
     drawings: dict[str, Any] = {}
     for source, statistics in measured.statistics.items():
         both = (dataset.data, measured.replicates[source])
-        drawings[f"{source}_predictive"] = partial(replicated_data, source, name, *both)
+        drawings[f"{source}_predictive"] = partial(replicated_data, source, name, *both, statistics)
         drawings[f"{source}_statistics"] = partial(replicated_statistics, source, name, statistics)
     if summary.loo:
         result = Loo(**summary.loo)
@@ -57,12 +61,17 @@ def _shown(
         groups["log_likelihood"] = {"log_lik": log_lik}
     close_up.write_tree(outcomes, groups)
     predictive = pd.DataFrame(summary.predictive, columns=PREDICTIVE_COLUMNS)
-    is_extreme = (predictive["tail_probability"].astype(float) - 0.5).abs() > 0.5 - EXTREME
+    from_half = (predictive["tail_probability"].astype(float) - 0.5).abs().fillna(0)
+    places = from_half.groupby(predictive["check"]).rank(method="first", ascending=False)
+    listed = predictive.assign(flagged=from_half > 0.5 - EXTREME)[places <= ROWS_SHOWN]
     return {
         "row": summary.row,
-        "predictive": rows_of(predictive.assign(flagged=is_extreme)),
+        "predictive": rows_of(listed),
+        "statistic_count": len(predictive),
         "predictive_figures": pictures(close_up.folder, _TITLES),
         "loo_figures": pictures(close_up.folder, {"pareto_k": "Pareto k"}),
+        "seeds": summary.seeds,
+        "marginals": pictures(close_up.folder, {MARGINALS: "Marginal posteriors"}),
         "distances": summary.distances[:ROWS_SHOWN],
         "distance_notes": measured.distance_notes,
         "band_notes": band_notes,
@@ -70,20 +79,54 @@ def _shown(
     }
 
 
-def write_observed_fit(
+def _write_page(
     folder: Path,
     dataset: ObservedDataset,
     algorithm: Algorithm,
     fit: Fit,
-    reference: Reference | None,
-) -> None:
-    """Measure the fit, and write its page, its figures, its draws and its summary."""
-    name = f"{dataset.name}, {algorithm.name}, observed data"
-    notes = [f"The data are {dataset.model.entry.observed}."]
+    seeded: list[SeededFit],
+    heading: tuple[str, list[str]],
+) -> Summary:
+    """Measure a fit, and write its page, figures and draws. `heading` is a title and some notes."""
+    name, notes = heading[0], [f"The data are {dataset.model.entry.observed}.", *heading[1]]
     with tempfile.TemporaryDirectory() as scratch:
-        measured = Measurements(dataset, algorithm, fit, Path(scratch))
+        measured = Measurements(dataset, algorithm, fit, seeded, Path(scratch))
         model, simulation = dataset.model, dataset.simulation
         close_up = CloseUp(folder, name, model, simulation, fit, measured.health, notes)
-        shown = _shown(close_up, measured, reference) if fit.status == "ok" else {}
+        shown = _shown(close_up, measured) if fit.status == "ok" else {}
     close_up.write_page(measured.checks, "observed_fit.html", **shown)
-    measured.summary.write(folder)
+    return measured.summary
+
+
+def write_observed_fit(
+    folder: Path,
+    dataset: ObservedDataset,
+    algorithm: Algorithm,
+    fits: list[Fit],
+    reference: Reference | None,
+    colour: str,
+) -> None:
+    """Write an algorithm's folder. `fits` has one for each seed, and the first is shown in full."""
+    name = f"{dataset.name}, {algorithm.name}, observed data"
+    seeded = measure_seeds(dataset, algorithm, fits, reference)
+    with styled():
+        if reference and (figure := marginals(name, seeded, reference, colour)):
+            save(figure, folder / MARGINALS)
+    notes = [f"This is the fit from the first of {len(fits)} seeds."] if len(fits) > 1 else []
+    _write_page(folder, dataset, algorithm, fits[0], seeded, (name, notes)).write(folder)
+
+
+def write_reference(
+    folder: Path, dataset: ObservedDataset, reference: Reference, algorithm: Algorithm, fit: Fit
+) -> None:
+    """Write the folder of a model's reference, which has no distance since it is the yardstick."""
+    use = (
+        f"is not used, since {reference.trouble}"
+        if reference.trouble
+        else "stands for the true posterior"
+    )
+    heading = f"{dataset.name}, the reference", [f"The reference, {reference.label}, {use}."]
+    summary = _write_page(folder, dataset, algorithm, fit, [], heading)
+    summary.row |= {"reference": reference.label, "trouble": reference.trouble}
+    summary.row |= {"reference_model": dataset.name, "usable": not reference.trouble}
+    summary.write(folder)

@@ -26,7 +26,7 @@ _DASHED = {
     "flow": "#33BBEE",
     "ensemble": "#CC3311",
 }
-_FREE = ("#56B4E9", "#332288", "#999933", "#44AA99", "#D55E00", "#882255")
+_FREE = ("#56B4E9", "#332288", "#999933", "#882255", "#D55E00", "#44AA99")
 _LUMA = np.array([0.299, 0.587, 0.114])  # how bright red, green and blue look
 _MARKERS = "osD^vPX*<>ph"
 _DASHES = ("-", "--", ":", "-.")

@@ -1,51 +1,30 @@
 """Predictive bands over one data variable, with a panel for each series of outcomes."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from sbcflow.core.variables import Floats
 from sbcflow.fit.findings import draws_with_nan
 from sbcflow.observed.predictions import Predictions
 from sbcflow.observed.predictive import MOST_MISSING
+from sbcflow.observed.series import Series, series_along
 from sbcflow.report.figures.sheet import MAX_PANELS, Sheet, shortened
 
 _MAX_POINTS = 2000
 _NOTE = "Central 90% intervals. Uncertainty about the mean is epistemic; the rest is aleatoric."
 
 
-class _Series(NamedTuple):
-    """The elements of an outcome that run along the predictor, such as one column of a matrix."""
-
-    outcome: str
-    places: tuple[int | slice, ...]
-
-    @property
-    def label(self) -> str:
-        if all(isinstance(place, slice) for place in self.places):
-            return self.outcome
-        places = (":" if isinstance(place, slice) else str(place + 1) for place in self.places)
-        return f"{self.outcome}[{','.join(places)}]"
-
-    def of_draws(self, draws: Floats) -> Floats:
-        return draws[:, *self.places].reshape(len(draws), -1).astype(float)
-
-
-def _series_of(outcome: str, predictor: str, datasets: list[dict[str, Any]]) -> list[_Series]:
+def _series_of(outcome: str, predictor: str, datasets: list[dict[str, Any]]) -> list[Series]:
     """One series if the predictor has the outcome's shape, or else one for each column or row."""
     shapes = [(np.shape(data[predictor]), np.shape(data[outcome])) for data in datasets]
     if all(x == y != () for x, y in shapes):
-        return [_Series(outcome, (slice(None),) * len(shapes[0][1]))]
+        return [Series(outcome)]
     for axis in range(len(shapes[0][1])):
         if all(x == y[axis : axis + 1] for x, y in shapes):
-            others = np.delete(np.min([y for _, y in shapes], axis=0), axis)
-            return [
-                _Series(outcome, (*place[:axis], slice(None), *place[axis:]))
-                for place in np.ndindex(*others)
-            ]
+            return series_along(outcome, tuple(np.min([y for _, y in shapes], axis=0)), axis)
     return []
 
 
@@ -59,7 +38,7 @@ class Bands:
         self._datasets = {"observed": (observed, "o")}
         if predictions.data is not observed:
             self._datasets["held out"] = (predictions.data, "+")
-        self._series: list[_Series] = []
+        self._series: list[Series] = []
         self.notes: list[str] = []
         """A sentence for each outcome that has no bands, which says why."""
         outcomes = predictions.replicates | predictions.expected
@@ -88,7 +67,7 @@ class Bands:
         else:
             self._series += series
 
-    def _draw(self, axes: Axes, series: _Series) -> list[Any]:
+    def _draw(self, axes: Axes, series: Series) -> list[Any]:
         """Draw one panel, and return its entries for the legend."""
         predictions, outcome = self._predictions, series.outcome
         x = np.ravel(predictions.data[self._predictor])
@@ -105,7 +84,7 @@ class Bands:
         mean = np.nanmean(series.of_draws(means), axis=0)
         lines = axes.plot(x[order], mean[order], c="#003B5C", label="prediction")
         for label, (data, marker) in self._datasets.items():
-            both = (data[self._predictor], np.asarray(data[outcome])[series.places])
+            both = (data[self._predictor], series.of_data(data))
             points = (np.ravel(values)[:_MAX_POINTS] for values in both)
             lines += axes.plot(*points, marker, ms=3, mew=0.5, color="black", label=label)
         return [*keys, *lines]

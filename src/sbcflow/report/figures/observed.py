@@ -6,18 +6,19 @@ import arviz_plots
 import numpy as np
 import pandas as pd
 import seaborn
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from sbcflow.core.variables import Floats
 from sbcflow.observed.predictions import Outcomes, complete
-from sbcflow.observed.predictive import EXTREME, Statistics
+from sbcflow.observed.predictive import EXTREME, Statistics, most_surprising, names_of
 from sbcflow.observed.scores import for_arviz
+from sbcflow.observed.series import Series, parts_of
 from sbcflow.report.figures.arviz import options, titled
 from sbcflow.report.figures.sheet import ALERT, MAX_PANELS, Sheet, shortened
-from sbcflow.report.tree import free, tree_of
 from sbcflow.stats.loo import Loo, pareto_k_limit, tail_probability
 
-_CURVES, _MAX_OUTCOMES = 50, 4
+_CURVES, _MOST_STEPS = 50, 300
 _REPLICATES = "#0072B2"
 
 
@@ -29,47 +30,64 @@ def _limits(values: Floats, observed: Floats) -> tuple[float, float]:
     return low - margin, high + margin
 
 
+def _steps(values: Floats, limits: tuple[float, float]) -> Floats:
+    """Give the corners of an ECDF, as points × 2. A long one gets fewer and higher steps."""
+    counts = np.unique(np.linspace(1, len(values), _MOST_STEPS).round().astype(int))
+    places = np.repeat(np.sort(values)[counts - 1], 2).clip(*limits)
+    shares = np.repeat(np.append(0, counts / len(values)), 2)
+    return np.column_stack([[limits[0], *places, limits[1]], shares])
+
+
+def _of_the_worst(shown: int, count: int, what: str) -> str:
+    if shown == count:
+        return ""
+    return f" These are the {shown} most extreme of {count:,} {what}, some perhaps by chance."
+
+
 def replicated_data(
-    check: str, name: str, data: dict[str, Any], replicates: Outcomes
+    check: str, name: str, data: dict[str, Any], replicates: Outcomes, statistics: Statistics
 ) -> Figure | None:
-    replicates = complete(replicates)
-    usable = [k for k, v in replicates.items() if v[0].size > 1 and np.isfinite(v[:_CURVES]).all()]
-    shown = {k: np.ravel(data[k]).astype(float) for k in usable[:_MAX_OUTCOMES]}
-    if not shown:
+    """Draw the ECDF of each outcome, or of each column of a matrix, over its replicates'."""
+    drawn = {outcome: draws[:_CURVES] for outcome, draws in complete(replicates).items()}
+    every = [
+        series
+        for outcome, draws in drawn.items()
+        if draws[0].size > 1 and np.isfinite(draws).all()
+        for series in parts_of(outcome, draws.shape[1:]) or [Series(outcome)]
+    ]
+    if not every:
         return None
-    curves = {k: replicates[k][:_CURVES].reshape(1, -1, len(v)) * 1.0 for k, v in shown.items()}
-    group, count = f"{check}_predictive", next(iter(curves.values())).shape[1]
-    plot = arviz_plots.plot_ppc_dist(
-        tree_of({group: curves, "observed_data": shown}),
-        group=group,
-        kind="ecdf",
-        num_samples=count,
-        visuals={
-            "predictive_dist": {"color": _REPLICATES, "alpha": 0.25, "width": 0.7},
-            "observed_dist": {"color": "black", "width": 1.5},
-            "title": False,
-            "remove_axis": False,
-        },
-        col_wrap=2,
-        **options(2.3 * np.ceil(len(shown) / 2)),
-    )
-    for outcome, observed in shown.items():
-        axes = plot.get_viz("plot", free(outcome))
-        axes.set(xlim=_limits(curves[outcome], observed), xlabel=outcome, ylabel="Share below")
+    surprise = dict(zip(statistics.names, statistics.surprise(), strict=True))
+    scores = np.array([max(surprise[label] for label in names_of(series)) for series in every])
+    shown = [every[place] for place in most_surprising(scores, MAX_PANELS)]
+    count = len(drawn[shown[0].outcome])
     note = f"Black: the observed data. Blue: {count} datasets replicated from the {check}."
-    return titled(plot, f"{check.capitalize()} predictive check: {name}", note)
+    note += _of_the_worst(len(shown), len(every), "series")
+    title = f"{check.capitalize()} predictive check: {name}"
+    sheet = Sheet(title, note, len(shown), ("Value", "Share below"))
+    for axes, series in zip(sheet.axes, shown, strict=True):
+        curves, observed = series.of_draws(drawn[series.outcome]), series.of_data(data)
+        limits = _limits(curves, observed)
+        lines = LineCollection(
+            [_steps(curve, limits) for curve in curves], color=_REPLICATES, alpha=0.25, lw=0.7
+        )
+        axes.add_collection(lines, autolim=False)
+        axes.plot(*_steps(observed, limits).T, color="black", lw=1.5)
+        axes.set(xlim=limits, ylim=(-0.03, 1.03), title=shortened(series.label))
+    return sheet.figure
 
 
 def replicated_statistics(check: str, name: str, statistics: Statistics) -> Figure:
-    shown = statistics.names[:MAX_PANELS]
+    shown = most_surprising(statistics.surprise(), MAX_PANELS)
     note = (
         f"Blue: {len(statistics.replicated):,} datasets replicated from the {check}. Black: the "
         "observed data. p is the share of replicates above it; near 0 or 1, the model misses it."
-    )
+    ) + _of_the_worst(len(shown), len(statistics.names), "statistics")
     title, labels = f"{check.capitalize()} predictive statistics: {name}", ("Value", "Replicates")
     sheet = Sheet(title, note, len(shown), labels)
-    panels = zip(sheet.axes, shown, statistics.observed, statistics.replicated.T, strict=False)
-    for axes, label, observed, values in panels:
+    for axes, place in zip(sheet.axes, shown, strict=True):
+        label, observed = statistics.names[place], statistics.observed[place]
+        values = statistics.replicated[:, place]
         tail = tail_probability(values, observed)
         colour = ALERT if min(tail, 1 - tail) < EXTREME else "black"
         axes.set_title(f"{shortened(label)}\np = {tail:.3f}", color=colour, linespacing=1)

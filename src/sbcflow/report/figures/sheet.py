@@ -2,9 +2,11 @@
 
 import io
 import math
+import re
 import textwrap
 import warnings
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -152,3 +154,20 @@ def log_scale(axes: Axes, which: str, values: Any) -> None:
 
 def shortened(name: str, letters: int = 26) -> str:
     return name if len(name) <= letters else f"{name[: letters - 9]}…{name[-8:]}"
+
+
+def short_names(names: Iterable[str], letters: int = 26) -> dict[str, str]:
+    """Shorten algorithms' names so that they still differ, even if only in the middle.
+
+    Long names that start alike, as a sweep's do, keep their first word and those that tell them
+    apart: `tuned-iter_500-grad_samples_10` becomes `tuned 500, 10`.
+    """
+    words = {name: re.split(r"(?<![-_])(?<!\de)[-_]", name) for name in names}
+    short = {}
+    for name, (first, *rest) in words.items():
+        alike = [other for other in words.values() if other[0] == first and len(other) > 1]
+        shared = set.intersection(*map(set, alike)) if len(alike) > 1 else set()
+        telling = f"{first} {', '.join(word for word in rest if word not in shared)}"
+        short[name] = shortened(telling if shared and len(name) > letters else name, letters)
+    counts = Counter(short.values())
+    return {name: label if counts[label] == 1 else name for name, label in short.items()}
