@@ -30,3 +30,7 @@ def with_posterior_models(study: Study) -> tuple[Study, dict[str, str]]:
         grid.append(block.model_copy(update={"models": names}))
     requests = study.resources.model_copy(update={"models": resources})
     return study.model_copy(update={"models": models, "grid": grid, "resources": requests}), origins
+
+
+def original_name(twin: str) -> str:
+    return twin.removesuffix(_SUFFIX)

@@ -13,6 +13,8 @@ from sbcflow.config.resources import Resources
 
 MAX_FITS = 10_000_000
 MAX_CELLS = 10_000
+# The default caps of `simulations: auto`. Posterior SBC has only its reference's draws as truths.
+_AUTO_CAP, _POSTERIOR_AUTO_CAP = 5_000, 1_000
 
 
 class ModelEntry(Section):
@@ -98,10 +100,31 @@ class Block(Section):
     """Built-in names, or names from `algorithms`."""
     N: Annotated[list[Annotated[int, Field(ge=0, le=100_000_000)]], OneOrMore] = []
     """The sizes of one dataset. Leave it out for a model that has no size."""
-    simulations: int = Field(ge=1, le=MAX_FITS)
-    """Datasets for each cell. A `pass` needs 100. A cell in two blocks gets the larger number."""
+    simulations: Annotated[int, Field(ge=1, le=MAX_FITS)] | Literal["auto"]
+    """Datasets for each cell; a `pass` needs 100. `auto` adds more until `tolerance` is settled."""
+    max_simulations: int | None = Field(default=None, ge=1, le=MAX_FITS)
+    """The cap of `simulations: auto`. By default 5,000, and for posterior SBC 1,000."""
     posterior: bool = False
     """Posterior SBC, given each model's `observed` data, in cells named `<model>.posterior`."""
+
+    @property
+    def most_simulations(self) -> int:
+        if self.simulations != "auto":
+            return self.simulations
+        return self.max_simulations or (_POSTERIOR_AUTO_CAP if self.posterior else _AUTO_CAP)
+
+    @field_validator("simulations", mode="before")
+    @classmethod
+    def _auto_is_the_only_word(cls, given: Any) -> Any:
+        if isinstance(given, str) and given != "auto" and not given.isdecimal():
+            raise ValueError(f"must be 'auto' or a whole number from 1 up, but is {given!r:.60}.")
+        return given
+
+    @model_validator(mode="after")
+    def _only_auto_has_a_cap(self) -> Self:
+        if self.max_simulations and self.simulations != "auto":
+            raise ValueError("`max_simulations` needs `simulations: auto`.")
+        return self
 
 
 class Study(Section):
@@ -120,7 +143,7 @@ class Study(Section):
     alpha: float = Field(default=0.05, ge=1e-12, le=0.5)
     """The chance that a correct cell fails."""
     tolerance: float = Field(default=0.05, gt=0, lt=1)
-    """The error in an interval's coverage that you can live with."""
+    """The error that you can live with in the coverage of any interval, one-sided or central."""
     timeout: PositiveFloat | None = None
     """Seconds for one fit, with its retries and diagnostics."""
     batch_size: int | Literal["auto"] = "auto"

@@ -39,4 +39,6 @@ def check(path: Path) -> int:
         work += count * (fit["seconds"] + _SECONDS_BESIDE_A_FIT) * busy + _SECONDS_BESIDE_A_CELL
     total, wait = sum(plan.cells.values()), duration(work / cores)
     print(f"At those speeds, all {total:,} fits take about {wait} on {cores} cores.")
+    if any(plan.terms(cell).is_auto for cell in plan.cells):
+        print("That is at the caps of `simulations: auto`, which most cells stop short of.")
     return 0 if (fits["status"] == "ok").all() else 1

@@ -23,7 +23,9 @@ def _of_a_trial(plan: Plan, simulations: list[int]) -> dict[str, Any]:
     config = plan.resolved_config()
     config.update(name=f"check-{uuid.uuid4().hex[:8]}", stop_early=False)
     blocks = zip(config["grid"], simulations, strict=True)
-    config["grid"] = [block | {"simulations": count} for block, count in blocks]
+    config["grid"] = [
+        block | {"simulations": count, "max_simulations": None} for block, count in blocks
+    ]
     for model in config["models"].values():
         if model["observed"] and not plan.origins:  # only posterior SBC needs the long reference
             model.update(reference=False, reference_model=None)
@@ -45,7 +47,7 @@ def _results(config: dict[str, Any], targets: list[str]) -> Iterator[Path]:
 
 def model_check_config(plan: Plan) -> dict[str, Any]:
     """A trial's model check is the study's, but a large cell does not make it longer."""
-    sizes = [min(block.simulations, MOST_SIMULATIONS) for block in plan.study.grid]
+    sizes = [min(block.most_simulations, MOST_SIMULATIONS) for block in plan.study.grid]
     return _of_a_trial(plan, sizes)
 
 
@@ -60,7 +62,7 @@ def one_fit_each(plan: Plan) -> pd.DataFrame:
     for block in plan.study.grid:
         # A fixed seed shows only beside a second dataset, which must be simulated.
         runs_user_code = any(plan.algorithms[name].runs_user_code for name in block.algorithms)
-        sizes.append(min(block.simulations, 2 if runs_user_code else 1))
+        sizes.append(min(block.most_simulations, 2 if runs_user_code else 1))
     config = _of_a_trial(plan, sizes) | {"model_check": False}
     with _results(config, ["aggregate", "observed"]) as folder:
         fits = pd.read_parquet(folder / "fits.parquet")
