@@ -38,7 +38,7 @@ rule fit:
 
 
 rule wave:
-    """With stop_early, later batches wait here for the earlier ones."""
+    """With stop_early or simulations: auto, later batches wait here for the earlier ones."""
     input:
         study.wave_inputs,
     output:

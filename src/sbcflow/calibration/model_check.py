@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from sbcflow.calibration.quantities import final_share
+from sbcflow.calibration.ranked import MAX_TROUBLED
 from sbcflow.calibration.reading import first_failure
-from sbcflow.calibration.verdict import MAX_TROUBLED, Calibration, ModelFinding
+from sbcflow.calibration.verdict import Calibration, ModelFinding
 from sbcflow.config.grid import Cell
 from sbcflow.core.errors import listed
 from sbcflow.core.variables import variable_of
@@ -97,7 +97,7 @@ class ModelCheck:
         chains, study = self.chains, self.chains.study
         if chains.tested.empty:
             return np.inf
-        level, length = study.alpha * final_share(study) / len(chains.tested), study.rank_draws + 1
+        level, length = chains.accuracy.level / len(chains.tested), study.rank_draws + 1
         bias = detectable(level, int(chains.tested["ranked"].median()), length).bias
         return bias * dilution(chains.ranked.fits["squared_jump"].mean(), length)
 

@@ -5,31 +5,26 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sbcflow.calibration.accuracy import Accuracy
 from sbcflow.calibration.ranked import Ranked
-from sbcflow.calibration.stopping import EARLY_SHARE
-from sbcflow.config.study import Study
 from sbcflow.core.records import fingerprint
 from sbcflow.stats import uniformity
 from sbcflow.stats.coverage import WIDTHS, coverage
 from sbcflow.stats.distance import runaway_fits
-from sbcflow.stats.ranks import count_ranks
+from sbcflow.stats.ranks import truth_below_median
 from sbcflow.stats.shape import shape
 from sbcflow.stats.symmetry import symmetry_p_value
+from sbcflow.stats.tolerance import calibration_error
 from sbcflow.stats.uniformity import Counts
-
-# The quantities that depend on all parameters and the data at once.
-JOINT = ("log_likelihood", "log_density")
 
 COLUMNS = (
     *("quantity", "p_value", "p_adjusted", "shape", "calibration_error", "truth_below_median"),
     *("z_mean", "z_sd", "contraction", "vsbc_p", "ranked", "unranked", "nan_draws"),
-    "outlying_fits",
+    *("outlying_fits", "where", "p_halves"),
 )
-
-
-def final_share(study: Study) -> float:
-    """The part of `alpha` that is left for the test at the end."""
-    return 1 - EARLY_SHARE if study.stop_early else 1.0
+_KINDS = {"shape": "str", "p_value": "float", "calibration_error": "float"}
+UNEVEN = "uneven"
+"""The shape of a quantity whose ranks are rejected only since they differ between two halves."""
 
 
 def _moments(ranked: Ranked, column: int) -> dict[str, float]:
@@ -54,47 +49,40 @@ def _moments(ranked: Ranked, column: int) -> dict[str, float]:
     return result | {"outlying_fits": int(outlying.sum())}
 
 
-def _describe(ranked: Ranked, column: int, counts: Counts, seed: int) -> dict[str, Any]:
+def _describe(ranked: Ranked, column: int, seed: int) -> dict[str, Any]:
     """One quantity's row of `calibration.csv`, before its p-value is adjusted for the others."""
-    name, total = ranked.quantities[column], int(counts.sum())
-    ties, nan_draws = ranked.ties[:, column], ranked.nan_draws[:, column]
-    present, has_rank = ~np.isnan(ties), ~np.isnan(ranked.rank[:, column])
-    # NaN in the truth and in every draw is agreement, as in the padding of a ragged array.
-    all_nan = np.isnan(ranked.truth[:, column]) & (nan_draws == ranked.max_rank)
-    all_nan &= name not in JOINT
+    name, counts = ranked.quantities[column], ranked.counts[column]
+    total, nan_draws = int(counts.sum()), ranked.nan_draws[:, column]
+    present, has_rank = ~np.isnan(ranked.ties[:, column]), ~np.isnan(ranked.rank[:, column])
     row = {
         "quantity": name,
         "ranked": total,
-        "unranked": int((present & ~has_rank & ~all_nan).sum()),
+        "unranked": int((present & ~has_rank & ~ranked.is_all_nan(column)).sum()),
         "nan_draws": int(np.nansum(nan_draws, dtype=float)),
     }
-    if present.any() and ((ties == ranked.max_rank) | all_nan)[present].all():
+    if ranked.is_constant(column):
         return row | {"shape": "constant"}
     if not total:
         return row
-    possible = len(counts)
-    ecdf = np.cumsum(counts) / total
     rng = np.random.default_rng(int(fingerprint(seed, *ranked.cell, name, "symmetry"), 16))
     row |= _moments(ranked, column)
     return row | {
         "shape": "ok",
         "p_value": uniformity.p_value(counts),
-        "calibration_error": np.abs(ecdf - np.arange(1, possible + 1) / possible).max(),
-        "truth_below_median": (ecdf[possible // 2 - 1] + ecdf[(possible - 1) // 2]) / 2,
+        "calibration_error": calibration_error(counts),
+        "truth_below_median": truth_below_median(counts),
         "vsbc_p": symmetry_p_value(counts, rng),
     }
 
 
-def assess_quantities(ranked: Ranked, study: Study) -> tuple[pd.DataFrame, Counts]:
-    """Test each quantity. This gives a row for each, worst first, and how often each rank occurs.
+def assess_quantities(accuracy: Accuracy) -> pd.DataFrame:
+    """Test each quantity. This gives a row for each, worst first.
 
-    The frame's index gives each quantity's place in `ranked` and in the counts.
+    The frame's index gives each quantity's place among the cell's ranks and counts.
     """
-    counts = np.zeros((len(ranked.quantities), ranked.max_rank + 1), dtype=np.int64)
-    for column, ranks in enumerate(ranked.rank.T):
-        counts[column] = count_ranks(ranks, ranked.max_rank)
-    rows = [_describe(ranked, column, counts[column], study.seed) for column in range(len(counts))]
-    table = pd.DataFrame(rows, columns=COLUMNS).astype({"shape": "str", "p_value": float})
+    ranked, study = accuracy.ranked, accuracy.study
+    rows = [_describe(ranked, column, study.seed) for column in range(len(ranked.quantities))]
+    table = pd.DataFrame(rows, columns=COLUMNS).astype(_KINDS)
 
     tested = table["p_value"].notna()
     adjusted: Any
@@ -102,17 +90,24 @@ def assess_quantities(ranked: Ranked, study: Study) -> tuple[pd.DataFrame, Count
         # The usual p-value assumes a fixed number of simulations, but here the ranks chose it.
         adjusted = table["quantity"][tested].map(ranked.stopped_by.adjusted_p_values()).fillna(1)
     else:
-        adjusted = uniformity.holm(table["p_value"][tested].to_numpy()) / final_share(study)
-    table.loc[tested, "p_adjusted"] = np.clip(adjusted, uniformity.SMALLEST_P, 1)
+        adjusted = (
+            uniformity.holm(table["p_value"][tested].to_numpy()) / accuracy.share_of_all_ranks
+        )
+    of_all_ranks = pd.Series(adjusted, table.index[tested], dtype=float)
+    table["p_halves"] = np.array([accuracy.p_of_halves(column) for column in table.index])
+    table["where"] = pd.Series({c: str(each) for c, each in accuracy.uneven.items()}, dtype="str")
+    table["p_adjusted"] = np.fmin(of_all_ranks, table["p_halves"][tested]).clip(
+        uniformity.SMALLEST_P, 1
+    )
     order = ["p_adjusted", "p_value", "calibration_error"]
     table = table.sort_values(order, ascending=[True, True, False], kind="stable")
 
-    rejected = list(table.index[table["p_adjusted"] < study.alpha])
+    rejected = list(of_all_ranks.index[of_all_ranks < study.alpha])
     if ranked.stopped_by and not rejected:  # the evidence is spread over several quantities
         rejected = list(table.index[table["p_value"].notna()][:1])
-    for column in rejected:
-        table.loc[column, "shape"] = shape(counts[column])
-    return table, counts
+    for column in {*rejected, *accuracy.uneven}:
+        table.loc[column, "shape"] = shape(ranked.counts[column]) if column in rejected else UNEVEN
+    return table
 
 
 def coverage_table(tested: pd.DataFrame, counts: Counts) -> pd.DataFrame:

@@ -5,11 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from sbcflow.calibration.quantities import JOINT, final_share
-from sbcflow.calibration.verdict import MAX_TROUBLED, Calibration
+from sbcflow.calibration.quantities import UNEVEN
+from sbcflow.calibration.ranked import JOINT, MAX_TROUBLED
+from sbcflow.calibration.verdict import Calibration
+from sbcflow.calibration.where import Halves
 from sbcflow.core.errors import listed
 from sbcflow.stats.coverage import coverage
 from sbcflow.stats.power import detectable
+from sbcflow.stats.ranks import truth_below_median
 from sbcflow.stats.uniformity import Counts
 
 
@@ -28,6 +31,20 @@ def _fault(row: Any, counts: Counts) -> str:
         share = below if side == "below" else 1 - below
         sentence += f"the truth is {side} the median in {share:.0%} of fits, and "
     return sentence + covers(counts[row.Index])
+
+
+def _where(halves: Halves) -> str:
+    """Say in which half of the simulations a quantity is off, and by how much."""
+    counts = halves.counts[list(halves.shapes)]
+    if halves.is_of_width:
+        result = coverage(counts, np.array([0.9]))
+        what, shares = f"{result.nominal[0, 0]:.0%} intervals cover", result.estimate[:, 0]
+    else:
+        what, shares = "the truth is below the median in", truth_below_median(counts)
+    amounts = " and ".join(f"{share:.0%}" for share in shares)
+    if len(shares) == 2 and len(set(halves.shapes.values())) == 1:
+        return f"{halves.quantity} is {halves}"
+    return f"{halves.quantity} is {halves}: {what} {amounts} of those fits"
 
 
 def _blames_mixing(calibration: Calibration) -> bool:
@@ -65,7 +82,13 @@ def _failure(calibration: Calibration) -> Iterator[str]:
     lead: Any = next(calibration.worst.itertuples())
     of_model = calibration.of_model
     cause = "" if of_model.fault else _cause(calibration, lead.Index)
-    yield cause + _fault(lead, calibration.counts)
+    uneven = calibration.accuracy.uneven
+    if lead.shape == UNEVEN:
+        yield f"{cause}the errors cancel over all datasets, but {_where(uneven[lead.Index])}"
+    else:
+        yield cause + _fault(lead, calibration.counts)
+        if of_variables := [each for each in uneven.values() if each.quantity not in JOINT]:
+            yield f"The error depends on the dataset: {_where(of_variables[0])}"
     if others := [name for name in calibration.rejected["quantity"] if name != lead.quantity]:
         yield f"Also off: {listed(others, 3)}"
     if lead.quantity in JOINT and not cause and not of_model.fault:
@@ -102,7 +125,7 @@ def _blind_spots(calibration: Calibration) -> Iterator[str]:
 def _pass(calibration: Calibration) -> Iterator[str]:
     study, tested, fits = calibration.study, calibration.tested, len(calibration.ranked.fits)
     yield f"no error found, with {calibration.fits_ok:,} of {fits:,} datasets fitted"
-    level = study.alpha * final_share(study) / len(tested)
+    level = study.alpha * calibration.accuracy.share_of_all_ranks / len(tested)
     bias, narrow, wide = detectable(level, int(tested["ranked"].median()), study.rank_draws + 1)
     if np.isfinite([bias, narrow, wide]).all():
         yield (
@@ -126,6 +149,8 @@ def _notes(calibration: Calibration) -> Iterator[str]:
     fits = len(ranked.fits)
     if ranked.stopped_by:
         yield f"Stopped early, after {fits:,} of {ranked.planned:,} fits"
+    if ranked.is_settled:
+        yield f"Stopped after {fits:,} simulations, of at most {ranked.planned:,}"
     if usable < fits:
         yield f"{usable:,} of {fits:,} fits are usable"
         yield f"The first failure: {first_failure(calibration)}"

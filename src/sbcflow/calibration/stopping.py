@@ -5,12 +5,23 @@ from typing import Any
 
 import numpy as np
 
+from sbcflow.config.study import Study
 from sbcflow.core.variables import Floats
-from sbcflow.stats.sequential import EProcess
+from sbcflow.stats.sequential import FIRST_LOOK, EProcess
 from sbcflow.study.batches import WAVE_EDGES
 
 # The part of `alpha` that early stopping spends. The final test has the rest.
 EARLY_SHARE = 0.2
+
+
+def final_share(study: Study) -> float:
+    """The part of `alpha` that is left for the test at the end."""
+    return 1 - EARLY_SHARE if study.stop_early else 1.0
+
+
+def share_at_early_stop(fits: int) -> float:
+    """The part of `alpha` for a stopped cell's bounds. Over all stops, it sums to `EARLY_SHARE`."""
+    return EARLY_SHARE * (FIRST_LOOK - 1) / (fits * (fits - 1))
 
 
 class Monitor:

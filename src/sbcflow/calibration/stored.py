@@ -4,13 +4,17 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow.parquet as pq
 
-from sbcflow.config.grid import Size
+from sbcflow.config.grid import Cell, Size
 
 _TEXT_COLUMNS = (
     *("model", "algorithm", "quantity", "worst_quantity", "doubts", "message", "failed_checks"),
     *("inconclusive_checks", "normalised", "statistic", "data", "engine", "engine_note"),
+    *("advice", "advice_config", "severity", "where", "outcome", "error_quantity"),
 )
+HELPED = ("repaired", "improved")
+"""The outcomes in `recalibration.csv` of an adjustment that was shown to help."""
 
 
 def read_table(folder: Path, name: str) -> pd.DataFrame:
@@ -19,9 +23,21 @@ def read_table(folder: Path, name: str) -> pd.DataFrame:
     return pd.read_csv(folder / f"{name}.csv", dtype=text, keep_default_na=False, na_values=[""])
 
 
+def read_if_there(folder: Path, name: str) -> pd.DataFrame | None:
+    """Read a table that some results lack, such as those of an earlier release."""
+    return read_table(folder, name) if (folder / f"{name}.csv").exists() else None
+
+
 def read_model_checks(folder: Path) -> pd.DataFrame | None:
     """Read `model_check.csv`, which a study has only if some model is checked."""
-    return read_table(folder, "model_check") if (folder / "model_check.csv").exists() else None
+    return read_if_there(folder, "model_check")
+
+
+def read_fits(folder: Path, *columns: str) -> pd.DataFrame:
+    """Read the cell, status and times of every fit, and these columns too."""
+    wanted = {*Cell._fields, "sim", "status", "seconds", "engine", "cmdstan_seconds", *columns}
+    path = folder / "fits.parquet"
+    return pd.read_parquet(path, columns=[n for n in pq.read_schema(path).names if n in wanted])
 
 
 def rows_of(table: pd.DataFrame) -> list[dict[Any, Any]]:

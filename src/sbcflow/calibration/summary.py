@@ -5,11 +5,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sbcflow.calibration.ranked import JOINT
 from sbcflow.calibration.reading import reading
-from sbcflow.calibration.verdict import Calibration
+from sbcflow.calibration.verdict import MIN_SIMULATIONS, Calibration
 from sbcflow.core.limits import LEAST_EBFMI, MOST_K_HAT
-from sbcflow.stats.coverage import within_tolerance
 
+# A failure is slight if its error is shown to be under so many tolerances. One that is shown to be
+# beyond the tolerance is useless if the error of a quantity other than the joint ones is over this.
+_SLIGHT, _USELESS = 2, 0.25
 _MEDIANS = (
     *("longest_chain_seconds", "max_rhat", "min_ess_bulk", "min_ess_tail", "ess_per_iteration"),
     *("ess_per_gradient", "ess_per_second", "max_relative_mcse", "squared_jump", "gradients"),
@@ -37,11 +40,33 @@ def _engine_note(notes: pd.Series) -> str | None:
     return f"{notes.mode()[0]}{some}"
 
 
+def _severity(calibration: Calibration) -> str | None:
+    """Say in one word how much a cell's failure matters."""
+    accuracy = calibration.accuracy
+    if calibration.verdict != "fail":
+        return None
+    if accuracy.is_beyond:
+        variables = calibration.tested[~calibration.tested["quantity"].isin(JOINT)]
+        return "useless" if variables["calibration_error"].max() > _USELESS else "serious"
+    limit = _SLIGHT * calibration.study.tolerance
+    is_small = max(accuracy.interval[1], accuracy.widest_gap) < limit
+    return "slight" if is_small and not calibration.doubts else "unclear"
+
+
+def decision(calibration: Calibration) -> dict[str, Any]:
+    """The columns that a recommendation is made from."""
+    accuracy, needed = calibration.accuracy, np.nan
+    is_good = calibration.within_tolerance == "yes" and accuracy.is_within_among_choices
+    if not (is_good or accuracy.is_beyond or calibration.lasting_doubts):
+        needed = accuracy.simulations_to_settle(has_failed=calibration.verdict == "fail")
+        needed = max(np.ceil(needed), MIN_SIMULATIONS)
+    return {"good_enough": is_good, "simulations_to_settle": needed}
+
+
 def summarise(calibration: Calibration) -> dict[str, Any]:
-    ranked, study, tested = calibration.ranked, calibration.study, calibration.tested
+    ranked, tested = calibration.ranked, calibration.tested
     fits, coverage = ranked.fits, calibration.coverage
     usable = fits if ranked.ok.all() else fits[ranked.ok]
-    counts = calibration.counts[tested.index]
     # A fit that was cut off took at least its limit: leaving it out would flatter the method.
     timed = fits[["seconds", "cmdstan_seconds"]][fits["status"] != "failed"]
     row = {
@@ -50,17 +75,22 @@ def summarise(calibration: Calibration) -> dict[str, Any]:
         "p_value": calibration.p_value,
         "worst_quantity": calibration.worst["quantity"].item() if len(tested) else None,
         "reading": reading(calibration),
-        "within_tolerance": within_tolerance(counts, study.tolerance, study.alpha),
+        "within_tolerance": calibration.within_tolerance,
         "fits_ok": len(usable),
         "fits_failed": len(fits) - len(usable),
         "median_seconds": timed["seconds"].median(),
         "total_seconds": fits["seconds"].sum(),
         "calibration_error": tested["calibration_error"].max(),
+        **dict(zip(("error_low", "error_high"), calibration.accuracy.interval, strict=True)),
+        "error_quantity": next(iter(tested.nlargest(1, "calibration_error")["quantity"]), None),
+        "severity": _severity(calibration),
+        **decision(calibration),
         "coverage_error": (coverage["estimate"] - coverage["nominal"]).abs().max(),
         "quantities_tested": len(tested),
         "doubts": "; ".join(calibration.doubts),
         "fits_planned": ranked.planned,
-        "stopped_early": ranked.stopped_by is not None,
+        "auto": ranked.terms.is_auto,
+        "stopped_early": ranked.stopped_by is not None or ranked.is_settled,
         "partial": ranked.is_partial,
         "fits_timed_out": int((fits["status"] == "timeout").sum()),
         "fits_retried": int((fits["retries"] > 0).sum()),

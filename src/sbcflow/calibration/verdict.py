@@ -3,7 +3,7 @@
 It fails if any quantity is rejected, and passes only if the study could have found an error.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -11,16 +11,16 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from sbcflow.calibration.quantities import JOINT, assess_quantities, coverage_table
-from sbcflow.calibration.ranked import Ranked, counted, pivot
-from sbcflow.config.grid import Cell
+from sbcflow.calibration.accuracy import Accuracy
+from sbcflow.calibration.quantities import assess_quantities, coverage_table
+from sbcflow.calibration.ranked import JOINT, MAX_TROUBLED, Ranked, counted, pivot
+from sbcflow.calibration.settling import settled_at
+from sbcflow.config.grid import ALONE, Cell, Terms
 from sbcflow.config.study import Study
 from sbcflow.stats.movement import follows_truth
 from sbcflow.stats.uniformity import SMALLEST_P, Counts
 
 MIN_SIMULATIONS = 100
-# The share of fits that may have failed, stayed too short, or left a quantity unranked.
-MAX_TROUBLED = 0.1
 
 
 class ModelFinding(NamedTuple):
@@ -44,19 +44,28 @@ class Calibration:
     study: Study
     quantities: pd.DataFrame
     """The cell's rows of `calibration.csv`, worst first."""
-    counts: Counts
-    """For each quantity, how often each rank occurs."""
+    accuracy: Accuracy
     of_model: ModelFinding = NO_FINDING
 
     @classmethod
     def of(cls, ranked: Ranked, study: Study) -> "Calibration":
-        return cls(ranked, study, *assess_quantities(ranked, study))
+        accuracy = Accuracy(ranked, study)
+        return cls(ranked, study, assess_quantities(accuracy), accuracy)
 
     @classmethod
-    def of_rows(cls, cell: Cell, planned: int, rows: pa.Table, study: Study) -> "Calibration":
+    def of_rows(
+        cls, cell: Cell, planned: int, rows: pa.Table, study: Study, terms: Terms = ALONE
+    ) -> "Calibration":
         """Test a cell, given the rows of its rank files."""
-        table, monitor = counted(rows, study)
-        return cls.of(pivot(cell, planned, table, study.rank_draws, monitor), study)
+        if terms.is_auto and (settled := settled_at(cell, planned, rows, study, terms)):
+            return cls.of(settled, study)
+        table, monitor = (rows, None) if terms.is_auto else counted(rows, study)
+        ranked = pivot(cell, planned, table, study.rank_draws)
+        return cls.of(replace(ranked, stopped_by=monitor, terms=terms), study)
+
+    @property
+    def counts(self) -> Counts:
+        return self.ranked.counts
 
     @cached_property
     def tested(self) -> pd.DataFrame:
@@ -126,14 +135,18 @@ class Calibration:
     @cached_property
     def doubts(self) -> list[str]:
         """The reasons why finding no error in this cell would not be enough for a pass."""
-        ranked, fits, usable = self.ranked, len(self.ranked.fits), self.fits_ok
+        doubts = ["the study has not finished"] if self.ranked.is_partial else []
+        if self.fits_ok < MIN_SIMULATIONS:
+            doubts.append(f"a pass needs {MIN_SIMULATIONS} usable simulations, not {self.fits_ok}")
+        return self.lasting_doubts + doubts
+
+    @cached_property
+    def lasting_doubts(self) -> list[str]:
+        """The doubts that come of the fits themselves, and not of how few they are."""
+        fits, usable = len(self.ranked.fits), self.fits_ok
         doubts = ["the model check found a fault"] if self.of_model.fault else []
-        if ranked.is_partial:
-            doubts.append("the study has not finished")
         if fits - usable > MAX_TROUBLED * fits:
             doubts.append(f"over {MAX_TROUBLED:.0%} of the fits failed")
-        if usable < MIN_SIMULATIONS:
-            doubts.append(f"a pass needs {MIN_SIMULATIONS} usable simulations, not {usable}")
         if self.too_short.sum() > MAX_TROUBLED * usable:
             doubts.append("the sampler did not mix")
         # Stan cannot evaluate its density at a value on a bound, which a correct fit may have.
@@ -159,3 +172,10 @@ class Calibration:
         if len(self.rejected):
             return "fail"
         return "inconclusive" if self.doubts else "pass"
+
+    @property
+    def within_tolerance(self) -> str:
+        """A cell with doubts gets no `yes`, since even the prior has uniform ranks."""
+        if self.accuracy.is_beyond:
+            return "no"
+        return "yes" if self.accuracy.is_within and not self.doubts else "not settled"

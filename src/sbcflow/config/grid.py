@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from sbcflow.config.study import MAX_CELLS, MAX_FITS, Study
+from sbcflow.config.study import MAX_CELLS, MAX_FITS, Block, Study
 from sbcflow.core.errors import UserError, unknown
 
 type Size = int | None  # N, which a model that has no size does without
@@ -39,6 +39,18 @@ class Cell(NamedTuple):
         return with_size(f"{self.model}, {self.algorithm}", self.N)
 
 
+class Terms(NamedTuple):
+    """What a cell's tests must allow for, beyond its own quantities."""
+
+    is_auto: bool = False
+    """Whether the cell has `simulations: auto`, and so is looked at after each wave."""
+    choices: int = 1
+    """How many algorithms its model and N have, of which one is to be recommended."""
+
+
+ALONE = Terms()
+
+
 def _require(where: str, kind: str, names: Collection[str], choices: Collection[str]) -> None:
     if missing := [name for name in names if name not in choices]:
         raise UserError(f"{where}.{kind}s: {unknown(kind, missing[0], choices)}")
@@ -56,9 +68,14 @@ def _require_distinct_folders(where: str, names: Iterable[str]) -> None:
             )
 
 
-def expand_grid(study: Study, algorithms: Collection[str]) -> dict[Cell, int]:
-    """List each cell with its number of simulations, in the grid's order."""
-    cells: dict[Cell, int] = {}
+def _size_of(block: Block) -> tuple[int, bool]:
+    """A fixed number of simulations goes before `auto` with the same cap, which may stop sooner."""
+    return block.most_simulations, block.simulations != "auto"
+
+
+def expand_grid(study: Study, algorithms: Collection[str]) -> dict[Cell, Block]:
+    """List each cell in the grid's order, with the block that gives it most simulations."""
+    cells: dict[Cell, Block] = {}
     _require("resources", "model", study.resources.models, study.models)
     _require("resources", "algorithm", study.resources.algorithms, algorithms)
     for number, block in enumerate(study.grid, 1):
@@ -67,10 +84,10 @@ def expand_grid(study: Study, algorithms: Collection[str]) -> dict[Cell, int]:
         sizes: list[Size] = [*block.N] or [None]
         for model, size, algorithm in itertools.product(block.models, sizes, block.algorithms):
             cell = Cell(model, algorithm, size)
-            cells[cell] = max(cells.get(cell, 0), block.simulations)
+            cells[cell] = max(cells.get(cell, block), block, key=_size_of)
             if len(cells) > MAX_CELLS:
                 raise UserError(f"grid: it has over {MAX_CELLS:,} cells, which is the limit.")
-    if (fits := sum(cells.values())) > MAX_FITS:
+    if (fits := sum(block.most_simulations for block in cells.values())) > MAX_FITS:
         raise UserError(f"grid: it has {fits:,} fits, and the limit is {MAX_FITS:,}.")
     _require_distinct_folders("models", study.models)
     _require_distinct_folders("algorithms", [*study.algorithms, *(c.algorithm for c in cells)])

@@ -50,7 +50,11 @@ FIT_COLUMNS = {
     "log_likelihood_from_stan": pa.bool_(),
     "nan_reason": pa.string(),
 }
-_ONLY_IN_RANK_FILES = {"obstacle": pa.string()}  # why a model check's chain could not start
+_ONLY_IN_RANK_FILES = {
+    "obstacle": pa.string(),  # why a model check's chain could not start
+    "standard_draws": pa.large_binary(),  # quantities × draws, each less its mean and over its sd
+}
+STANDARD_DRAW = np.dtype("<f2")
 RANK_COLUMNS = {
     "quantity": pa.string(),
     "truth": _REAL,
@@ -97,6 +101,21 @@ def ranks_of(table: pa.Table) -> pa.Table:
     """A row for each fit and quantity. A fit that failed has only its truth."""
     sim = table["sim"].take(pc.list_parent_indices(table["quantity"]))
     return pa.table({"sim": sim, **{name: pc.list_flatten(table[name]) for name in RANK_COLUMNS}})
+
+
+def standard_draws_of(table: pa.Table) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    """For each quantity, the rows that have kept its standard draws, and those as rows × draws."""
+    rows = np.flatnonzero(table["standard_draws"].is_valid().to_numpy())
+    kept = table.select(["quantity", "standard_draws"]).take(rows)
+    if not len(names := pc.list_flatten(kept["quantity"])):
+        return {}
+    rows = rows[pc.list_parent_indices(kept["quantity"]).to_numpy()]
+    flat = np.frombuffer(b"".join(kept["standard_draws"].to_pylist()), STANDARD_DRAW)
+    draws, coded = flat.reshape(len(names), -1), names.combine_chunks().dictionary_encode()
+    codes = coded.indices.to_numpy()
+    places = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+    pairs = zip(coded.dictionary.to_pylist(), places, strict=True)
+    return {name: (rows[each], draws[each]) for name, each in pairs}
 
 
 def from_tables(fits: pa.Table, ranks: pa.Table) -> pa.Table:

@@ -10,22 +10,31 @@ import numpy as np
 from sbcflow.core.errors import UserError
 from sbcflow.core.variables import Floats, columns_of, flatten
 from sbcflow.fit.chain import INCOMPLETE
+from sbcflow.fit.rank_files import STANDARD_DRAW
 from sbcflow.fit.record import Fit
 from sbcflow.simulate.functions import Functions
 from sbcflow.simulate.simulation import Simulation
 from sbcflow.stats.ranks import rank
 from sbcflow.study.plan import Fitting
 
+# Recalibration needs the draws themselves, which take five times the room of all the rest. So only
+# a cell's first simulations keep them, until they hold this many quantities in all.
+_QUANTITIES_WITH_DRAWS, _DRAWS_KEPT = 200_000, 99
+
 
 def ranked_columns(
-    names: list[str], values: Floats, rng_for: Callable[[str], np.random.Generator]
+    names: list[str], values: Floats, rng_for: Callable[[str], np.random.Generator], sim: int
 ) -> dict[str, Any]:
     """The ranks and the draws' moments, from a row for the truth and then one for each draw."""
     truth, draws = values[0], values[1:]
     ranks = rank(truth, draws, lambda column: rng_for(names[column]))
     with np.errstate(all="ignore"):
         mean, sd = draws.mean(axis=0), draws.std(axis=0, ddof=1)
-    return {"quantity": names, "truth": truth, "mean": mean, "sd": sd, **ranks._asdict()}
+        columns = {"quantity": names, "truth": truth, "mean": mean, "sd": sd, **ranks._asdict()}
+        if sim * len(names) < _QUANTITIES_WITH_DRAWS:
+            kept = draws[:: max(len(draws) // _DRAWS_KEPT, 1)][:_DRAWS_KEPT]
+            columns["standard_draws"] = ((kept - mean) / sd).T.astype(STANDARD_DRAW).tobytes()
+    return columns
 
 
 def _rounded_outcome(data: dict[str, Any], outcomes: Collection[str]) -> str:
@@ -90,5 +99,6 @@ def rank_fit(
     is_parameter = np.zeros(len(names), dtype=bool)
     variables = functions.variables or list(stored)
     is_parameter[columns_of(tuple(names), {*variables} & {*parameters} or variables)] = True
-    columns = ranked_columns(names, np.hstack(blocks), partial(simulation.seeds.rng, "ties"))
+    ties = partial(simulation.seeds.rng, "ties")
+    columns = ranked_columns(names, np.hstack(blocks), ties, simulation.seeds.sim)
     return row | columns | {"message": fit.message, "is_parameter": is_parameter}

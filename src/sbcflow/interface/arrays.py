@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from sbcflow.algorithms import METHODS
 from sbcflow.calibration.tables import write_tables
+from sbcflow.calibration.verdict import Calibration
 from sbcflow.config.grid import Cell
 from sbcflow.config.study import Study
 from sbcflow.core.errors import UserError
@@ -42,8 +43,8 @@ def _results(rows: list[dict[str, Any]], max_rank: int, name: str, **settings: f
     usable = {"status": "ok", "message": "", "converged": True, "redraws": 0}
     table = rank_table([usable | {"sim": sim} | row for sim, row in enumerate(rows)])
     with tempfile.TemporaryDirectory() as folder:
-        cells = [(Cell("model", name, None), len(rows), table)]
-        write_tables(Path(folder), Study.model_construct(**config), cells)
+        cell, study = Cell("model", name, None), Study.model_construct(**config)
+        write_tables(Path(folder), [(Calibration.of_rows(cell, len(rows), table, study), table)])
         return Results(Path(folder), config)
 
 
@@ -92,7 +93,7 @@ def from_draws(
     rows = []
     for sim, (true_values, all_draws) in enumerate(zip(true, drawn, strict=True)):
         values, ties = all_draws[:, columns], partial(Seeds(seed, name, None, sim).rng, "ties")
-        row = ranked_columns(list(names), np.vstack([true_values, values[spaced]]), ties)
+        row = ranked_columns(list(names), np.vstack([true_values, values[spaced]]), ties, sim)
         if (chains := as_chains(values)) is not None:
             health = Health(Draws(names, chains), METHODS["python"])
             diagnostics, troubles = health.for_ranking(keep)

@@ -10,8 +10,13 @@ import pandas as pd
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from sbcflow.calibration.stored import by_model_and_size, read_model_checks, read_table
-from sbcflow.config.grid import Cell, matching
+from sbcflow.calibration.stored import (
+    by_model_and_size,
+    read_if_there,
+    read_model_checks,
+    read_table,
+)
+from sbcflow.config.grid import Cell, Terms, matching
 from sbcflow.config.study import Block, Study
 from sbcflow.core.errors import UserError, listed
 from sbcflow.core.records import FORMAT_VERSION
@@ -26,7 +31,10 @@ if TYPE_CHECKING:
 
     from sbcflow.calibration.verdict import Calibration
 
-_SHOWN = [*Cell._fields, "verdict", "fits_ok", "fits_failed", "median_seconds", "reading"]
+_SHOWN = [
+    *(*Cell._fields, "verdict", "severity", "calibration_error", "error_low", "error_high"),
+    *("fits_ok", "fits_failed", "median_seconds", "reading", "advice"),
+]
 
 
 class Results:
@@ -38,6 +46,8 @@ class Results:
         self.model_check = read_model_checks(folder)
         self.calibration = read_table(folder, "calibration")
         self.coverage = read_table(folder, "coverage")
+        self.recommendation = read_if_there(folder, "recommendation")
+        self.recalibration = read_if_there(folder, "recalibration")
         self.observed = Observed(folder) if (folder / "observed.csv").exists() else None
         self._fits = pq.read_table(folder / "fits.parquet")
         self._ranks = pq.read_table(folder / "ranks.parquet")
@@ -51,17 +61,21 @@ class Results:
         return self._ranks.to_pandas()
 
     def __repr__(self) -> str:
-        return summary_text(self.summary)
+        return summary_text(self.summary, self.recommendation)
 
     def _repr_html_(self) -> str:
         with pd.option_context("display.max_colwidth", None):
-            shown = self.summary[_SHOWN]
+            shown = self.summary.filter(_SHOWN)
             return shown.to_html(index=False, na_rep="", float_format="{:.2g}".format)
 
     @cached_property
-    def _planned(self) -> dict[Cell, int]:
+    def _cells(self) -> dict[Cell, tuple[int, Terms]]:
+        """Each cell's planned number of simulations, and the terms on which it was judged."""
         return {
-            Cell(model, row["algorithm"], size): row["fits_planned"]
+            Cell(model, row["algorithm"], size): (
+                row["fits_planned"],
+                Terms(row.get("auto", False), len(rows)),
+            )
             for (model, size), rows in by_model_and_size(self.summary).items()
             for row in rows.to_dict("records")
         }
@@ -75,7 +89,8 @@ class Results:
         # The study's own files need not exist any longer, so its config is not checked again.
         grid = [Block.model_construct(**block) for block in self.config.get("grid", [])]
         study = Study.model_construct(**self.config).model_copy(update={"grid": grid})
-        return Calibration.of_rows(cell, self._planned[cell], rows, study)
+        planned, terms = self._cells[cell]
+        return Calibration.of_rows(cell, planned, rows, study, terms)
 
     def figure(
         self,
@@ -94,12 +109,25 @@ class Results:
         colours = looks(self.config["algorithms"])
         if name in STUDY_FIGURES:
             return catalogue.draw_study_figure(name, self.summary, colours, self.config["alpha"])
-        cells = matching(self._planned, model=model, algorithm=algorithm, N=N)
+        cells = matching(self._cells, model=model, algorithm=algorithm, N=N)
         if len({(cell.model, cell.N) for cell in cells}) > 1:
             choices = listed(f"({cell})" for cell in cells)
             raise UserError(f"give model and N, to choose among: {choices}.")
         chosen = {cell.algorithm: self._calibration(cell) for cell in cells}
         return catalogue.draw_group_figure(name, chosen, colours)
+
+    def recalibrated(self, model: str, algorithm: str, *, N: int | None = None) -> pd.DataFrame:
+        """Widen and shift the draws of a fit to observed data, as one cell's simulations showed.
+
+        The result has a row for each draw, and a column for each quantity that this was shown to
+        help, and no other. `N` should be the size of the observed data, if the study has several.
+        """
+        from sbcflow.interface.recalibrated import recalibrated  # SciPy would slow `load`
+
+        cells = matching(self._cells, model=model, algorithm=algorithm, N=N)
+        if len(cells) > 1:
+            raise UserError(f"give N, to choose among: {listed(f'({cell})' for cell in cells)}.")
+        return recalibrated(cells[0], self.recalibration, self.observed)
 
 
 def load(folder: str | os.PathLike[str]) -> Results:

@@ -6,16 +6,23 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import pyarrow.parquet as pq
 
 from sbcflow.algorithms import BUILT_IN, METHODS
-from sbcflow.calibration.stored import by_model_and_size, read_model_checks, read_table, rows_of
+from sbcflow.calibration.stored import (
+    HELPED,
+    by_model_and_size,
+    read_fits,
+    read_if_there,
+    read_model_checks,
+    read_table,
+    rows_of,
+)
 from sbcflow.config.grid import size_text, with_size
 from sbcflow.config.study import Study
-from sbcflow.report import times
+from sbcflow.report import text, times
 from sbcflow.report.templates import pictures, write_page
-from sbcflow.report.text import times_note
 from sbcflow.study.names import STUDY_FIGURES, figures_folder
+from sbcflow.study.plan import Group
 
 # Beyond so many cells, each has one figure in the page, or a browser would labour to open it.
 ALL_FIGURES_UP_TO = 40
@@ -23,6 +30,7 @@ _QUANTITIES_SHOWN, _FAILURES_SHOWN = 20, 10
 
 _CELL_FIGURES = {
     "ecdf_difference": "ECDF difference",
+    "ecdf_by_half": "Where the errors lie",
     "rank_histogram": "Rank histogram",
     "coverage": "Coverage",
     "ecdf": "ECDF",
@@ -40,29 +48,18 @@ _GROUP_FIGURES = {
 }
 
 
-def fastest_that_passed(summary: pd.DataFrame, fits: pd.DataFrame) -> list[tuple[str, float, int]]:
-    """The algorithms that passed on one model and N, fastest first on the simulations they share.
-
-    Each comes with its median seconds and the number of those simulations. One that has no time on
-    the cells' scale yet comes last, with NaN.
-    """
-    passed = fits[fits["algorithm"].isin(summary["algorithm"][summary["verdict"] == "pass"])]
-    passed = passed[passed["status"] != "failed"]
-    scale = times.Scale.of_summary(summary)
-    passed = passed.assign(shown=scale.seconds(passed, "seconds"))
-    sims = passed.pivot(index="sim", columns="algorithm", values="seconds").dropna().index
-    shared = passed.pivot(index="sim", columns="algorithm", values="shown").loc[sims]
-    medians = shared.median(skipna=False).sort_values()
-    return [(str(name), seconds, len(shared)) for name, seconds in medians.items()]
-
-
 def leaderboard(summary: pd.DataFrame) -> list[str]:
-    """One model and N's algorithms: those that passed by time, then the rest by coverage error."""
-    standing = summary["verdict"].map({"pass": 0, "inconclusive": 1, "fail": 2})
+    """One model and N's algorithms: those that are good enough by time, then the rest by error."""
+    is_good = summary.reindex(columns=["good_enough"])["good_enough"].eq(True)
     seconds = times.Scale.of_summary(summary).seconds(summary)
-    score = seconds.where(standing == 0, summary["coverage_error"])
-    ranked = summary.assign(standing=standing, score=score).sort_values(["standing", "score"])
+    score = seconds.where(is_good, summary["calibration_error"])
+    ranked = summary.assign(is_other=~is_good, score=score).sort_values(["is_other", "score"])
     return list(ranked["algorithm"])
+
+
+def _by_group(folder: Path, name: str) -> dict[Group, pd.DataFrame]:
+    table = read_if_there(folder, name)
+    return {} if table is None else by_model_and_size(table)
 
 
 def _groups(
@@ -72,10 +69,12 @@ def _groups(
     at_90 = read_table(folder, "coverage").query("width == 0.9")
     quantities = read_table(folder, "calibration").merge(at_90, "left", [*cell, "quantity"])
     quantities_of = by_model_and_size(quantities)
-    wanted = {*cell, "sim", "status", "message", "seconds", "engine", "cmdstan_seconds"}
-    columns = [name for name in pq.read_schema(folder / "fits.parquet").names if name in wanted]
-    fits = pd.read_parquet(folder / "fits.parquet", columns=columns)
+    fits = read_fits(folder, "message")
     fits_of = by_model_and_size(fits)
+    recommended, repairs_of = (
+        _by_group(folder, "recommendation"),
+        _by_group(folder, "recalibration"),
+    )
 
     # The grid sets all cells side by side, and the other tables only those of one model and N.
     summary = summary.assign(
@@ -89,6 +88,8 @@ def _groups(
         figures = folder / figures_folder(model, size)
         group_fits = fits_of.get((model, size), fits[:0])
         group_quantities = quantities_of.get((model, size), quantities[:0])
+        repairs = rows_of(repairs_of.get((model, size), pd.DataFrame()))
+        repairs = [repair for repair in repairs if repair["outcome"] in HELPED]
         cells = {}
         for place, row in zip(
             rows.index, rows_of(rows.assign(seconds=scale.seconds(rows))), strict=True
@@ -101,6 +102,7 @@ def _groups(
                 "anchor": f"cell-{place}",
                 "quantities": rows_of(ranked.head(_QUANTITIES_SHOWN)),
                 "quantity_count": len(ranked),
+                "repairs": [r for r in repairs if r["algorithm"] == name][:_QUANTITIES_SHOWN],
                 "failures": rows_of(failed.head(_FAILURES_SHOWN)),
                 "figures": pictures(figures / name, _CELL_FIGURES, limit),
             }
@@ -113,7 +115,7 @@ def _groups(
             "scale": scale,
             "leaderboard": leaderboard(rows),
         }
-        group["fastest"] = fastest_that_passed(rows, group_fits)
+        group["recommended"] = next(iter(rows_of(recommended.get((model, size), rows[:0]))), None)
         groups.append(group | {"figures": pictures(figures, _GROUP_FIGURES, limit)})
     return groups
 
@@ -139,8 +141,10 @@ def write_report(folder: Path, study: Study) -> None:
         figures=pictures(folder / "figures", STUDY_FIGURES, None),
         has_observed=any(model.observed for model in study.models.values())
         and not summary["partial"].any(),
-        times_note=times_note(summary),
+        text=text,
+        times_note=text.times_note(summary),
         is_partial=summary["partial"].any(),
+        methods=(folder / "methods.txt").read_text(encoding="utf-8"),
         has_all_figures=limit is None,
         versions=json.loads((folder / "provenance.json").read_text())["versions"],
     )

@@ -1,13 +1,13 @@
 """The tables that the terminal shows."""
 
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import pandas as pd
 
 from sbcflow.calibration.stored import rows_of
-from sbcflow.config.grid import size_text
+from sbcflow.config.grid import size_text, with_size
 from sbcflow.fit.findings import Check
 from sbcflow.report.times import UNTIMED, Scale, untimed
 
@@ -28,11 +28,15 @@ def _aligned(rows: list[tuple[str, ...]], sides: str) -> list[str]:
     return ["  ".join(f"{c:{side}{width}}" for c, side, width in row).rstrip() for row in padded]
 
 
-def _with_readings(table: list[str], readings: Iterable[str]) -> list[str]:
+def _indented(sentences: str) -> list[str]:
+    return [f"    {line}" for line in textwrap.wrap(sentences, 94, break_on_hyphens=False)]
+
+
+def _with_readings(table: list[str], readings: Iterable[list[str]]) -> list[str]:
     heading, *lines = table
     parts = [heading]
     for line, reading in zip(lines, readings, strict=True):
-        parts += [line, *(f"    {part}" for part in textwrap.wrap(reading, 94))]
+        parts += [line, *reading]
     return parts
 
 
@@ -42,7 +46,7 @@ def model_check_text(checks: pd.DataFrame) -> str:
         evidence = (p_value(row["p_value"]), str(row["simulations"]))
         rows.append((row["model"], size_text(row["N"]), row["verdict"], *evidence))
     table = _aligned([("model", "N", "verdict", "p", "simulations"), *rows], "<><>>")
-    return "\n".join(_with_readings(table, checks["reading"])) + "\n"
+    return "\n".join(_with_readings(table, map(_indented, checks["reading"]))) + "\n"
 
 
 def times_note(summary: pd.DataFrame) -> str:
@@ -53,16 +57,67 @@ def times_note(summary: pd.DataFrame) -> str:
     return scale.note
 
 
-def summary_text(summary: pd.DataFrame) -> str:
-    header = ("model", "algorithm", "N", "verdict", "p", "usable fits", "failed", "s per fit")
-    rows = []
-    times = Scale.of_summary(summary).seconds(summary)
-    for row, time in zip(summary.to_dict("records"), times, strict=True):
-        cell = (row["model"], row["algorithm"], size_text(row["N"]))
-        usable, failed = row["fits_ok"], row["fits_failed"]
-        fits = (f"{usable} of {usable + failed}", str(failed), seconds(time))
-        rows.append((*cell, row["verdict"], p_value(row["p_value"]), *fits))
-    parts = _with_readings(_aligned([header, *rows], "<<><>>>>"), summary["reading"])
+def _points(share: float) -> str:
+    return f"{100 * share:.{0 if share >= 0.0995 or not share else 1}f}"
+
+
+def error(cell: Mapping[str, Any]) -> str:
+    """A cell's calibration error in percentage points, with its interval if that was recorded."""
+    estimate, low, high = (cell.get(k) for k in ("calibration_error", "error_low", "error_high"))
+    if estimate is None:
+        return "–"
+    if low is None or high is None:
+        return _points(estimate)
+    return f"{_points(estimate)} ({_points(low)}–{_points(high)})"
+
+
+def verdict(cell: Mapping[str, Any]) -> str:
+    """A cell's verdict, with how much it matters if it is a fail."""
+    return ", ".join(filter(None, [cell["verdict"], cell.get("severity")]))
+
+
+def advice_in_words(cell: Mapping[str, Any]) -> str:
+    """A cell's advice without the config that it ends in."""
+    return (cell.get("advice") or "").removesuffix(cell.get("advice_config") or "").strip()
+
+
+def _under_a_cell(cell: Mapping[str, Any]) -> list[str]:
+    """A cell's reading and advice. The config has a line to itself, so that it can be pasted."""
+    lines = _indented(cell["reading"])
+    if advice := advice_in_words(cell):
+        lines += _indented(f"Next: {advice}")
+    return lines + [f"      {config}" for config in [cell.get("advice_config")] if config]
+
+
+def _recommendation_text(recommendations: pd.DataFrame) -> list[str]:
+    lines = ["", "What to use:"]
+    for row in rows_of(recommendations):
+        lines.append(f"{with_size(row['model'], row['N'])}: {row['algorithm'] or 'none'}")
+        lines += _indented(row["reading"])
+    return lines
+
+
+def summary_text(summary: pd.DataFrame, recommendations: pd.DataFrame | None = None) -> str:
+    header = (
+        "model",
+        "algorithm",
+        "N",
+        "verdict",
+        "error, points",
+        "p",
+        "usable fits",
+        "s per fit",
+    )
+    cells, rows = rows_of(summary), []
+    for cell, time in zip(cells, Scale.of_summary(summary).seconds(summary), strict=True):
+        names = (cell["model"], cell["algorithm"], size_text(cell["N"]))
+        fits = f"{cell['fits_ok']} of {cell['fits_ok'] + cell['fits_failed']}"
+        rows.append(
+            (*names, verdict(cell), error(cell), p_value(cell["p_value"]), fits, seconds(time))
+        )
+    parts = _with_readings(_aligned([header, *rows], "<<><>>>>"), map(_under_a_cell, cells))
+    if recommendations is not None:
+        parts += _recommendation_text(recommendations)
     engine_notes = summary.reindex(columns=["engine_note"])["engine_note"].dropna().unique()
     if notes := [
         line for note in (times_note(summary), *engine_notes) for line in textwrap.wrap(note, 98)

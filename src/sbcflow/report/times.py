@@ -87,6 +87,21 @@ class Scale:
         return f"Times are as {self.label}." if self.engines else ""
 
 
+def on_shared_simulations(summary: pd.DataFrame, fits: pd.DataFrame) -> "pd.Series[float]":
+    """The median seconds of one model and N's algorithms, by name, for choosing among them.
+
+    Those that are good enough are timed on the simulations that they all have. One with no time on
+    the cells' scale yet has NaN.
+    """
+    scale, fits = Scale.of_summary(summary), fits[fits["status"] != "failed"]
+    good = fits[fits["algorithm"].isin(summary["algorithm"][summary["good_enough"]])]
+    good = good.assign(shown=scale.seconds(good, "seconds"))
+    sims = good.pivot(index="sim", columns="algorithm", values="seconds").dropna().index
+    shared = good.pivot(index="sim", columns="algorithm", values="shown").loc[sims]
+    of_all_fits = scale.seconds(summary).set_axis(summary["algorithm"])
+    return pd.concat([of_all_fits.drop(shared.columns), shared.median(skipna=False)])
+
+
 def untimed(summary: pd.DataFrame) -> "pd.Series[bool]":
     """Which cells have a measured time but none yet on CmdStan's scale, as in partial results."""
     return summary["median_seconds"].notna() & on_cmdstans_scale(summary, "median_seconds").isna()

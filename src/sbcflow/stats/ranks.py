@@ -72,3 +72,9 @@ def count_ranks(ranks: Floats, max_rank: int) -> NDArray[np.int64]:
     """How often each rank from 0 to `max_rank` occurs. NaN is left out."""
     ranks = np.asarray(ranks, dtype=float)
     return np.bincount(ranks[~np.isnan(ranks)].astype(np.int64), minlength=max_rank + 1)
+
+
+def truth_below_median(counts: NDArray[np.int64]) -> Floats:
+    """The share of ranks in the lower half, given how often each occurs on the last axis."""
+    possible, below = counts.shape[-1], np.cumsum(counts, axis=-1)
+    return (below[..., possible // 2 - 1] + below[..., (possible - 1) // 2]) / (2 * below[..., -1])

@@ -9,6 +9,9 @@ MAX_JOBS = 100_000
 # That bounds the wasted fits in whichever order jobs run. An error that has not shown by the last
 # edge is too faint to be worth more waiting.
 WAVE_EDGES = (50, 200, 800, 3_200, 12_800)
+# With `simulations: auto`, a cell may stop at these edges, and beyond them at each doubling. Every
+# edge takes a share of `alpha`, so they are close only where a tolerance near 0.05 gets settled.
+_AUTO_EDGES = (100, 200, 500, 1_000, 2_000, 3_000, 5_000, *(10_000 * 2**i for i in range(10)))
 
 # What one job carries at most, and at least where there are many cores, in ADVI fits.
 _MOST, _LEAST = 2000, 20
@@ -41,8 +44,13 @@ def split(sims: range, size: int) -> list[range]:
     return [sims[start : start + size] for start in range(0, len(sims), size)]
 
 
-def waves(simulations: int) -> list[range]:
-    stops = [0, *(edge for edge in WAVE_EDGES if edge < simulations), simulations]
+def auto_edges(cap: int) -> list[int]:
+    """List the numbers of simulations at which a cell with `auto` may end, its cap included."""
+    return [*(edge for edge in _AUTO_EDGES if edge < cap), cap]
+
+
+def waves(simulations: int, edges: Iterable[int] = WAVE_EDGES) -> list[range]:
+    stops = [0, *(edge for edge in edges if edge < simulations), simulations]
     return list(itertools.starmap(range, itertools.pairwise(stops)))
 
 

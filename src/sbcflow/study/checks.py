@@ -53,9 +53,11 @@ def _check_simulator(plan: Plan, name: str) -> None:
             raise UserError(f"grid: {name}'s datasets were made elsewhere, so leave out N.")
         wanted = plan.simulations(name, None) if plan.sizes(name) else 1
         if (held := len(dataset_files(Path(entry.simulator)))) < wanted:
+            is_auto = any(plan.terms(cell).is_auto for cell in plan.groups.get((name, None), []))
+            hint = " Lower `max_simulations`." if is_auto else ""
             raise UserError(
                 f"models.{name}: {entry.simulator} holds {held} datasets, as truth/NAME.json and "
-                f"data/NAME.json, but the grid asks for {wanted}."
+                f"data/NAME.json, but the grid asks for {wanted}.{hint}"
             )
 
 

@@ -15,7 +15,7 @@ from sbcflow.core.records import remove
 from sbcflow.simulate.simulation import last_simulation
 from sbcflow.study.batches import parse_batch
 from sbcflow.study.layout import Layout
-from sbcflow.study.names import MODEL_CHECK_FILES
+from sbcflow.study.names import MODEL_CHECK_FILES, TABLES
 
 
 def _is_json(path: Path) -> bool:
@@ -44,8 +44,8 @@ _IS_WHOLE: dict[str, Callable[[Path], bool]] = {
     "work/references/*/*.json": _is_json,
     "observed/*/*/measured.json": _is_json,
     **dict.fromkeys(["ranks.parquet", "fits.parquet"], _ends_with(b"PAR1")),
-    **dict.fromkeys(["summary.csv", "calibration.csv", "coverage.csv"], _ends_with(b"\n")),
-    **dict.fromkeys(["summary.txt", *MODEL_CHECK_FILES], _ends_with(b"\n")),
+    **{name: _ends_with(b"\n") for name in TABLES if name.endswith((".csv", ".txt", ".tex"))},
+    **dict.fromkeys(MODEL_CHECK_FILES, _ends_with(b"\n")),
     "provenance.json": _is_json,
 }
 

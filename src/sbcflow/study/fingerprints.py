@@ -181,11 +181,14 @@ class Fingerprints:
         return fingerprint(cell, simulation.seeds, simulation.truth, simulation.data, evaluated)
 
     def ranks(self, cell: Cell) -> str:
-        study = self._plan.study_of(cell)
+        study, terms = self._plan.study_of(cell), self._plan.terms(cell)
+        stop = [study.stopping_level] if study.stop_early else []
+        if terms.is_auto:
+            stop = [self._plan.cells[cell], terms.choices, study.alpha, study.tolerance]
         return fingerprint(
             [self._cell(cell), self.datasets(cell.model, cell.N), self.engine_check(cell)],
             [self._inputs.generation(cell.model, cell.algorithm), study.timeout],
-            study.stop_early and [study.stopping_level, _sbcflow_code("report")],
+            stop and [stop, _sbcflow_code("report")],
         )
 
     def _verdicts(self, cells: Collection[Cell]) -> list[Any]:

@@ -112,7 +112,12 @@ class Layout:
     def waves(self, cell: Cell) -> list[range]:
         """A model check's fits are so cheap that waves would cost more than they spare."""
         count, is_in_waves = self.plan.batched[cell], self.plan.study.stop_early
+        if self.plan.terms(cell).is_auto:
+            return batches.waves(count, batches.auto_edges(count))
         return batches.waves(count) if is_in_waves and cell in self.plan.cells else [range(count)]
+
+    def wave_of(self, cell: Cell, sims: range) -> range:
+        return next(wave for wave in self.waves(cell) if sims.start in wave)
 
     def batches(self, cell: Cell) -> Iterator[tuple[range, bool]]:
         """Go through a cell in order, by batches with a rank file (true) and gaps (false)."""

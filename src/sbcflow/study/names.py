@@ -6,7 +6,8 @@ from sbcflow.config.grid import Size, size_folder
 
 TABLES: tuple[str, ...] = (
     *("summary.csv", "calibration.csv", "coverage.csv", "ranks.parquet", "fits.parquet"),
-    *("summary.txt", "provenance.json"),
+    *("recommendation.csv", "recalibration.csv"),
+    *("summary.txt", "summary.tex", "methods.txt", "provenance.json"),
 )
 MODEL_CHECK_FILES = ("model_check.csv", "model_check.txt")
 OBSERVED_FILES = (

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from sbcflow.algorithms import BUILT_IN, Algorithm, completed, resolve
 from sbcflow.config.fields import validate
-from sbcflow.config.grid import Cell, Size, expand_grid
+from sbcflow.config.grid import ALONE, Cell, Size, Terms, expand_grid
 from sbcflow.config.posterior import with_posterior_models
 from sbcflow.config.stan_settings import NutsSettings
 from sbcflow.config.study import Study
@@ -29,6 +29,7 @@ _REFERENCE_TIMEOUTS = 20  # a reference is a much longer fit
 MODEL_CHECK = Algorithm("@model_check", "nuts", NutsSettings())
 _MODEL_CHECK_TEST = {"alpha": 0.001, "rank_draws": 19, "stop_early": True, "strict": False}
 _LEAST_FOR_A_MODEL_CHECK = 200
+_FOR_A_MODEL_CHECK_OF_AUTO = 1000  # most cells stop far short of their cap
 _CHECKED_SIMULATIONS = 5
 _TIMED_SIMULATIONS, _SIMULATIONS_FOR_A_TIMED_ONE = 4, 100
 
@@ -79,7 +80,8 @@ class Plan:
         self.study, self.origins = with_posterior_models(self._given)
         study, known = self.study, [*self.study.algorithms, *BUILT_IN]
         self.folder = Path("results", study.name)
-        self.cells = expand_grid(study, known)
+        self._blocks = expand_grid(study, known)
+        self.cells = {cell: block.most_simulations for cell, block in self._blocks.items()}
         self.groups: dict[Group, list[Cell]] = defaultdict(list)
         for cell in self.cells:
             self.groups[cell.model, cell.N].append(cell)
@@ -119,7 +121,12 @@ class Plan:
         cells, entry = self.groups[model, size], self.study.models[model]
         if not self.study.model_check or not any(self.fitting(c).model.has_program for c in cells):
             return 0
-        largest = max(self.cells[cell] for cell in cells)
+        largest = max(
+            min(self.cells[c], _FOR_A_MODEL_CHECK_OF_AUTO)
+            if self.terms(c).is_auto
+            else self.cells[c]
+            for c in cells
+        )
         wanted = self.study.model_check
         count = max(largest, _LEAST_FOR_A_MODEL_CHECK) if wanted is True else wanted
         if model in self.origins:  # the reference may hold no more truths than the cells need
@@ -149,6 +156,11 @@ class Plan:
     def study_of(self, cell: Cell) -> Study:
         """Give the study with the level, the ranked draws and the early stop that a cell has."""
         return self._study_of_model_checks if cell.algorithm == MODEL_CHECK.name else self.study
+
+    def terms(self, cell: Cell) -> Terms:
+        if cell not in self.cells:  # it is a model check
+            return ALONE
+        return Terms(self._blocks[cell].simulations == "auto", len(self.groups[cell.model, cell.N]))
 
     def fitting(self, cell: Cell) -> Fitting:
         """Say how a cell's simulations are fitted, provided that its engine passes its check."""

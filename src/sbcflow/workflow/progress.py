@@ -75,6 +75,7 @@ class Progress(threading.Thread):
             for sims, finished in layout.batches(cell)
             if finished
         }
+        self._has_auto = any(self._plan.terms(cell).is_auto for cell in self._plan.cells)
         self._complete: set[Path] = set()
         self._first_fit: tuple[float, float] | None = None
         self._ending = threading.Event()
@@ -112,7 +113,9 @@ class Progress(threading.Thread):
         total = reduce(Count.plus, counts.values())
         planned = sum(self._plan.cells.values()) - total.spared
         finished = min(total.done, planned)
-        text = f"Fits: {finished:,} of {planned:,} ({100 * finished // planned}%)"
+        is_capped = self._has_auto and finished < planned
+        total_text = f"at most {planned:,}" if is_capped else f"{planned:,}"
+        text = f"Fits: {finished:,} of {total_text} ({100 * finished // planned}%)"
         if not with_outlook:
             return text
         if finished == planned:
@@ -123,7 +126,8 @@ class Progress(threading.Thread):
         self._first_fit = self._first_fit or now
         elapsed, worked = now[0] - self._first_fit[0], now[1] - self._first_fit[1]
         cores_at_work = worked / elapsed if worked else 1
-        return f"{text}; about {duration(self._seconds_left(counts) / cores_at_work)} left"
+        left = duration(self._seconds_left(counts) / cores_at_work)
+        return f"{text}; {'up to' if is_capped else 'about'} {left} left"
 
     def run(self) -> None:
         on_terminal, shown, shown_at = sys.stderr.isatty(), "", 0.0

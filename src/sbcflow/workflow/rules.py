@@ -216,7 +216,7 @@ class Rules:
 
     def fit_inputs(self, wildcards: Any) -> list[str]:
         cell, sims = _cell(wildcards), parse_batch(wildcards.sims)
-        first = next(wave.start for wave in self.layout.waves(cell) if sims.start in wave)
+        first = self.layout.wave_of(cell, sims).start
         earlier = [str(self.layout.ranks_folder(cell) / f"before-{first}")] if first else []
         return self.batch_inputs(wildcards) + earlier
 

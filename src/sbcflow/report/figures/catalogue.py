@@ -48,4 +48,5 @@ def draw_group_figure(name: str, cells: Cells, looks: dict[str, Look]) -> Figure
     with styled():
         if figure := figures[name]():
             return figure
-    raise UserError(f"{name} would show nothing: no fits, or all of them, are troubled.")
+    why = "no halves differ" if name == "ecdf_by_half" else "no fits, or all of them, are troubled"
+    raise UserError(f"{name} would show nothing: {why}.")

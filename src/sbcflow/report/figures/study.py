@@ -12,6 +12,7 @@ from sbcflow.calibration.stored import by_model_and_size
 from sbcflow.config.grid import with_size
 from sbcflow.report.figures.sheet import Sheet, log_scale, shortened
 from sbcflow.report.times import SCALED, UNTIMED, Scale, untimed
+from sbcflow.stats.tolerance import chance_gap
 from sbcflow.study.colours import Look
 
 MAX_PANELS = 24
@@ -24,9 +25,9 @@ _NOTE = (
 
 
 def chance_error(cells: pd.DataFrame, alpha: float) -> "pd.Series[float]":
-    """A gap that uniform ranks exceed with a chance under `alpha` (Massart 1990)."""
+    """A gap that uniform ranks exceed with a chance under `alpha`."""
     tested, usable = cells["quantities_tested"].clip(1), cells["fits_ok"].clip(1)
-    bound = np.sqrt(np.log(2 * tested / alpha) / (2 * usable))
+    bound = chance_gap(usable.to_numpy(float), alpha / tested.to_numpy(float))
     return pd.Series(np.minimum(bound, 1), index=cells.index)
 
 

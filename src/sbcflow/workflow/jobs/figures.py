@@ -23,7 +23,9 @@ from sbcflow.workflow.jobs.tables import Rows, write_all_tables
 
 def _plot_group(plan: Plan, group: Group, folder: Path, rows: Rows) -> None:
     cells = {
-        cell.algorithm: Calibration.of_rows(cell, plan.cells[cell], rows(cell), plan.study)
+        cell.algorithm: Calibration.of_rows(
+            cell, plan.cells[cell], rows(cell), plan.study, plan.terms(cell)
+        )
         for cell in plan.groups[group]
     }
     with styled():

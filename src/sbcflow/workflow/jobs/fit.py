@@ -3,6 +3,8 @@
 import time
 from typing import Any
 
+import pyarrow as pa
+
 from sbcflow.calibration.stopping import Monitor
 from sbcflow.config.grid import Cell, parse_size
 from sbcflow.core.errors import blaming
@@ -16,8 +18,27 @@ from sbcflow.workflow.batch import Batch, read_batch
 from sbcflow.workflow.progress import Count, Reporter
 
 
+def _settled_after(layout: Layout, cell: Cell, sims: range) -> int | None:
+    """Count the fits that have settled a cell with `auto`, if the waves before this batch have.
+
+    If they have not, a file says so to the wave's other jobs.
+    """
+    plan, start = layout.plan, layout.wave_of(cell, sims).start
+    unsettled = layout.ranks_folder(cell) / f"unsettled-after-{start}"
+    if not start or unsettled.exists():
+        return None
+    from sbcflow.calibration.settling import settled_at  # other fit jobs are spared its imports
+
+    earlier = (batch for batch, _ in layout.batches(cell) if batch.stop <= start)
+    rows = pa.concat_tables(read_batch(layout, cell, batch) for batch in earlier)
+    if settled := settled_at(cell, plan.cells[cell], rows, plan.study, plan.terms(cell)):
+        return len(settled.fits)
+    unsettled.touch()
+    return None
+
+
 class _EarlyStop:
-    """With `stop_early`, this ends a cell's fits once its ranks clearly fail.
+    """This ends a cell's fits once they clearly fail with `stop_early`, or settle it with `auto`.
 
     The job that finds the stop tells the cell's other jobs through a file. The tables find the
     same stop from the ranks alone.
@@ -27,8 +48,12 @@ class _EarlyStop:
         study = layout.plan.study_of(cell)
         self._file = layout.ranks_folder(cell) / "stopped-after"
         self._monitor = Monitor(study.stopping_level, study.rank_draws)
-        self._is_on = study.stop_early
-        if self._is_on and not self._file.exists():
+        is_auto = layout.plan.terms(cell).is_auto
+        self._is_monitored = study.stop_early and not is_auto
+        self._is_on = study.stop_early or is_auto
+        if is_auto and not self._file.exists() and (fits := _settled_after(layout, cell, sims)):
+            write_text(self._file, str(fits))
+        if self._is_monitored and not self._file.exists():
             for batch, finished in layout.batches(cell):
                 if not finished or batch.stop > sims.start or batch.start >= WAVE_EDGES[-1]:
                     break
@@ -41,7 +66,7 @@ class _EarlyStop:
             write_text(self._file, str(self._monitor.fits))
 
     def add(self, row: dict[str, Any]) -> None:
-        if self._is_on and row["sim"] == self._monitor.fits:
+        if self._is_monitored and row["sim"] == self._monitor.fits:
             self._monitor.add(row["status"], row["quantity"], row.get("rank"))
             self._announce()
 

@@ -5,15 +5,21 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+import pandas as pd
 import pyarrow as pa
 
 from sbcflow.calibration.model_check import ModelCheck
-from sbcflow.calibration.tables import write_tables
+from sbcflow.calibration.recommendation import recommend
+from sbcflow.calibration.stored import by_model_and_size, read_fits
+from sbcflow.calibration.tables import write_table, write_tables
+from sbcflow.calibration.verdict import NO_FINDING, Calibration
 from sbcflow.config.grid import Cell
 from sbcflow.core.errors import UserError, listed
 from sbcflow.core.records import write_text
 from sbcflow.fit.watch import Watch
+from sbcflow.report.paper import latex_table, methods_text
 from sbcflow.report.text import summary_text
+from sbcflow.report.times import on_shared_simulations
 from sbcflow.study.fingerprints import require_unchanged
 from sbcflow.study.layout import Layout
 from sbcflow.study.provenance import provenance
@@ -23,12 +29,32 @@ from sbcflow.workflow.jobs.model_check import judged
 type Rows = Callable[[Cell], pa.Table]
 
 
+def _recommendations(folder: Path, summary: pd.DataFrame, tolerance: float) -> pd.DataFrame:
+    fits = read_fits(folder)
+    fits_of, rows = by_model_and_size(fits), []
+    for group, cells in by_model_and_size(summary).items():
+        seconds = on_shared_simulations(cells, fits_of.get(group, fits[:0]))
+        rows.append(recommend(cells, seconds, tolerance))
+    return pd.DataFrame(rows).astype({"N": "Int64"})
+
+
 def write_all_tables(layout: Layout, folder: Path, rows: Rows, checks: list[ModelCheck]) -> None:
+    plan, study = layout.plan, layout.plan.study
     findings = {check.group: check.finding for check in checks}
-    cells = ((cell, planned, rows(cell)) for cell, planned in layout.plan.cells.items())
-    summary = write_tables(folder, layout.plan.study, cells, findings)
-    write_text(folder / "summary.txt", summary_text(summary))
-    write_text(folder / "provenance.json", json.dumps(provenance(layout), indent=2) + "\n")
+
+    def judged_cell(cell: Cell) -> tuple[Calibration, pa.Table]:
+        table = rows(cell)
+        calibration = Calibration.of_rows(cell, plan.cells[cell], table, study, plan.terms(cell))
+        calibration.of_model = findings.get((cell.model, cell.N), NO_FINDING)
+        return calibration, table
+
+    summary = write_tables(folder, map(judged_cell, plan.cells), plan)
+    recommended, made_from = _recommendations(folder, summary, study.tolerance), provenance(layout)
+    write_table(folder / "recommendation.csv", recommended)
+    write_text(folder / "summary.txt", summary_text(summary, recommended))
+    write_text(folder / "summary.tex", latex_table(summary, study.alpha, study.tolerance))
+    write_text(folder / "methods.txt", methods_text(plan, summary, made_from["versions"]))
+    write_text(folder / "provenance.json", json.dumps(made_from, indent=2) + "\n")
 
 
 def aggregate(layout: Layout, _: Watch, stamp: str) -> None:
