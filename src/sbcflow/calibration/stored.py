@@ -12,6 +12,7 @@ _TEXT_COLUMNS = (
     *("model", "algorithm", "quantity", "worst_quantity", "doubts", "message", "failed_checks"),
     *("inconclusive_checks", "normalised", "statistic", "data", "engine", "engine_note"),
     *("advice", "advice_config", "severity", "where", "outcome", "error_quantity"),
+    *("reference_model", "trouble"),
 )
 HELPED = ("repaired", "improved")
 """The outcomes in `recalibration.csv` of an adjustment that was shown to help."""

@@ -141,12 +141,15 @@ def checks_in_brief(row: dict[Any, Any]) -> str:
     return "; ".join(f"{kind}: {names}" for kind, names in kinds.items() if names) or "pass"
 
 
-def observed_text(observed: pd.DataFrame) -> str:
-    header = ("model", "algorithm", "distance", "noise", "elpd", "checks")
+def observed_text(rows: list[dict[str, Any]], readings: Iterable[str], notes: list[str]) -> str:
+    """Lay out rows of `observed.csv`, with a reading under each and notes under them all."""
+    header = ("model", "algorithm", "distance", "noise", "elpd", "seconds", "checks")
     numbers = {"wasserstein": ".3f", "wasserstein_noise": ".3f", "elpd_loo": ".1f"}
-    rows = []
-    for row in observed.to_dict("records"):
+    cells = []
+    for row in rows:
         scores = ("–" if pd.isna(row[k]) else format(row[k], form) for k, form in numbers.items())
         checks = textwrap.shorten(checks_in_brief(row), 80)
-        rows.append((row["model"], row["algorithm"], *scores, checks))
-    return "\n".join(["On the observed data:", *_aligned([header, *rows], "<<>>><")]) + "\n"
+        cells.append((row["model"], row["algorithm"], *scores, seconds(row["seconds"]), checks))
+    table = _with_readings(_aligned([header, *cells], "<<>>>><"), readings)
+    closing = [line for note in notes for line in textwrap.wrap(note, 98)]
+    return "\n".join(["On the observed data:", *table, "", *closing]) + "\n"

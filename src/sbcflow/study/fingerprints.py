@@ -23,6 +23,7 @@ from sbcflow.core.values.files import dataset_files
 from sbcflow.simulate.functions import FUNCTIONS, Functions
 from sbcflow.simulate.observed import OBSERVED_SIM
 from sbcflow.simulate.simulation import Simulation
+from sbcflow.study.names import REFERENCE
 from sbcflow.study.plan import MODEL_CHECK, Fitting, Group, Pair, Plan
 
 # Raise this when a seed would give other kept draws or diagnostics: it outdates all stored fits.
@@ -264,6 +265,13 @@ class Fingerprints:
                 [name, self._observed_with_reference(name), _with_files(entry.held_out)],
                 [algorithm, self.algorithm(name, self._plan.algorithms[algorithm])],
                 [entry.predictor, self._inputs.generation(name, algorithm), _sbcflow_code()],
+                [entry.seeds, self._plan.looks[algorithm]],
+            )
+        for name in filter(None, map(self._plan.reference_model, self._plan.observed_models)):
+            entry = self._plan.study.models[name]
+            pages[name, REFERENCE] = fingerprint(
+                [name, self.reference(name), _with_files(entry.held_out), entry.predictor],
+                [self._inputs.generation(name, REFERENCE), _sbcflow_code()],
             )
         return pages
 

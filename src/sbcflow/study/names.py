@@ -12,12 +12,19 @@ TABLES: tuple[str, ...] = (
 MODEL_CHECK_FILES = ("model_check.csv", "model_check.txt")
 OBSERVED_FILES = (
     *("observed.csv", "predictive.csv", "distances.csv", "comparison.csv"),
-    *("observed/index.html", "observed/summary.txt"),
+    *("seeds.csv", "references.csv", "observed/index.html", "observed/summary.txt"),
 )
 STUDY_FIGURES = {"overview": "Calibration error against time", "calibration_by_N": "Against N"}
 """The figures of a whole study, with their titles in the report."""
 STUDY_FIGURE_FILES = [f"figures/{name}.{kind}" for name in STUDY_FIGURES for kind in ("png", "pdf")]
 PAGE = "index.html"
+REFERENCE = "@reference"
+"""The folder of a model's reference, beside its algorithms'. No config can give this name."""
+
+
+def forest_plot(model: str) -> str:
+    """Name a model's forest plot in the folder `observed`, without the file's ending."""
+    return f"forest-{model}"
 
 
 def figures_folder(model: str, size: Size) -> Path:

@@ -34,7 +34,7 @@ def remove_outdated(layout: Layout) -> None:
     for output in outdated_outputs(layout):
         remove(output)
     _prune(layout.folder / "figures", "*/N[-0-9]*/", set(map(layout.figures, plan.groups)))
-    pages = {layout.observed_fit(*pair) for pair in plan.observed_pairs}
+    pages = {layout.observed_fit(*pair) for pair in layout.fingerprints.observed_pages}
     _prune(layout.folder / "observed", "*/*/", pages)
     _prune(work / "references", "*/*", set(map(layout.reference, plan.observed_models)))
     _prune(work / "stamps", "*", set(layout.outputs_by_stamp()))

@@ -22,7 +22,13 @@ from sbcflow.study import batches
 from sbcflow.study.batches import batch_name, parse_batch
 from sbcflow.study.checks import check_study
 from sbcflow.study.layout import Layout
-from sbcflow.study.names import MODEL_CHECK_FILES, OBSERVED_FILES, STUDY_FIGURE_FILES, TABLES
+from sbcflow.study.names import (
+    MODEL_CHECK_FILES,
+    OBSERVED_FILES,
+    REFERENCE,
+    STUDY_FIGURE_FILES,
+    TABLES,
+)
 from sbcflow.study.plan import MODEL_CHECK
 from sbcflow.workflow import start
 from sbcflow.workflow.quiet import worth_saying
@@ -187,6 +193,10 @@ class Rules:
 
     def observe_inputs(self, wildcards: Any) -> list[str]:
         return self._observed_inputs(wildcards.model)
+
+    def observe_threads(self, wildcards: Any) -> int:
+        """A reference's page takes its fit from the store."""
+        return 1 if wildcards.algorithm == REFERENCE else self.fit_threads(wildcards)
 
     def observe_stamp(self, wildcards: Any) -> str:
         pair = (wildcards.model, wildcards.algorithm)
