@@ -16,7 +16,15 @@ from sbcflow.core.limits import MOST_K_HAT
 from sbcflow.core.variables import Floats
 from sbcflow.report.figures import ranks
 from sbcflow.report.figures.cell import fit_count, worst_of
-from sbcflow.report.figures.sheet import ALERT, CHANCE, MAX_PANELS, Sheet, log_scale, shortened
+from sbcflow.report.figures.sheet import (
+    ALERT,
+    CHANCE,
+    MAX_PANELS,
+    Sheet,
+    log_scale,
+    short_names,
+    shortened,
+)
 from sbcflow.report.times import UNTIMED, Scale
 from sbcflow.stats.coverage import coverage
 from sbcflow.stats.ranks import count_ranks
@@ -34,8 +42,8 @@ def _title(what: str, cells: Cells) -> str:
     return with_size(f"{what}: {model}", size)
 
 
-def _key(name: str, calibration: Calibration, look: Look, marker: str = "") -> Line2D:
-    label = f"{shortened(name, 16)}: {fit_count(calibration).replace(' usable', '')}"
+def _key(name: str, cells: Cells, look: Look, marker: str = "") -> Line2D:
+    label = f"{short_names(cells, 16)[name]}: {fit_count(cells[name]).replace(' usable', '')}"
     return Line2D([], [], color=look.colour, ls=look.dashes, marker=marker, ms=4, label=label)
 
 
@@ -51,7 +59,7 @@ def overlay(cells: Cells, looks: dict[str, Look]) -> Figure:
     if totals and totals[0] <= 0.9 * totals[-1]:
         bands = {totals[0]: "#EBEBEB", totals[-1]: "#C8C8C8"}
 
-    keys = [_key(name, calibration, looks[name]) for name, calibration in cells.items()]
+    keys = [_key(name, cells, looks[name]) for name in cells]
     patches = [Patch(color=grey, label=f"band for {total:,} fits") for total, grey in bands.items()]
     alpha, possible = study.alpha, study.rank_draws + 1
     note = f"A calibrated curve stays wholly within its band {100 * (1 - alpha):g}% of the time."
@@ -99,20 +107,20 @@ def _rows(title: str, note: str, label: str, names: list[str]) -> Sheet:
 
 def time_per_fit(cells: Cells, looks: dict[str, Look]) -> Figure:
     scale = Scale.of_fits([calibration.ranked.fits for calibration in cells.values()])
-    rows = []
+    rows, short = [], short_names(cells)
     for name, calibration in cells.items():
         fits, ok = calibration.ranked.fits, calibration.ranked.ok
         seconds = scale.seconds(fits, "seconds")
         # A fit that was cut off is counted even if it has no time on the scale.
         cut_off = seconds.fillna(fits["seconds"])[fits["status"] == "timeout"]
-        label, shown = f"{shortened(name)}\n{fit_count(calibration)}", ok
+        label, shown = f"{short[name]}\n{fit_count(calibration)}", ok
         if seconds[ok].isna().any():  # the few fits that did run in CmdStan would mislead
             label, shown = f"{label}\n{UNTIMED}", np.zeros_like(ok)
         rows.append((name, label, seconds[shown], cut_off))
         chains = fits["longest_chain_seconds"] * (seconds / fits["seconds"])
         if len(chains := chains[shown].dropna()):
             # Stan reports whole milliseconds.
-            rows.append((name, f"{shortened(name)}\nlongest chain", chains.clip(0.001), chains[:0]))
+            rows.append((name, f"{short[name]}\nlongest chain", chains.clip(0.001), chains[:0]))
     note = f"Wall-clock time with warm-up and retries, but not compiling. {_BOXES} {scale.note}"
     title = _title("Time per fit", cells)
     label = f"Seconds {scale.label}".strip() + " (logarithmic axis)"
@@ -131,7 +139,7 @@ def time_per_fit(cells: Cells, looks: dict[str, Look]) -> Figure:
 
 def k_hat_spread(cells: Cells, looks: dict[str, Look]) -> Figure:
     k_hats = {name: cell.ranked.fits["k_hat"].dropna().to_numpy() for name, cell in cells.items()}
-    labels = [f"{shortened(name)}\n{fit_count(cell)}" for name, cell in cells.items()]
+    labels = [f"{short}\n{fit_count(cells[name])}" for name, short in short_names(cells).items()]
     note = (
         f"Above {MOST_K_HAT}, the dashed line, importance weights say that the approximation is "
         f"unreliable. {_BOXES} Values beyond the axis sit on its edge."
@@ -153,7 +161,7 @@ def coverage_by_k_hat(cells: Cells, looks: dict[str, Look]) -> Figure:
     labels = ("Pareto k-hat of the fit", "Coverage of 90% intervals (%)")
     title = _title("Coverage against k-hat", cells)
     sheet = Sheet(title, note, len(cells), labels, columns=3, legend=len(cells))
-    sheet.legend([_key(name, cells[name], looks[name], looks[name].marker) for name in cells])
+    sheet.legend([_key(name, cells, looks[name], looks[name].marker) for name in cells])
     for axes, (name, calibration) in zip(sheet.axes, cells.items(), strict=True):
         ranked, order = calibration.ranked, calibration.tested.index
         column = next((c for c in order if ranked.is_parameter[c]), order[0])
@@ -166,7 +174,8 @@ def coverage_by_k_hat(cells: Cells, looks: dict[str, Look]) -> Figure:
                 axes.plot([group, group], [low, high], color=looks[name].colour)
                 axes.plot(group, middle, looks[name].marker, color=looks[name].colour, ms=4)
                 axes.text(group, 104, f"{counts.sum():,}", ha="center", size=8, color="#444444")
-        axes.set_title(f"{shortened(name)}\n{shortened(ranked.quantities[column])}", linespacing=1)
+        quantity = shortened(ranked.quantities[column])
+        axes.set_title(f"{short_names(cells)[name]}\n{quantity}", linespacing=1)
         axes.set_xticks(range(4), ["≤ 0.5", "0.5–0.7", "0.7–1", "> 1"])
         axes.set(xlim=(-0.5, 3.5), ylim=(-3, 112), yticks=[0, 50, 90])
     return sheet.figure

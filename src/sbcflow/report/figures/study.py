@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 
 from sbcflow.calibration.stored import by_model_and_size
 from sbcflow.config.grid import with_size
-from sbcflow.report.figures.sheet import Sheet, log_scale, shortened
+from sbcflow.report.figures.sheet import Sheet, log_scale, short_names, shortened
 from sbcflow.report.times import SCALED, UNTIMED, Scale, untimed
 from sbcflow.stats.tolerance import chance_gap
 from sbcflow.study.colours import Look
@@ -32,7 +32,7 @@ def chance_error(cells: pd.DataFrame, alpha: float) -> "pd.Series[float]":
 
 
 def _draw(axes: Axes, cells: pd.DataFrame, x: str, looks: dict[str, Look], alpha: float) -> None:
-    keys = []
+    keys, short = [], short_names(cells["algorithm"], 18)
     for name, rows in cells.groupby("algorithm", sort=False):
         look, rows = looks[str(name)], rows.sort_values(x)
         error, chance = 100 * rows["calibration_error"], 100 * chance_error(rows, alpha)
@@ -45,7 +45,7 @@ def _draw(axes: Axes, cells: pd.DataFrame, x: str, looks: dict[str, Look], alpha
             if verdict == "inconclusive" and np.isfinite([place, height]).all():
                 axes.annotate("?", (place, height), (4, 1), textcoords="offset points", size=8.5)
         usable, failed = rows["fits_ok"].sum(), rows["fits_failed"].sum()
-        label = f"{shortened(str(name), 18)}\n{usable:,} of {usable + failed:,}"
+        label = f"{short[str(name)]}\n{usable:,} of {usable + failed:,}"
         if rows["partial"].any():
             label += ", partial"
         keys.append(Line2D([], [], label=label, **style))
