@@ -23,6 +23,7 @@ from sbcflow.core.values.files import dataset_files
 from sbcflow.simulate.functions import FUNCTIONS, Functions
 from sbcflow.simulate.observed import OBSERVED_SIM
 from sbcflow.simulate.simulation import Simulation
+from sbcflow.study.names import REFERENCE
 from sbcflow.study.plan import MODEL_CHECK, Fitting, Group, Pair, Plan
 
 # Raise this when a seed would give other kept draws or diagnostics: it outdates all stored fits.
@@ -200,11 +201,14 @@ class Fingerprints:
         return fingerprint(cell, simulation.seeds, simulation.truth, simulation.data, evaluated)
 
     def ranks(self, cell: Cell) -> str:
-        study = self._plan.study_of(cell)
+        study, terms = self._plan.study_of(cell), self._plan.terms(cell)
+        stop = [study.stopping_level] if study.stop_early else []
+        if terms.is_auto:
+            stop = [self._plan.cells[cell], terms.choices, study.alpha, study.tolerance]
         return fingerprint(
             [self._cell(cell), self.datasets(cell.model, cell.N), self.engine_check(cell)],
             [self._inputs.generation(cell.model, cell.algorithm), study.timeout],
-            study.stop_early and [study.stopping_level, _sbcflow_code("report")],
+            stop and [stop, _sbcflow_code("report")],
         )
 
     def _verdicts(self, cells: Collection[Cell]) -> list[Any]:
@@ -280,6 +284,13 @@ class Fingerprints:
                 [name, self._observed_with_reference(name), _with_files(entry.held_out)],
                 [algorithm, self.algorithm(name, self._plan.algorithms[algorithm])],
                 [entry.predictor, self._inputs.generation(name, algorithm), _sbcflow_code()],
+                [entry.seeds, self._plan.looks[algorithm]],
+            )
+        for name in filter(None, map(self._plan.reference_model, self._plan.observed_models)):
+            entry = self._plan.study.models[name]
+            pages[name, REFERENCE] = fingerprint(
+                [name, self.reference(name), _with_files(entry.held_out), entry.predictor],
+                [self._inputs.generation(name, REFERENCE), _sbcflow_code()],
             )
         return pages
 
