@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from sbcflow.core.errors import UserError
     from sbcflow.interface.arrays import from_draws, from_ranks
+    from sbcflow.interface.compare import compare
     from sbcflow.interface.results import Results, load
     from sbcflow.interface.studies import check, inspect, observe, run
 
@@ -13,6 +14,7 @@ __all__ = [
     "Results",
     "UserError",
     "check",
+    "compare",
     "from_draws",
     "from_ranks",
     "inspect",
@@ -29,6 +31,8 @@ def __getattr__(name: str) -> Any:
     home = "interface.results"
     if name in ("run", "check", "observe", "inspect"):
         home = "interface.studies"
+    elif name == "compare":
+        home = "interface.compare"
     elif name.startswith("from_"):
         home = "interface.arrays"
     return getattr(importlib.import_module(f"sbcflow.{home}"), name)

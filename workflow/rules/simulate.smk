@@ -20,6 +20,12 @@ rule simulate:
         " {wildcards.fingerprint} {wildcards.sims}"
 
 
+rule derived:
+    """Write the programs of each derived simulator, and stop there."""
+    input:
+        study.derived_target,
+
+
 rule derive:
     input:
         stamp=study.derive_stamp,

@@ -6,6 +6,10 @@ from sbcflow.core.errors import UserError, unknown
 _SUFFIX = ".posterior"
 
 
+def twin_name(name: str) -> str:
+    return name + _SUFFIX
+
+
 def with_posterior_models(study: Study) -> tuple[Study, dict[str, str]]:
     """Return the study with the twins in its grid, and the name of each twin's original."""
     models, resources, grid, origins = dict(study.models), dict(study.resources.models), [], {}
@@ -19,14 +23,14 @@ def with_posterior_models(study: Study) -> tuple[Study, dict[str, str]]:
             model = study.models[name]
             if not model.observed:
                 raise UserError(f"grid[{number}]: posterior SBC needs models.{name}.observed.")
-            if name + _SUFFIX in study.models:
+            if twin_name(name) in study.models:
                 raise UserError(f"models.{name}{_SUFFIX}: posterior SBC needs this name.")
             label = (model.datasets or name) + _SUFFIX
-            models[name + _SUFFIX] = model.model_copy(update={"datasets": label})
-            origins[name + _SUFFIX] = name
+            models[twin_name(name)] = model.model_copy(update={"datasets": label})
+            origins[twin_name(name)] = name
             if name in resources:
-                resources.setdefault(name + _SUFFIX, resources[name])
-        names = [name + _SUFFIX for name in block.models]
+                resources.setdefault(twin_name(name), resources[name])
+        names = [twin_name(name) for name in block.models]
         grid.append(block.model_copy(update={"models": names}))
     requests = study.resources.model_copy(update={"models": resources})
     return study.model_copy(update={"models": models, "grid": grid, "resources": requests}), origins

@@ -17,6 +17,20 @@ def _parser() -> argparse.ArgumentParser:
         prog="sbcflow", description="Find out which algorithms can be trusted on a Stan model."
     )
     commands = parser.add_subparsers(dest="command", required=True)
+    compare = commands.add_parser(
+        "compare", help="test Stan's approximations on your program and data, with no simulator"
+    )
+    compare.add_argument("program", type=Path, help="the Stan program")
+    compare.add_argument("data", type=Path, help="its data, as CmdStan's JSON or R dump")
+    compare.add_argument(
+        "--algorithms",
+        default=argparse.SUPPRESS,
+        metavar="A,B",
+        help="by default meanfield,fullrank,laplace,pathfinder",
+    )
+    compare.add_argument(
+        "--simulations", type=int, metavar="n", help="by default, until settled or at most 200"
+    )
     init = commands.add_parser("init", help="write a small study into a folder")
     init.add_argument("folder", type=Path)
     start = init.add_mutually_exclusive_group()
@@ -24,6 +38,7 @@ def _parser() -> argparse.ArgumentParser:
         "--stan", dest="program", type=Path, help="your Stan program, to get a simulator to fill in"
     )
     start.add_argument("--examples", action="store_true", help="write the bundled studies")
+    init.add_argument("--data", type=Path, help="your data, to have the simulator derived")
     check = commands.add_parser("check", help="test each model, and try one fit of each cell")
     check.add_argument("study", type=Path)
     run = commands.add_parser(
@@ -54,8 +69,13 @@ def _command(name: str) -> Any:
 
 def _run(options: argparse.Namespace, for_snakemake: list[str]) -> int:
     match options.command:
+        case "compare":
+            chosen = {k: v for k, v in vars(options).items() if k in ("algorithms", "simulations")}
+            _command("compare:compare")(options.program, options.data, **chosen)
+            return 0
         case "init":
-            print(_command("init:init")(options.folder, options.program, examples=options.examples))
+            given = (options.folder, options.program, options.data)
+            print(_command("init:init")(*given, examples=options.examples))
             return 0
         case "check":
             return _command("check:check")(options.study)

@@ -22,6 +22,12 @@ def open_model(entry: ModelEntry, builds: Path) -> Model:
     return Model(entry)
 
 
-def open_program(path: Path) -> Model:
-    """Open a program that is in no study yet, in order to read its declarations."""
-    return open_model(ModelEntry(stan=str(path), simulator=str(path)), Path())
+def program_key(_: Path) -> str:
+    """Give the key under which a model's entry names a program in this file."""
+    return PROGRAM_KEY
+
+
+def open_program(path: Path, observed: Path | None = None) -> Model:
+    """Open a program that is in no study yet. With observed data, it has a derived simulator."""
+    source = {"observed": str(observed)} if observed else {"simulator": str(path)}
+    return open_model(ModelEntry.model_validate({program_key(path): str(path)} | source), Path())

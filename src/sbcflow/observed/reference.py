@@ -37,6 +37,12 @@ class Reference:
     """Its draws, if it has any. Those of a reference with trouble serve only in figures."""
     effective_draws: float = 0
 
+    @property
+    def most_truths(self) -> int:
+        """How many simulations of posterior SBC the draws can serve."""
+        is_independent = self.effective_draws == len(self.rows)
+        return int(self.effective_draws / (1 if is_independent else _EFFECTIVE_DRAWS_PER_TRUTH))
+
     @classmethod
     def of(cls, label: str, fit: Fit, method: Method[Any]) -> Self:
         """Make a reference of a fit by this method. It can serve only if its checks pass."""
@@ -98,15 +104,15 @@ def posterior_for(layout: Layout, name: str, simulations: int, watch: Watch) -> 
             f"{where} draws its truths from {reference.label}, but {reference.trouble}. Name "
             "a better algorithm as `reference`, or another form as `reference_model`."
         )
-    is_independent = reference.effective_draws == len(reference.rows)
-    most = int(reference.effective_draws / (1 if is_independent else _EFFECTIVE_DRAWS_PER_TRUTH))
-    if simulations > most:
+    if simulations > (most := reference.most_truths):
         raise UserError(
             f"{where} needs {simulations:,} independent truths, but {reference.label} holds "
             f"{most:,}. Lower `simulations`, or name a longer algorithm as `reference`."
         )
-    wanted = [variable for variable in dataset.truth_names if variable not in dataset.empty]
+    is_whole = {*dataset.truth_names} <= columns_by_variable(reference.names).keys()
+    empty = {} if is_whole else dataset.empty
+    wanted = [variable for variable in dataset.truth_names if variable not in empty]
     if lacking := {*wanted} & {*dataset.ranked} - columns_by_variable(reference.names).keys():
         raise UserError(f"{where} needs '{min(lacking)}', which {reference.label} does not give.")
     truths = shaped(reference.names, reference.rows, wanted)
-    return Posterior(dataset.data, truths, len(reference.rows), dataset.empty)
+    return Posterior(dataset.data, truths, len(reference.rows), empty)

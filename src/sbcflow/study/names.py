@@ -9,6 +9,7 @@ TABLES: tuple[str, ...] = (
     *("recommendation.csv", "recalibration.csv"),
     *("summary.txt", "summary.tex", "methods.txt", "provenance.json"),
 )
+DERIVED_NOTE = "about-these-programs.txt"
 MODEL_CHECK_FILES = ("model_check.csv", "model_check.txt")
 OBSERVED_FILES = (
     *("observed.csv", "predictive.csv", "distances.csv", "comparison.csv"),

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from sbcflow.core.records import DRAFTS, remove
 from sbcflow.study.layout import Layout
-from sbcflow.study.names import MODEL_CHECK_FILES, OBSERVED_FILES
+from sbcflow.study.names import DERIVED_NOTE, MODEL_CHECK_FILES, OBSERVED_FILES
 
 
 def _prune(root: Path, pattern: str, keep: set[Path]) -> None:
@@ -36,7 +36,9 @@ def remove_outdated(layout: Layout) -> None:
     _prune(layout.folder / "figures", "*/N[-0-9]*/", set(map(layout.figures, plan.groups)))
     pages = {layout.observed_fit(*pair) for pair in layout.fingerprints.observed_pages}
     _prune(layout.folder / "observed", "*/*/", pages)
-    _prune(layout.folder / "derived", "*/", set(map(layout.derived, plan.derived_models)))
+    written = {note.parent for note in layout.folder.glob(f"derived/*/{DERIVED_NOTE}")}
+    others = set(layout.folder.glob("derived/*/")) - written
+    _prune(layout.folder / "derived", "*/", {*map(layout.derived, plan.derived_models), *others})
     _prune(work / "references", "*/*", set(map(layout.reference, plan.observed_models)))
     _prune(work / "stamps", "*", set(layout.outputs_by_stamp()))
     _prune(work / "programs", "*", {path.parent for path in plan.builds})

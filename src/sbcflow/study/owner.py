@@ -31,7 +31,7 @@ _TRACES = (
 # A run writes or removes these, and nothing else, at the top of its folder.
 _WRITTEN = {
     *(*TABLES, *MODEL_CHECK_FILES, *OBSERVED_FILES, "report.html"),
-    *("figures", "inspect", "logs", "observed", "partial", "store", "work"),
+    *("derived", "figures", "inspect", "logs", "observed", "partial", "store", "work"),
 }
 _NO_EFFECT_ON_THE_STUDY = dict.fromkeys(["resources", "batch_size", "strict"])
 

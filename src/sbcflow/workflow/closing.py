@@ -12,20 +12,28 @@ _PLACES = {
     "observed/index.html": "Observed",
     "figures": "Figures",
     "summary.csv": "Table",
+    "derived": "Derived",
 }
+
+
+def _is_current(path: Path, outdated: Sequence[Path]) -> bool:
+    return path.exists() and not any(output.is_relative_to(path) for output in outdated)
+
+
+def show_places(folder: Path, outdated: Sequence[Path] = ()) -> None:
+    places = [(label, folder / name) for name, label in _PLACES.items()]
+    if lines := [
+        f"{label + ':':10}{path}" for label, path in places if _is_current(path, outdated)
+    ]:
+        print("", *lines, sep="\n", flush=True)
 
 
 def show_results(folder: Path, outdated: Sequence[Path] = ()) -> None:
     """Print what `folder` holds, but nothing that is outdated or holds something outdated."""
-
-    def is_current(path: Path) -> bool:
-        return path.exists() and not any(output.is_relative_to(path) for output in outdated)
-
-    for path in filter(is_current, (folder / name for name in _TEXTS)):
-        print(f"\n{path.read_text(encoding='utf-8')}", end="", flush=True)
-    places = [(label, folder / name) for name, label in _PLACES.items()]
-    if lines := [f"{label + ':':10}{path}" for label, path in places if is_current(path)]:
-        print("", *lines, sep="\n", flush=True)
+    for path in (folder / name for name in _TEXTS):
+        if _is_current(path, outdated):
+            print(f"\n{path.read_text(encoding='utf-8')}", end="", flush=True)
+    show_places(folder, outdated)
 
 
 def cell_without_fits(folder: Path) -> str | None:

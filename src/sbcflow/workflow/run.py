@@ -31,7 +31,7 @@ from sbcflow.workflow.slurm import choose_status_command
 from sbcflow.workflow.start import socket_beside
 from sbcflow.workflow.warm import warm_process
 
-_WITHOUT_FITS = {"programs", "datasets", "observed", "model_check"}  # these have no fits to count
+_WITHOUT_FITS = {"programs", "derived", "datasets", "observed", "model_check"}  # no fits to count
 _WITH_VERDICTS = {"all", "tables", "figures", "report"}  # these fail if a cell has no usable fit
 
 

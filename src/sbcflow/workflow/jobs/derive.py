@@ -8,6 +8,7 @@ from sbcflow.fit.watch import Watch
 from sbcflow.models.derivation import PARTS
 from sbcflow.study.fingerprints import require_unchanged
 from sbcflow.study.layout import Layout
+from sbcflow.study.names import DERIVED_NOTE
 
 _TAKING_OVER = (
     "Each run writes these programs anew. To change one, copy it out of the results, and list the "
@@ -26,4 +27,4 @@ def derive(layout: Layout, watch: Watch, model: str, stamp: str) -> None:
                 notes.append(str(refusal))
             else:
                 write_text(folder / derivation.file_name(part), derivation.code(part))
-    write_text(folder / "README.txt", "\n\n".join(notes) + "\n")
+    write_text(folder / DERIVED_NOTE, "\n\n".join(notes) + "\n")
