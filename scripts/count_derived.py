@@ -2,9 +2,8 @@
 
     python scripts/count_derived.py FOLDER [--both] [--seconds 300]
 
-Each NAME.stan in the folder needs its data in NAME.json. All runs in stanli, so nothing is compiled,
-and the reference is Stan's default NUTS with `adapt_delta` 0.95. The exit status is 1 if any derived
-simulator fails its check.
+Each NAME.stan in the folder needs its data in NAME.json. Everything runs in stanli, the reference
+too, so nothing is compiled. The exit status is 1 if any derived simulator fails its check.
 """
 
 import argparse
@@ -15,7 +14,6 @@ from collections.abc import Iterator
 from contextlib import chdir
 from pathlib import Path
 
-from sbcflow.algorithms import resolve
 from sbcflow.core.errors import FitFailed, MachineError, UserError
 from sbcflow.core.records import encode, write_text
 from sbcflow.fit.record import Fit
@@ -39,10 +37,12 @@ def _layout(study: DerivedStudy, simulations: int, *, posterior: bool) -> Layout
 
 
 def _reference(study: DerivedStudy) -> Reference:
-    nuts = resolve("nuts", {"adapt_delta": 0.95}, 99)
-    model = study.model.on_fast_engine(nuts.settings)
-    with bound_for_a_while(model, study.model.given_data) as bound:
-        draws = bound.run("nuts", nuts.settings, 99, 1).only(model.parameters)
+    for nuts in _layout(study, 1, posterior=True).plan.reference_algorithms("m"):
+        model = study.model.on_fast_engine(nuts.settings)
+        with bound_for_a_while(model, study.model.given_data) as bound:
+            draws = bound.run("nuts", nuts.settings, 99, 1).only(model.parameters)
+        if not draws.diagnostics.get("divergences"):
+            break
     return Reference.of("NUTS", Fit("ok", "", 0.0, draws=draws), nuts.method)
 
 
