@@ -121,7 +121,7 @@ def test_a_wrong_density_is_not_ranked_for_another_method_either(poisson):
 
 def test_observed_data_are_fitted_in_stanli_only_on_request_and_after_a_check(poisson):
     poisson.write("observed.json", '{"N": 5, "y": [3, 1, 4, 1, 5]}')
-    poisson.model |= {"observed": "observed.json"}
+    poisson.model |= {"observed": "observed.json", "seeds": 1}
     poisson.use(2, method="advi")
     with edited_for_stanli(*WRONG_PRIOR):
         (in_cmdstan,) = poisson.run_only("build", "observe", "compare").table("observed").k_hat

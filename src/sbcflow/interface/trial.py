@@ -27,6 +27,8 @@ def _of_a_trial(plan: Plan, simulations: list[int]) -> dict[str, Any]:
         block | {"simulations": count, "max_simulations": None} for block, count in blocks
     ]
     for model in config["models"].values():
+        if model["observed"]:
+            model["seeds"] = 1
         if model["observed"] and not plan.origins:  # only posterior SBC needs the long reference
             model.update(reference=False, reference_model=None)
     return config

@@ -150,6 +150,6 @@ def observed_text(rows: list[dict[str, Any]], readings: Iterable[str], notes: li
         scores = ("–" if pd.isna(row[k]) else format(row[k], form) for k, form in numbers.items())
         checks = textwrap.shorten(checks_in_brief(row), 80)
         cells.append((row["model"], row["algorithm"], *scores, seconds(row["seconds"]), checks))
-    table = _with_readings(_aligned([header, *cells], "<<>>>><"), readings)
+    table = _with_readings(_aligned([header, *cells], "<<>>>><"), map(_indented, readings))
     closing = [line for note in notes for line in textwrap.wrap(note, 98)]
     return "\n".join(["On the observed data:", *table, "", *closing]) + "\n"
