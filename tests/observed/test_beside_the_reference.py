@@ -52,7 +52,8 @@ def test_a_lucky_first_seed_does_not_pass(study, monkeypatch):
         "Too far from the reference with 1 of 4 seeds",
         f"Furthest is mu, with a mean {-seeds['mean_error'][2]:.3g} sds too low",
         "The fit failed with 1 of 5 seeds",
-        "The reference for m is exact on m. It passes its checks",
+        "The reference for m is exact on m (20,000 effective draws, ",
+        "It passes its checks",
     ):
         assert part in words(observed.answer())
     for picture in (observed.forest("m"), observed.fit("m", "a").figure("marginals")):

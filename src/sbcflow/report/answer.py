@@ -20,7 +20,7 @@ def reference_reading(model: str, reference: Summary | None) -> str:
     if row["trouble"]:
         return f"{opening}. It cannot be trusted, so no distance is measured: {row['trouble']}."
     worth = f"{row['effective_draws']:,.0f} effective draws, " if row["effective_draws"] else ""
-    return f"{opening}. It passes its checks ({worth}{seconds(row['seconds'])} s)."
+    return f"{opening} ({worth}{seconds(row['seconds'])} s). It passes its checks."
 
 
 def _errors(seed: Any) -> str:

@@ -42,7 +42,7 @@ def _free_colours() -> Iterator[str]:
     """After the palette's own, each colour is the one that lies furthest from all before it."""
     yield from _FREE
     cube = np.array(list(itertools.product(range(0, 256, 51), repeat=3)))
-    candidates = cube[(cube @ _LUMA > 40) & (cube @ _LUMA < 190)]  # neither black nor faint
+    candidates = cube[(cube @ _LUMA > 40) & (cube @ _LUMA < 150)]  # neither black nor faint
 
     def distances(colour: str) -> Floats:
         return (candidates - list(bytes.fromhex(colour[1:]))) ** 2 @ _LUMA

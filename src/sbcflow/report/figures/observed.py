@@ -33,9 +33,11 @@ def _limits(values: Floats, observed: Floats) -> tuple[float, float]:
 def _steps(values: Floats, limits: tuple[float, float]) -> Floats:
     """Give the corners of an ECDF, as points × 2. A long one gets fewer and higher steps."""
     counts = np.unique(np.linspace(1, len(values), _MOST_STEPS).round().astype(int))
-    places = np.repeat(np.sort(values)[counts - 1], 2).clip(*limits)
+    width = limits[1] - limits[0]
+    low, high = limits[0] - width, limits[1] + width  # the line starts and ends out of sight
+    places = np.repeat(np.sort(values)[counts - 1], 2).clip(low, high)
     shares = np.repeat(np.append(0, counts / len(values)), 2)
-    return np.column_stack([[limits[0], *places, limits[1]], shares])
+    return np.column_stack([[low, *places, high], shares])
 
 
 def _of_the_worst(shown: int, count: int, what: str) -> str:
@@ -64,7 +66,8 @@ def replicated_data(
     note = f"Black: the observed data. Blue: {count} datasets replicated from the {check}."
     note += _of_the_worst(len(shown), len(every), "series")
     title = f"{check.capitalize()} predictive check: {name}"
-    sheet = Sheet(title, note, len(shown), ("Value", "Share below"))
+    size: dict[str, Any] = {"height": 2.3, "right": 0.01} if len(shown) == 1 else {}
+    sheet = Sheet(title, note, len(shown), ("Value", "Share below"), **size)
     for axes, series in zip(sheet.axes, shown, strict=True):
         curves, observed = series.of_draws(drawn[series.outcome]), series.of_data(data)
         limits = _limits(curves, observed)
