@@ -20,17 +20,8 @@ OBSERVED_COLUMNS = (
     *("checks", "inconclusive_checks", "effective_draws", "normalised"),
 )
 REFERENCE_COLUMNS = (
-    *(
-        "model",
-        "reference",
-        "reference_model",
-        "usable",
-        "trouble",
-        "seconds",
-        "draws",
-        "effective_draws",
-    ),
-    *("divergences", "max_rhat", "elpd_loo"),
+    *("model", "reference", "reference_model", "usable", "trouble", "seconds", "draws"),
+    *("effective_draws", "divergences", "max_rhat", "elpd_loo"),
 )
 _FILE = "measured.json"
 

@@ -85,10 +85,11 @@ def _write_page(
     algorithm: Algorithm,
     fit: Fit,
     seeded: list[SeededFit],
-    heading: tuple[str, list[str]],
+    name: str,
+    notes: list[str],
 ) -> Summary:
-    """Measure a fit, and write its page, figures and draws. `heading` is a title and some notes."""
-    name, notes = heading[0], [f"The data are {dataset.model.entry.observed}.", *heading[1]]
+    """Measure a fit, and write its page, figures and draws. `name` and `notes` head the page."""
+    notes = [f"The data are {dataset.model.entry.observed}.", *notes]
     with tempfile.TemporaryDirectory() as scratch:
         measured = Measurements(dataset, algorithm, fit, seeded, Path(scratch))
         model, simulation = dataset.model, dataset.simulation
@@ -113,20 +114,18 @@ def write_observed_fit(
         if reference and (figure := marginals(name, seeded, reference, colour)):
             save(figure, folder / MARGINALS)
     notes = [f"This is the fit from the first of {len(fits)} seeds."] if len(fits) > 1 else []
-    _write_page(folder, dataset, algorithm, fits[0], seeded, (name, notes)).write(folder)
+    _write_page(folder, dataset, algorithm, fits[0], seeded, name, notes).write(folder)
 
 
 def write_reference(
     folder: Path, dataset: ObservedDataset, reference: Reference, algorithm: Algorithm, fit: Fit
 ) -> None:
-    """Write the folder of a model's reference, which has no distance since it is the yardstick."""
-    use = (
-        f"is not used, since {reference.trouble}"
-        if reference.trouble
-        else "stands for the true posterior"
-    )
-    heading = f"{dataset.name}, the reference", [f"The reference, {reference.label}, {use}."]
-    summary = _write_page(folder, dataset, algorithm, fit, [], heading)
+    """Write the folder of a model's reference, which has no distance from itself to show."""
+    name, use = f"{dataset.name}, the reference", "stands for the true posterior"
+    if reference.trouble:
+        use = f"is not used, since {reference.trouble}"
+    notes = [f"The reference, {reference.label}, {use}."]
+    summary = _write_page(folder, dataset, algorithm, fit, [], name, notes)
     summary.row |= {"reference": reference.label, "trouble": reference.trouble}
     summary.row |= {"reference_model": dataset.name, "usable": not reference.trouble}
     summary.write(folder)
