@@ -150,7 +150,7 @@ def intervals(studies: int = 500) -> None:
 def halves(studies: int = 2000) -> None:
     print("method, design, studies | failed | by the halves | would fail if there were no halves")
     exact = [Design(100), Design(500), Design(1000), Design(100, parameters=10)]
-    exact += [Design(500, N=0, has_log_likelihood=False), Design(CAP, is_auto=True)]
+    exact += [Design(CAP, is_auto=True)]
     cases = [(RIGHT, design, studies) for design in exact]
     cases += [(Method(cancelling=0.3), Design(500, N=size), studies // 4) for size in (1, 5, 100)]
     shifts = ((0.3, 100), (0.15, 500), (0.1, 1000))

@@ -12,7 +12,7 @@ from helpers import ROOT
 def test_every_column_is_documented(project):
     page = (ROOT / "docs" / "results.md").read_text()
     project.run()
-    for name in ("summary", "calibration", "coverage", "ranks", "fits"):
+    for name in ("summary", "calibration", "coverage", "recalibration", "ranks", "fits"):
         columns = [column.removeprefix("median_") for column in project.table(name).columns[3:]]
         assert [column for column in columns if f"`{column}`" not in page] == []
 

@@ -100,7 +100,9 @@ def test_a_quantity_of_the_data_does_not_pass_for_a_posterior_that_moved(project
     )
     project.write("simulator.py", NORMAL + extra)
     project.use_python(method(after="mu = rng.normal(size=draws)"), 150).run()
-    assert project.summary.verdict == "inconclusive"
+    assert "not seen to move the posterior" in project.summary.doubts
+    # Halves by that quantity are halves by the data, in which the prior is plainly off.
+    assert project.shapes == {"sum": "uneven", "mu": "ok"}
 
 
 def test_nothing_left_to_test_is_inconclusive(project):
@@ -161,8 +163,8 @@ def test_early_stopping_keeps_a_correct_cell_whole_and_stops_a_wrong_one(project
     project.config["stop_early"] = True
     summary = project.use(300, method="exact").run().summary
     assert (summary.verdict, summary.fits_ok, summary.stopped_early) == ("pass", 300, False)
-    smallest = project.table("calibration").p_value.min()
-    assert summary.p_value == pytest.approx(min(2 * smallest / 0.8, 1), rel=1e-6)
+    smallest, of_halves = project.table("calibration")[["p_value", "p_halves"]].min()
+    assert summary.p_value == pytest.approx(min(2 * smallest / 0.8 / 0.9, of_halves), rel=1e-6)
 
     summary = project.use_python(method(), 1000, scale=0.3).run().summary
     assert (summary.verdict, summary.stopped_early) == ("fail", True)

@@ -101,7 +101,7 @@ def test_ranks_from_anywhere():
     ("name", "verdicts"),
     [
         *[("read_results", []), ("find_a_bug", ["fail", "pass"]), ("compare_algorithms", [])],
-        ("eight_schools", None),
+        *[("eight_schools", None), ("tune_advi", [])],
     ],
 )
 def test_a_notebook_runs(project, monkeypatch, name, verdicts):
@@ -114,6 +114,8 @@ def test_a_notebook_runs(project, monkeypatch, name, verdicts):
         project.block |= {"models": "poisson", "algorithms": "meanfield", "N": 100}
         project.run()
     notebook = nbformat.read(ROOT / "notebooks" / f"{name}.ipynb", 4)
+    for cell in notebook.cells:  # one short wave stands in for the minutes of `auto`
+        cell.source = cell.source.replace('"max_simulations": 2000', '"max_simulations": 20')
     place = {"metadata": {"path": str(project.folder / "notebooks")}}
     NotebookClient(notebook, timeout=300, resources=place).execute()
 

@@ -13,7 +13,8 @@ from sbcflow.calibration.verdict import Calibration
 from sbcflow.report.figures import ranks
 from sbcflow.report.figures.algorithms import time_per_fit
 from sbcflow.report.figures.cell import cell_figures
-from sbcflow.report.page import fastest_that_passed, leaderboard
+from sbcflow.report.page import leaderboard
+from sbcflow.report.times import on_shared_simulations
 from sbcflow.stats import uniformity
 from sbcflow.study.colours import looks
 from sbcflow.workflow.batch import finished_rows
@@ -138,20 +139,20 @@ def test_an_algorithm_keeps_its_colour_and_no_two_look_alike():
     assert len({(look.colour, look.dashes) for look in many.values()}) == len(many)
 
 
-def test_the_leaderboard_orders_passes_by_time_and_the_rest_by_error():
-    verdicts = ["fail", "pass", "fail", "inconclusive", "pass", "inconclusive"]
-    summary = pd.DataFrame({"algorithm": [*"abcdef"], "verdict": verdicts})
+def test_the_leaderboard_orders_the_good_enough_by_time_and_the_rest_by_error():
+    summary = pd.DataFrame({"algorithm": [*"abcdef"], "good_enough": [False, True, False] * 2})
     summary["median_seconds"] = [1, 9, 2, None, 8, 3]
-    summary["coverage_error"] = [0.5, 0.01, 0.2, None, 0.03, 0.3]
-    assert leaderboard(summary) == [*"ebfdca"]
+    summary["calibration_error"] = [0.5, 0.01, 0.2, None, 0.03, 0.3]
+    assert leaderboard(summary) == [*"ebcfad"]
 
 
 def test_the_fastest_is_judged_on_shared_simulations():
-    summary = pd.DataFrame({"algorithm": [*"abc"], "verdict": ["pass", "pass", "fail"]})
+    summary = pd.DataFrame({"algorithm": [*"abc"], "good_enough": [True, True, False]})
+    summary["median_seconds"] = [9, 3, 1]
     seconds = {"a": [2, 2, 9, 9, 9], "b": [3, 3], "c": [1]}
     rows = [(name, sim, "ok", own) for name in seconds for sim, own in enumerate(seconds[name])]
     fits = pd.DataFrame(rows, columns=["algorithm", "sim", "status", "seconds"])
-    assert fastest_that_passed(summary, fits) == [("a", 2, 2), ("b", 3, 2)]
+    assert on_shared_simulations(summary, fits).to_dict() == {"a": 2, "b": 3, "c": 1}
 
 
 @pytest.mark.slow

@@ -12,9 +12,9 @@ from sbcflow.calibration.stored import read_table
 from sbcflow.calibration.verdict import Calibration
 from sbcflow.report.figures.algorithms import time_per_fit
 from sbcflow.report.figures.study import overview
-from sbcflow.report.page import fastest_that_passed, leaderboard, write_report
+from sbcflow.report.page import leaderboard, write_report
 from sbcflow.report.text import summary_text
-from sbcflow.report.times import SCALED, UNTIMED, Scale
+from sbcflow.report.times import SCALED, UNTIMED, Scale, on_shared_simulations
 from sbcflow.study.colours import looks
 from sbcflow.workflow.batch import finished_rows
 
@@ -38,7 +38,7 @@ class Timed:
         ((cell, planned),) = layout.plan.cells.items()
         self.study = layout.plan.study
         self._cell = Calibration.of_rows(cell, planned, finished_rows(layout, cell), self.study)
-        self._summary = read_table(self.folder, "summary").assign(verdict="pass")
+        self._summary = read_table(self.folder, "summary").assign(verdict="pass", good_enough=True)
         self._fits = pd.read_parquet(self.folder / "fits.parquet")
 
     def _copies(self, table, measured, names):
@@ -93,8 +93,7 @@ def medians(figure):
 def test_every_comparison_follows_one_rule(timed, names, seconds, order, label):
     summary, colours = timed.summary(names), looks(names)
     assert leaderboard(summary) == order
-    fastest = fastest_that_passed(summary, timed.fits(names))
-    assert fastest == [(name, seconds[names.index(name)], 20) for name in order]
+    assert on_shared_simulations(summary, timed.fits(names))[names].tolist() == seconds
 
     spread, study = time_per_fit(timed.cells(names), colours), overview(summary, colours, 0.05)
     assert medians(spread) == seconds
@@ -116,7 +115,7 @@ def test_only_the_tables_of_all_cells_mix_the_engines_of_different_models(timed)
     )
     page = timed.page(summary, fits)
     assert re.findall(r"(\S+) s each", page) == ["8.0", "6.0", "4.0"]
-    assert "meanfield 1.0 measured in Python and stanli 20 svgd (6.0 s)" in page
+    assert "times measured in Python and stanli meanfield" in page
     assert re.findall(r" 0 of 20 ([\d.]+) ", page) == ["1.0", "6.0", "4.0"]
 
 
@@ -142,9 +141,7 @@ def test_a_cell_that_is_not_timed_yet_never_shows_its_own_seconds_on_the_scale(t
     summary, fits, cells = timed.summary(names), timed.fits(names), timed.cells(names)
     cells["laplace"].ranked.fits.loc[0, NEW] = ("cmdstan", 50)
     assert leaderboard(summary) == ["nuts", "laplace"]
-    first, last = fastest_that_passed(summary, fits)
-    assert first == ("nuts", 4, 20)
-    assert np.isnan(last[1])
+    np.testing.assert_array_equal(on_shared_simulations(summary, fits)[names], [np.nan, 4])
     spread = time_per_fit(cells, looks(names))
     assert medians(spread) == [4]
     study = overview(summary.assign(verdict="inconclusive"), looks(names), 0.05)

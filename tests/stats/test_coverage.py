@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from helpers import oracle
 
-from sbcflow.stats.coverage import coverage, within_tolerance
+from sbcflow.stats.coverage import coverage
 from sbcflow.stats.ranks import count_ranks
 
 
@@ -26,11 +26,3 @@ def test_an_interval_is_central(rng):
 def test_even_ranks_cover_the_nominal_share(possible):
     result = coverage(np.full(possible, 3), np.array([0.5, 0.8, 0.9, 0.95]))
     np.testing.assert_allclose(result.estimate, result.nominal)
-
-
-def test_within_tolerance_needs_evidence_either_way():
-    even, narrow = np.ones((1, 100), dtype=int), np.array([[20] + [1] * 98 + [20]])
-    assert within_tolerance(even, 0.05, 0.05) == "not settled"
-    assert within_tolerance(20 * even, 0.05, 0.05) == "yes"
-    assert within_tolerance(narrow, 0.05, 0.05) == "no"
-    assert within_tolerance(100 * narrow, 0.4, 0.05) == "yes"

@@ -24,9 +24,11 @@ _ROWS_IN_A_TABLE = 35  # a float cannot run over a page
 
 
 def _latex_row(cell: dict[str, Any], seconds: float) -> str:
-    fits = f"{cell['fits_ok']}/{cell['fits_ok'] + cell['fits_failed']}"
+    usable, failed = cell["fits_ok"], cell["fits_failed"]
+    fits = f"{usable}/{usable + failed}" if failed else str(usable)
     names = (cell["model"], cell["algorithm"], size_text(cell["N"]).replace("-", "–"), fits)
-    result = (cell["verdict"], text.error(cell), cell["within_tolerance"], text.seconds(seconds))
+    within = cell["within_tolerance"].replace("not settled", "?")
+    result = (cell["verdict"], text.error(cell), within, text.seconds(seconds))
     return " & ".join(part.translate(_ESCAPES) for part in (*names, *result)) + r" \\"
 
 
@@ -35,11 +37,12 @@ def latex_table(summary: pd.DataFrame, alpha: float, tolerance: float) -> str:
     scale = Scale.of_summary(summary)
     rows = list(map(_latex_row, rows_of(summary), scale.seconds(summary)))
     caption = (
-        "Simulation-based calibration. Fits are those usable, of those made. The verdict is at "
-        f"level {alpha:g}. Error is the widest gap between any quantity's rank ECDF and uniform, "
-        f"in percentage points, with a {100 * (1 - alpha):g}% interval. Within says whether every "
-        f"interval's coverage is shown to be within {100 * tolerance:g} points of nominal. Seconds "
-        f"are of the median fit{f', {scale.label}' if scale.label else ''}."
+        "Simulation-based calibration. Fits are the usable ones, out of all if some failed. The "
+        f"verdict is at level {alpha:g}. Error is the widest gap between any quantity's rank ECDF "
+        f"and uniform, in percentage points, with a {100 * (1 - alpha):g}% interval. Within says "
+        f"whether every interval's coverage is within {100 * tolerance:g} points of nominal, with "
+        "? where neither is shown. Seconds are of the median fit"
+        f"{f', {scale.label}' if scale.label else ''}."
     ).translate(_ESCAPES)
     lines = []
     for start in range(0, len(rows), _ROWS_IN_A_TABLE):
@@ -84,7 +87,7 @@ def _sentences(plan: Plan, summary: pd.DataFrame, versions: dict[str, str]) -> I
             f"{count} datasets, simulated from {source}"
         )
     described = (_algorithm(plan, name) for name in summary["algorithm"].unique())
-    yield f"The algorithms, with default settings unless stated, were: {'; '.join(described)}"
+    yield f"The algorithms, with default settings unless stated, were {'; '.join(described)}"
     if engines := sorted(set(summary["engine"].dropna()) - {"python"}):
         named = (f"{spelt(name)} {versions.get(name, '')}".strip() for name in engines)
         yield f"Stan's algorithms (Carpenter et al. 2017) ran in {' and '.join(named)}"

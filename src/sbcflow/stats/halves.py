@@ -16,21 +16,28 @@ from sbcflow.stats.uniformity import SMALLEST_P
 
 LEAST_IN_A_HALF = 20
 _ROUNDING = 1e-12
+# In standard errors of a pooled mean. Noise alone gives its middle 80% a range of 2.6.
+_LEAST_RANGE = 6
 
 
 def sides(truth: Floats, mean: Floats, sd: Floats, draws: int) -> Floats:
     """Split the simulations at the median of one quantity's pooled mean.
 
-    This gives 1 where that is large, −1 where it is small, and 0 where it is unknown.
+    This gives 1 where that is large, −1 where it is small, and 0 where it is unknown. It is all 0
+    if the pooled mean hardly varies beyond the noise of the draws, since such halves would not be
+    kinds of dataset.
     """
     with np.errstate(all="ignore"):
         pooled = (truth + draws * mean) / (draws + 1)
-    if not (known := np.isfinite(pooled) & np.isfinite(sd)).any():
-        return np.zeros(len(pooled))
+        pooled_sd = np.sqrt(sd**2 * (draws - 1) / draws + (truth - mean) ** 2 / (draws + 1))
+    result = np.zeros(len(pooled))
+    if not (known := np.isfinite(pooled) & np.isfinite(pooled_sd)).any():
+        return result
+    low, middle, high = np.quantile(pooled[known], [0.1, 0.5, 0.9])
+    if high - low < _LEAST_RANGE * np.median(pooled_sd[known]) / np.sqrt(draws + 1):
+        return result
     # Equal pooled means, as of a whole number, differ by a rounding that depends on the truth.
-    middle = np.median(pooled[known])
-    margin = _ROUNDING * (abs(middle) + sd[known])
-    result, past_middle = np.zeros(len(pooled)), pooled[known] - middle
+    margin, past_middle = _ROUNDING * (abs(middle) + pooled_sd[known]), pooled[known] - middle
     is_large = past_middle > margin
     if (past_middle < -margin).sum() > is_large.sum():  # ties join the smaller half
         is_large = past_middle >= -margin

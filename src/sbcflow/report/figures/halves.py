@@ -21,7 +21,8 @@ def ecdf_by_half(calibration: Calibration, _: str, count: str) -> Figure | None:
         f" The clearest {len(shown)} of {len(uneven)} quantities." if uneven[_MOST_PANELS:] else ""
     )
     note = (
-        f"{count}{more}\nGrey: the band that a calibrated half stays wholly within, "
+        f"{count}{more}\nThe simulations are split into those where a quantity is large and those "
+        "where it is small. Grey: the band that a calibrated half stays wholly within, "
         f"{100 * (1 - alpha):g}% of the time. Above it the posterior is too high, and below it too "
         "low. Above and then below is too narrow."
     )
@@ -34,7 +35,7 @@ def ecdf_by_half(calibration: Calibration, _: str, count: str) -> Figure | None:
         for counts, colour, dashes in zip(halves.counts, _COLOURS, _DASHES, strict=True):
             ranks.ecdf_curve(axes, counts, difference=True, color=colour, ls=dashes)
         names = shortened(halves.quantity), shortened(halves.by)
-        axes.set_title("{}\nsplit by {}".format(*names), linespacing=1)
+        axes.set_title("{}\nin halves by {}".format(*names), linespacing=1)
     keys = zip(SIDES, _COLOURS, _DASHES, strict=True)
-    sheet.legend([Line2D([], [], color=c, ls=d, label=f"where that is {s}") for s, c, d in keys])
+    sheet.legend([Line2D([], [], color=c, ls=d, label=f"{s} half") for s, c, d in keys])
     return sheet.figure
