@@ -84,7 +84,7 @@ def test_auto_gives_up_on_an_algorithm_whose_fits_often_fail(project):
     summary = project.use_python(method("assert data['y'][0] < 0"), "auto").run().summary
     assert (summary.fits_ok + summary.fits_failed, summary.verdict) == (100, "inconclusive")
     reading = project.table("recommendation").reading.item()
-    assert "a cannot be recommended: over 10% of the fits failed" in reading
+    assert "a cannot be recommended as it stands: over 10% of the fits failed" in reading
 
 
 @pytest.mark.slow

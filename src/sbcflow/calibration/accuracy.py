@@ -29,9 +29,9 @@ class Accuracy:
         ranked = self.ranked
         if ranked.terms.is_auto:
             return 1 / len(auto_edges(ranked.planned))
-        return (
-            share_at_early_stop(len(ranked.fits)) if ranked.stopped_by else final_share(self.study)
-        )
+        if ranked.stopped_by:
+            return share_at_early_stop(len(ranked.fits))
+        return final_share(self.study)
 
     @property
     def level(self) -> float:

@@ -90,15 +90,13 @@ def assess_quantities(accuracy: Accuracy) -> pd.DataFrame:
         # The usual p-value assumes a fixed number of simulations, but here the ranks chose it.
         adjusted = table["quantity"][tested].map(ranked.stopped_by.adjusted_p_values()).fillna(1)
     else:
-        adjusted = (
-            uniformity.holm(table["p_value"][tested].to_numpy()) / accuracy.share_of_all_ranks
-        )
+        adjusted = uniformity.holm(table["p_value"][tested].to_numpy())
+        adjusted /= accuracy.share_of_all_ranks
     of_all_ranks = pd.Series(adjusted, table.index[tested], dtype=float)
     table["p_halves"] = np.array([accuracy.p_of_halves(column) for column in table.index])
     table["where"] = pd.Series({c: str(each) for c, each in accuracy.uneven.items()}, dtype="str")
-    table["p_adjusted"] = np.fmin(of_all_ranks, table["p_halves"][tested]).clip(
-        uniformity.SMALLEST_P, 1
-    )
+    smaller = np.fmin(of_all_ranks, table["p_halves"][tested])
+    table["p_adjusted"] = smaller.clip(uniformity.SMALLEST_P, 1)
     order = ["p_adjusted", "p_value", "calibration_error"]
     table = table.sort_values(order, ascending=[True, True, False], kind="stable")
 

@@ -35,6 +35,8 @@ def _fault(row: Any, counts: Counts) -> str:
 
 def _where(halves: Halves) -> str:
     """Say in which half of the simulations a quantity is off, and by how much."""
+    if len(set(halves.shapes.values())) < len(halves.shapes):  # both are off in the same way
+        return f"{halves.quantity} is {halves}"
     counts = halves.counts[list(halves.shapes)]
     if halves.is_of_width:
         result = coverage(counts, np.array([0.9]))
@@ -42,8 +44,6 @@ def _where(halves: Halves) -> str:
     else:
         what, shares = "the truth is below the median in", truth_below_median(counts)
     amounts = " and ".join(f"{share:.0%}" for share in shares)
-    if len(shares) == 2 and len(set(halves.shapes.values())) == 1:
-        return f"{halves.quantity} is {halves}"
     return f"{halves.quantity} is {halves}: {what} {amounts} of those fits"
 
 

@@ -46,7 +46,7 @@ def _sentences(cells: list[dict[str, Any]], points: str) -> Iterator[str]:
         yield f"{opening}, with the simulations that would settle it: {_still_possible(possible)}"
     for cell in rivals:
         if cell not in possible:
-            yield f"{cell['algorithm']} cannot be recommended: {cell['doubts']}"
+            yield f"{cell['algorithm']} cannot be recommended as it stands: {cell['doubts']}"
 
 
 def recommend(cells: pd.DataFrame, seconds: "pd.Series[float]", tolerance: float) -> dict[str, Any]:

@@ -22,6 +22,7 @@ STANS_DEFAULTS: dict[str, Entry] = {
 """The values that a remedy starts from, where an entry leaves the setting to Stan."""
 # Chains in one mode that merely mix slowly seldom have an R-hat as high as this.
 _RHAT_OF_MODES = 1.5
+_LEAST_WITH_LOW_K_HAT = 0.75  # the share of fits that makes importance sampling worth a try
 
 
 class Remedy(NamedTuple):
@@ -62,7 +63,7 @@ class Symptoms:
 
 def _importance_sampling(seen: Symptoms) -> Iterator[Remedy]:
     is_low = seen.fits["k_hat"] <= MOST_K_HAT
-    if seen.many(~is_low):
+    if is_low.mean() < _LEAST_WITH_LOW_K_HAT:
         return
     if not seen.setting("psis"):
         reason = f"k-hat is under {MOST_K_HAT} in {seen.many(is_low)}, so try importance sampling"

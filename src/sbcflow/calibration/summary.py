@@ -8,11 +8,13 @@ import pandas as pd
 from sbcflow.calibration.ranked import JOINT
 from sbcflow.calibration.reading import reading
 from sbcflow.calibration.verdict import MIN_SIMULATIONS, Calibration
+from sbcflow.config.study import MAX_FITS
 from sbcflow.core.limits import LEAST_EBFMI, MOST_K_HAT
 
-# A failure is slight if its error is shown to be under so many tolerances. One that is shown to be
-# beyond the tolerance is useless if the error of a quantity other than the joint ones is over this.
-_SLIGHT, _USELESS = 2, 0.25
+# A failure is slight if it is within the tolerance, or its error is shown to be under both twice
+# the tolerance and the first of these. One that is beyond the tolerance is useless if the error of
+# a quantity other than the joint ones is over the second.
+_SLIGHT, _USELESS = 0.1, 0.25
 _MEDIANS = (
     *("longest_chain_seconds", "max_rhat", "min_ess_bulk", "min_ess_tail", "ess_per_iteration"),
     *("ess_per_gradient", "ess_per_second", "max_relative_mcse", "squared_jump", "gradients"),
@@ -48,8 +50,8 @@ def _severity(calibration: Calibration) -> str | None:
     if accuracy.is_beyond:
         variables = calibration.tested[~calibration.tested["quantity"].isin(JOINT)]
         return "useless" if variables["calibration_error"].max() > _USELESS else "serious"
-    limit = _SLIGHT * calibration.study.tolerance
-    is_small = max(accuracy.interval[1], accuracy.widest_gap) < limit
+    limit = min(2 * calibration.study.tolerance, _SLIGHT)
+    is_small = accuracy.is_within or max(accuracy.interval[1], accuracy.widest_gap) < limit
     return "slight" if is_small and not calibration.doubts else "unclear"
 
 
@@ -59,7 +61,7 @@ def decision(calibration: Calibration) -> dict[str, Any]:
     is_good = calibration.within_tolerance == "yes" and accuracy.is_within_among_choices
     if not (is_good or accuracy.is_beyond or calibration.lasting_doubts):
         needed = accuracy.simulations_to_settle(has_failed=calibration.verdict == "fail")
-        needed = max(np.ceil(needed), MIN_SIMULATIONS)
+        needed = np.clip(np.ceil(needed), MIN_SIMULATIONS, MAX_FITS)
     return {"good_enough": is_good, "simulations_to_settle": needed}
 
 
