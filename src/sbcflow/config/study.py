@@ -13,6 +13,7 @@ from sbcflow.config.resources import Resources
 
 MAX_FITS = 10_000_000
 MAX_CELLS = 10_000
+_DERIVED_PROGRAMS = ("prior.stan", "replicate.stan", "log_lik.stan", "joined.stan")
 # The default caps of `simulations: auto`. Posterior SBC has only its reference's draws as truths.
 _AUTO_CAP, _POSTERIOR_AUTO_CAP = 5_000, 1_000
 
@@ -20,10 +21,12 @@ _AUTO_CAP, _POSTERIOR_AUTO_CAP = 5_000, 1_000
 class ModelEntry(Section):
     stan: File | None = None
     """The Stan program. The methods `python` and `exact` can do without one."""
-    simulator: FileOrFolder
-    """A Python file that defines `simulate`, a Stan program, or a folder of datasets."""
+    simulator: FileOrFolder | None = None
+    """A Python file with `simulate`, a Stan program, or a folder of datasets; or else derived."""
     functions: File | None = None
     """For a simulator that is not Python: a Python file with `log_likelihood` and the like."""
+    taken_over: Annotated[list[File], OneOrMore] = []
+    """Your own copies of derived programs, such as `prior.stan`, to use in their place."""
     data: File | None = None
     """Fixed data that every dataset has, such as covariates: CmdStan's JSON, or R dump."""
     outcomes: Annotated[list[str], OneOrMore] | None = None
@@ -44,6 +47,8 @@ class ModelEntry(Section):
     """A second observed dataset, on which the fits to `observed` are scored."""
     predictor: str | None = None
     """A variable of the observed data, over which the predictions are drawn as bands."""
+    seeds: int = Field(default=5, ge=1, le=100)
+    """How often each approximation is fitted to the observed data, each time from another seed."""
     reference: bool | str = True
     """The algorithm that gives the true posterior, or false. True is `exact`, or else long NUTS."""
     reference_model: Name | None = None
@@ -60,8 +65,10 @@ class ModelEntry(Section):
     """A C++ header that defines functions which the Stan program only declares."""
 
     @property
-    def simulator_kind(self) -> Literal["python", "program", "folder"]:
-        """What the simulator is: a Python file, a program in the model's language, or a folder."""
+    def simulator_kind(self) -> Literal["derived", "python", "program", "folder"]:
+        """Whether the simulator is derived, a Python file, another program, or a folder."""
+        if self.simulator is None:
+            return "derived"
         if Path(self.simulator).is_dir():
             return "folder"
         return "program" if self.simulator.endswith(".stan") else "python"
@@ -73,6 +80,20 @@ class ModelEntry(Section):
         return Path(name) if name else None
 
     @model_validator(mode="after")
+    def _can_be_derived(self) -> Self:
+        if self.simulator and self.taken_over:
+            raise ValueError("`taken_over` is for a derived simulator: leave out `simulator`.")
+        if not self.simulator and not (self.stan and (self.observed or self.data)):
+            raise ValueError(
+                "give a `simulator`; or `stan` and `observed`, from which one is derived."
+            )
+        names = [Path(file).name for file in self.taken_over]
+        if not {*names} <= {*_DERIVED_PROGRAMS} or len({*names}) < len(names):
+            choices = ", ".join(_DERIVED_PROGRAMS)
+            raise ValueError(f"`taken_over` takes at most one file of each name: {choices}.")
+        return self
+
+    @model_validator(mode="after")
     def _keys_suit_the_simulator(self) -> Self:
         if self.simulator_kind == "python" and self.functions:
             raise ValueError("a Python simulator holds its own functions: leave out `functions`.")
@@ -82,7 +103,7 @@ class ModelEntry(Section):
             raise ValueError("`engine` needs `stan`, the program that it is to run.")
         if self.simulator_kind == "folder" and self.options:
             raise ValueError("a folder of datasets takes no `options`.")
-        for key in ("held_out", "predictor", "reference", "reference_model"):
+        for key in ("held_out", "predictor", "seeds", "reference", "reference_model"):
             if not self.observed and getattr(self, key) != ModelEntry.model_fields[key].default:
                 raise ValueError(f"`{key}` needs `observed`, the file of an observed dataset.")
         if self.reference_model and self.reference is not True:

@@ -23,6 +23,7 @@ from sbcflow.core.values.files import dataset_files
 from sbcflow.simulate.functions import FUNCTIONS, Functions
 from sbcflow.simulate.observed import OBSERVED_SIM
 from sbcflow.simulate.simulation import Simulation
+from sbcflow.study.names import REFERENCE
 from sbcflow.study.plan import MODEL_CHECK, Fitting, Group, Pair, Plan
 
 # Raise this when a seed would give other kept draws or diagnostics: it outdates all stored fits.
@@ -102,14 +103,31 @@ class Fingerprints:
     def _simulator(self, name: str) -> str:
         model, entry = self._plan.simulated_model(name), self._plan.study.models[name]
         is_folder = entry.simulator_kind == "folder"
-        files = dataset_files(Path(entry.simulator)) if is_folder else []
+        files = dataset_files(Path(str(entry.simulator))) if is_folder else []
         return fingerprint(
             [_with_files([entry.options, entry.data]), entry.variables, _depends(entry.depends)],
             entry.python_file and self._code(entry.python_file),
             [model.fingerprint, model.simulator and model.simulator.fingerprint],
             [file_fingerprint(path) for pair in files for path in pair],
             self._inputs.generation(name),
+            model.derivation and self._derivation(name),
         )
+
+    def _derivation(self, name: str) -> list[Any]:
+        model = self._plan.models[name]
+        files = _with_files([model.entry.observed, model.entry.taken_over])
+        return [
+            files,
+            model.entry.outcomes,
+            model.entry.engine,
+            *map(package_version, model.density_packages),
+        ]
+
+    @cached_property
+    def derived(self) -> dict[str, str]:
+        """Each model that has a derived simulator has a fingerprint of its written programs."""
+        names = self._plan.derived_models
+        return {name: fingerprint(name, self._simulator(name), _sbcflow_code()) for name in names}
 
     def datasets(self, name: str, size: Size) -> str:
         plan, origin = self._plan, self._plan.origins.get(name)
@@ -174,7 +192,9 @@ class Fingerprints:
             function: self._code(functions.file, frozenset(FUNCTIONS) - {function})
             for function in functions.needing_more_than_stored(simulation)
         }
-        evaluated = [has_log_lik and not functions.has("log_likelihood"), code]
+        evaluated: list[Any] = [has_log_lik and not functions.has("log_likelihood"), code]
+        if derivation := model.derives("log_lik"):
+            evaluated.append(derivation.code("log_lik"))
         if simulation.inits and algorithm.method.needs_program:
             evaluated.append(simulation.inits)
         cell = self.cell(fitting)
@@ -264,6 +284,13 @@ class Fingerprints:
                 [name, self._observed_with_reference(name), _with_files(entry.held_out)],
                 [algorithm, self.algorithm(name, self._plan.algorithms[algorithm])],
                 [entry.predictor, self._inputs.generation(name, algorithm), _sbcflow_code()],
+                [entry.seeds, self._plan.looks[algorithm]],
+            )
+        for name in filter(None, map(self._plan.reference_model, self._plan.observed_models)):
+            entry = self._plan.study.models[name]
+            pages[name, REFERENCE] = fingerprint(
+                [name, self.reference(name), _with_files(entry.held_out), entry.predictor],
+                [self._inputs.generation(name, REFERENCE), _sbcflow_code()],
             )
         return pages
 
