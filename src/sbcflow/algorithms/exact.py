@@ -26,7 +26,7 @@ def source(entry: ModelEntry, settings: Settings) -> tuple[Path, set[str]]:
     """Give the file that has `exact_posterior`, and the functions there that a fit never calls."""
     if not (path := entry.python_file):
         raise UserError(
-            f"{entry.simulator or entry.stan}: exact needs exact_posterior in `functions`."
+            f"{entry.simulator or entry.program}: exact needs exact_posterior in `functions`."
         )
     usersource.require(path, "exact_posterior(rng, data, draws)")
     return path, set(FUNCTIONS) - {"exact_posterior"}

@@ -65,6 +65,11 @@ class ModelEntry(Section):
     """A C++ header that defines functions which the Stan program only declares."""
 
     @property
+    def program(self) -> str | None:
+        """The file that defines the model, in whichever library."""
+        return self.stan
+
+    @property
     def simulator_kind(self) -> Literal["derived", "python", "program", "folder"]:
         """Whether the simulator is derived, a Python file, another program, or a folder."""
         if self.simulator is None:
@@ -83,7 +88,7 @@ class ModelEntry(Section):
     def _can_be_derived(self) -> Self:
         if self.simulator and self.taken_over:
             raise ValueError("`taken_over` is for a derived simulator: leave out `simulator`.")
-        if not self.simulator and not (self.stan and (self.observed or self.data)):
+        if not self.simulator and not (self.program and (self.observed or self.data)):
             raise ValueError(
                 "give a `simulator`; or `stan` and `observed`, from which one is derived."
             )

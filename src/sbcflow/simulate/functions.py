@@ -28,7 +28,7 @@ class Functions:
     """The functions that the user wrote for one model, such as `simulate` and `log_likelihood`."""
 
     def __init__(self, entry: ModelEntry) -> None:
-        self.path, self.variables = Path(entry.simulator or str(entry.stan)), entry.variables
+        self.path, self.variables = Path(entry.simulator or str(entry.program)), entry.variables
         self.file = entry.python_file or self.path
         self._file = usercode.UserFile(entry.python_file) if entry.python_file else None
         self.ranked_functions = [name for name in RANKED_FUNCTIONS if self.has(name)]

@@ -48,10 +48,9 @@ class Runner:
     def _coordinates(self) -> dict[str, Any]:
         """Where each parameter's elements lie in stanli's points."""
         assert self._binding is not None
-        places = np.arange(self._binding.size, dtype=float)
-        row = self._binding.constrain(places)
         columns = _columns(self._binding.parameter_names)
-        return {name: row[at].astype(int) for name, at in columns.items()}
+        places = np.argsort(self._binding.unconstrain(columns))
+        return {name: places[at] for name, at in columns.items()}
 
     def _in_stanli(
         self, binding: Binding, given: Mapping[str, Any], seed: int
