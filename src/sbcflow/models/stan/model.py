@@ -17,7 +17,7 @@ from sbcflow.core.records import fingerprint, write_text
 from sbcflow.models.model import OTHER_ENGINE, Model, Values
 from sbcflow.models.stan import declared, sources
 from sbcflow.models.stan.bound import BoundInCmdStan, BoundInStanli
-from sbcflow.models.stan.cmdstan import install
+from sbcflow.models.stan.cmdstan import build, install
 from sbcflow.models.stan.cmdstan.generator import generate
 from sbcflow.models.stan.cmdstan.program import Program
 from sbcflow.models.stan.cmdstan.script import SCRIPT
@@ -48,19 +48,18 @@ class StanModel(Model):
         self._in_stanli: dict[Form, StanModel] = {}
         self.interpreted = cache(partial(Interpreted, entry))
         if entry.simulator_kind == "program" and entry.simulator != entry.stan:
-            self.simulator = self.in_file(str(entry.simulator))
+            self.simulator = StanModel(entry.model_copy(update={"stan": entry.simulator}), builds)
         if entry.simulator_kind == "derived":
             self.derivation = StanDerivation(self)
 
-    def in_file(self, file: str) -> "StanModel":
-        """Open another program, with this one's options."""
-        return StanModel(self.entry.model_copy(update={"stan": file}), self._builds)
+    def variant(self, *, file: str = "", code: str = "") -> "StanModel":
+        """Open a file, or a rewrite of this program, with this one's options.
 
-    def written_as(self, code: str) -> "StanModel":
-        """Open a rewrite of this program."""
-        return StanModel(
-            sources.WrittenEntry.model_construct(**vars(self.entry), code=code), self._builds
-        )
+        No job builds it. If it must be compiled after all, it is run from the shared cache.
+        """
+        entry = self.entry.model_copy(update={"stan": file})
+        written = sources.WrittenEntry.model_construct(**vars(self.entry), code=code)
+        return StanModel(entry if file else written, build.cached_programs())
 
     def joined(self) -> "StanModel":
         assert self.derivation is not None

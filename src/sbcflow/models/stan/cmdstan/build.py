@@ -37,8 +37,12 @@ def _starts(executable: Path) -> bool:
         return False
 
 
+def cached_programs() -> Path:
+    return cache_folder() / "programs"
+
+
 def place_in_cache(name: str) -> Path:
-    return cache_folder() / "programs" / name / "model"
+    return cached_programs() / name / "model"
 
 
 def cached_executable(entry: ModelEntry, name: str, is_unchanged: Callable[[], bool]) -> Path:

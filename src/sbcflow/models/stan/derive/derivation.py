@@ -99,7 +99,7 @@ class StanDerivation:
 
     def _checked(self, code: str) -> "StanModel":
         """Have stanc judge the types, of which the rewrites know little."""
-        model = self._programs.get(code) or self._model.written_as(code)
+        model = self._programs.get(code) or self._model.variant(code=code)
         try:
             model.program.declarations  # noqa: B018
         except UserError as error:
@@ -121,7 +121,7 @@ class StanDerivation:
             }
             with self._refusing(part):
                 file = self._taken_over.get(part)
-                taken = self._model.in_file(file) if file else None
+                taken = self._model.variant(file=file) if file else None
                 self._programs[part] = taken or self._checked(writers[part]())
         return self._programs[part]
 

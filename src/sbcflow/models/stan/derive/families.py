@@ -34,11 +34,15 @@ _ON_VECTORS = {
 }
 _ON_VECTORS |= {"multi_student_t": 1, "multi_student_t_cholesky": 1}
 _ON_WHOLES = {"wishart", "inv_wishart", "wishart_cholesky", "inv_wishart_cholesky"}
-# These draws take other arguments than their densities do. The counts keep their observed total.
+# Stan or stanli has no `_rng` for these, or one with other arguments. Counts keep their total.
 _DRAWS = {
     "binomial_logit": "binomial_rng({0}, inv_logit({1}))",
-    "lkj_corr": "lkj_corr_rng(rows({variate}), {0})",
-    "lkj_corr_cholesky": "lkj_corr_cholesky_rng(rows({variate}), {0})",
+    "neg_binomial": "neg_binomial_2_rng(({0}) * inv({1}), {0})",
+    "beta_proportion": "beta_rng(({0}) * ({1}), (1 - ({0})) * ({1}))",
+    "ordered_logistic": "sbcflow__category(logistic_rng({0}, 1), {1})",
+    "ordered_probit": "sbcflow__category(normal_rng({0}, 1), {1})",
+    "lkj_corr": "multiply_lower_tri_self_transpose(sbcflow__lkj_rng(rows({variate}), {0}))",
+    "lkj_corr_cholesky": "sbcflow__lkj_rng(rows({variate}), {0})",
     "multinomial": "multinomial_rng({0}, sum({variate}))",
     "multinomial_logit": "multinomial_logit_rng({0}, sum({variate}))",
     "dirichlet_multinomial": "dirichlet_multinomial_rng({0}, sum({variate}))",

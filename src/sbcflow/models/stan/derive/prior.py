@@ -34,7 +34,7 @@ _DISTRIBUTIONS_ON = {
 }
 _UNIFORM_ON = {
     "simplex": "dirichlet_rng(rep_vector(1, {0}))",
-    "corr_matrix": "lkj_corr_rng({0}, 1)",
+    "corr_matrix": "multiply_lower_tri_self_transpose(sbcflow__lkj_rng({0}, 1))",
     "unit_vector": "unit_vector_constrain(to_vector(normal_rng(rep_vector(0, {0}), 1)))",
 }
 
