@@ -70,7 +70,7 @@ class Binding:
 
     def _time_a_gradient(self) -> float:
         origin, start = np.zeros((1, self.size)), time.perf_counter()
-        self._evaluate(origin, None)
+        self._evaluate(origin, np.empty_like(origin))
         return time.perf_counter() - start
 
     def __del__(self) -> None:
@@ -144,8 +144,8 @@ class Binding:
 
     def _evaluate(self, points: Floats, slopes: Floats | None) -> Floats:
         points, values = np.ascontiguousarray(points), np.empty(len(points))
-        unwanted = np.empty(self.size)
-        places = repeat(address(unwanted)) if slopes is None else _addresses(slopes)
+        # With no place for the gradient, stanli computes only the value.
+        places = repeat(None) if slopes is None else _addresses(slopes)
         arguments = (repeat(self._handle), _addresses(points), _addresses(values), places)
         is_refused = np.fromiter(map(self._library.stanli_grad, *arguments), bool, len(points))
         values[is_refused] = np.nan
