@@ -10,13 +10,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import NORMAL, method
+from matplotlib.backends.backend_agg import RendererAgg
+from matplotlib.patches import Circle
 from PIL import Image
 
 from sbcflow.calibration.stored import read_table
 from sbcflow.calibration.verdict import Calibration
-from sbcflow.report.figures import fonts, sheet
+from sbcflow.report.figures import fonts, saving, sheet
 from sbcflow.report.figures.catalogue import group_figures, study_figures
-from sbcflow.report.figures.saving import pdf, png
+from sbcflow.report.figures.recording import Recording
 from sbcflow.report.figures.sheet import Sheet, styled
 from sbcflow.report.figures.stock import Stock
 from sbcflow.workflow.batch import finished_rows
@@ -29,6 +31,19 @@ def stock(monkeypatch):
         yield stock
 
 
+def png(figure):
+    return saving.png(Recording(figure))
+
+
+def pdf(figure):
+    return saving.pdf(Recording(figure))
+
+
+def by_matplotlib(figure, kind):
+    figure.savefig(buffer := io.BytesIO(), format=kind)
+    return buffer.getvalue()
+
+
 def pixels(encoded):
     return np.asarray(Image.open(io.BytesIO(encoded)).convert("RGB"))
 
@@ -36,17 +51,49 @@ def pixels(encoded):
 def sample(title="AVERY Wavy To, 0.5–0.7 ≤ −1"):
     drawn = Sheet(title, "A note, with θ and é.", 2, ("x", "y"))
     drawn.axes[0].fill_between([0, 1], [1, 3], color="#E69F00", alpha=0.5)
+    drawn.axes[1].plot([-1, 0.3, 2], [0, 3, 1], "o--")
+    drawn.axes[1].plot([0, 1], [1, 2], lw=30)[0].set_clip_path(
+        Circle((0.5, 0.5), 0.2, transform=drawn.axes[1].transAxes)
+    )
+    drawn.axes[1].set_xlim(0, 1)
     return drawn.figure
 
 
-def test_the_png_has_the_pixels_and_resolution_of_matplotlibs():
-    png(sample("An earlier figure of the same size"))
+def as_played(figure):
+    renderer = RendererAgg(*figure.canvas.get_width_height(), figure.dpi)
+    Recording(figure).play(renderer)
+    return np.asarray(renderer.buffer_rgba())[..., :3]
+
+
+def test_a_recording_draws_the_pixels_that_its_figure_does():
+    png(sample("An earlier figure"))
     figure = sample()
-    figure.savefig(theirs := io.BytesIO(), format="png")
-    ours = png(figure)
-    np.testing.assert_array_equal(pixels(ours), pixels(theirs.getvalue()))
-    assert Image.open(io.BytesIO(ours)).info["dpi"] == Image.open(theirs).info["dpi"]
-    Image.open(io.BytesIO(ours)).verify()
+    np.testing.assert_array_equal(as_played(figure), pixels(by_matplotlib(figure, "png")))
+
+
+def test_the_png_looks_like_matplotlibs_and_has_its_resolution():
+    figure = sample()
+    ours, theirs = (Image.open(io.BytesIO(b)) for b in (png(figure), by_matplotlib(figure, "png")))
+    assert (ours.size, ours.info["dpi"]) == (theirs.size, theirs.info["dpi"])
+    # The two shade the edges of letters differently. A text that is a pixel off would show.
+    difference = np.abs(np.asarray(ours, float) - np.asarray(theirs)[..., :3])
+    assert 0 < difference.max() < 128
+
+
+def test_the_pdf_has_its_lines_and_texts_where_matplotlibs_has_to_a_tenth_of_a_point():
+    def operands(written, operators):
+        found = re.findall(rb"((?:-?[\d.]+\s+)+)(?:%s)\s" % operators, written)
+        return [float(number) for numbers in found for number in numbers.split()]
+
+    with mpl.rc_context({"pdf.compression": 0}):
+        ours, theirs = pdf(figure := sample()), by_matplotlib(figure, "pdf")
+    places = operands(theirs, b"m|l|c|cm")
+    assert places
+    assert operands(ours, b"m|l|c|cm") == pytest.approx(places, abs=0.1)
+    for operators in (b"re", b"w", b"rg|RG", b"Tf"):  # clipping, widths, colours and fonts' sizes
+        assert {*np.round(operands(ours, operators), 3)} == {
+            *np.round(operands(theirs, operators), 3)
+        }
 
 
 def test_the_small_fonts_draw_what_the_whole_ones_do():
@@ -107,6 +154,8 @@ def test_a_figure_leaves_no_trace_on_those_that_take_its_panels(project, monkeyp
     monkeypatch.chdir(project.folder)
     draws = every_figure(project)
     assert len(draws) == 19
+    for figure in (draw() for draw in draws):
+        np.testing.assert_array_equal(as_played(figure), pixels(by_matplotlib(figure, "png")))
     fresh = {draw: png(draw()) for draw in draws}
     fresh[plain] = png(plain())
     figures = set()

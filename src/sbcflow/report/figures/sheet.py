@@ -41,6 +41,7 @@ _STYLE: Any = {
     "lines.linewidth": 1.2,
     "pdf.fonttype": 42,  # journals refuse Type 3
     "ps.fonttype": 42,  # by this one, Matplotlib 3.11 would embed a font again for the minus sign
+    "text.hinting": "no_hinting",  # a text then has one width at every resolution
     "text.parse_math": False,  # a user's name may hold a dollar sign
 }
 
