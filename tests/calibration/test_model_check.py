@@ -9,10 +9,12 @@ from helpers import POISSON, ROOT, assert_share
 from scipy import stats
 
 from sbcflow.config.read import read_config
+from sbcflow.config.stan_settings import NutsSettings
 from sbcflow.core.errors import UserError
 from sbcflow.fit.watch import Watch
 from sbcflow.interface.first_look import judge
-from sbcflow.models.stan import chain
+from sbcflow.models.stan import chain, chain_tuning
+from sbcflow.models.stan.model import StanModel
 from sbcflow.stats.drift import dilution
 
 FAULTS = read_config(ROOT / "config" / "faults.yaml")
@@ -53,7 +55,7 @@ def with_program(project, model, data="int N; vector[N] y;", parameters="real mu
         "m.stan", f"data {{ {data} }}\nparameters {{ {parameters} }}\nmodel {{ {model} }}"
     )
     project.write("simulator.py", LOCATION)
-    project.model["stan"], project.block["N"] = "m.stan", 20
+    project.model["stan"], project.block["N"] = str(project.folder / "m.stan"), 20
     return project
 
 
@@ -97,13 +99,13 @@ def test_a_mixture_whose_labels_switch_passes_and_a_wrong_log_mix_stops_early(pr
 
 
 def scale_the_step(monkeypatch, factor):
-    tuned = chain.tuned
+    tuned = chain_tuning.by_gradients
 
     def spoilt(*arguments):
         settings = tuned(*arguments)
         return settings.model_copy(update={"step_size": factor * settings.step_size})
 
-    monkeypatch.setattr(chain, "tuned", spoilt)
+    monkeypatch.setattr(chain_tuning, "by_gradients", spoilt)
 
 
 @pytest.mark.slow
@@ -117,6 +119,61 @@ def test_ranks_are_uniform_for_each_constraint_however_bad_the_chain(project, mo
         assert {"shares[1]", "steps[2]", "L[3,2]", "u[1,1]"} < set(check.chains.tested.quantity)
     if factor != 3:  # a chain that goes nowhere is no evidence
         assert check.verdict == ("pass" if factor == 1 else "inconclusive")
+
+
+def test_a_chain_that_stays_put_ties_with_the_truth_in_its_own_log_density(project, monkeypatch):
+    scale_the_step(monkeypatch, 1e6)
+    project.model |= POISSON
+    ranked = checked(project, 20).chains.ranked
+    assert (ranked.ties[:, ranked.quantities.index("log_density")] == ranked.max_rank).all()
+
+
+def bound_to(project, data):
+    project.block["algorithms"] = "nuts"
+    model = StanModel(project.layout().plan.study.models["m"], project.folder)
+    return model.on_fast_engine(NutsSettings()).bind(data, project.folder)
+
+
+def test_a_chains_own_densities_are_those_of_its_rows(project):
+    with_program(project, "mu ~ std_normal(); y ~ normal(mu, 1);")
+    bound = bound_to(project, {"N": 2, "y": np.array([1.0, 2.0])})
+    for steps in ((0, 5), (3, 2), (5, 0)):
+        found = bound.chain_through({"mu": 0.25}, steps, {}, 1)
+        assert (len(found.rows), found.rows[steps[0], 0]) == (6, 0.25)
+        assert found.find_log_density() == pytest.approx(
+            bound.log_density(found.names, found.rows, 1)
+        )
+
+
+def test_tuning_finds_the_scales_of_parameters_that_are_far_apart(project):
+    model = "mu ~ normal(50, 0.001); nu ~ normal(0, 1000); y ~ std_normal();"
+    bound = bound_to(
+        with_program(project, model, parameters="real mu, nu;"), {"N": 1, "y": np.zeros(1)}
+    )
+    for seed in range(5):
+        settings = chain_tuning.by_gradients(bound, bound.stanli, {}, seed)
+        assert settings.inv_metric == pytest.approx([1e-6, 1e6], rel=0.01)
+
+
+RANDOM_PRIOR_MEAN = """
+data { int N; vector[N] y; }
+transformed data { real centre = normal_rng(0, 1000); }
+parameters { real mu; }
+model { mu ~ normal(centre, 1); }
+generated quantities { real used = centre; }
+"""
+
+
+@pytest.mark.parametrize("engine", ["stanli", pytest.param("cmdstan", marks=pytest.mark.slow)])
+def test_both_arms_of_a_chain_have_the_same_random_transformed_data(project, engine):
+    with_program(project, "").write("m.stan", RANDOM_PRIOR_MEAN)
+    project.model["engine"] = engine
+    bound = bound_to(project, {"N": 1, "y": np.zeros(1)})
+    if engine == "cmdstan":
+        bound.model.program.make()
+    found = bound.chain_through({"mu": 0.0}, (3, 2), {}, 1)
+    assert len(found.rows) == 6
+    assert len(np.unique(found.only(["used"]).rows)) == 1
 
 
 def test_each_unit_vector_starts_at_the_radius_of_a_standard_normal_vector():

@@ -6,12 +6,12 @@ This is the only fit that sees the truth, so it is no `Method`, and no config ca
 """
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from sbcflow.core.errors import FitFailed, NoDensityAtTruth, TruthOnBound, listed
-from sbcflow.core.variables import Floats, Names, columns_by_variable, columns_of, flatten, match
+from sbcflow.core.variables import Floats, columns_by_variable, columns_of, flatten, match
 from sbcflow.fit.quantities import Quantities
 from sbcflow.fit.record import Fit
 from sbcflow.models.draws import Draws
@@ -51,8 +51,9 @@ class Chain:
             lacking = [name for name in lacking if name in with_elements]
         return f"truth lacks {listed(lacking, 5)}" if lacking else ""
 
-    def _restore_ties(self, names: Names, rows: Floats, origin: Floats) -> None:
+    def _with_ties_restored(self, chain: Draws, place: int) -> Draws:
         """A chain that stays put must tie with the truth, though the transforms have rounded it."""
+        names, rows, origin = chain.names, chain.rows.copy(), chain.rows[place]
         fitted, model = columns_by_variable(names), self.bound.model
         truth: Values = {k: v for k, v in self.simulation.truth.items() if k in fitted}
         true_names, values = flatten(truth)
@@ -62,6 +63,7 @@ class Chain:
         is_same[columns_of(true_names, model.parameters)] = True
         stays = is_same & (rows[:, columns] == origin[columns])
         rows[:, columns] = np.where(stays, values, rows[:, columns])
+        return replace(chain, values=rows)
 
     def _fit(self, start: float) -> Fit:
         simulation, model = self.simulation, self.bound.model
@@ -71,14 +73,14 @@ class Chain:
         parameters = {k: v for k, v in simulation.truth.items() if k in model.parameters}
         place = int(simulation.seeds.rng("place").integers(self.steps + 1))
         steps = (place, self.steps - place)
-        names, chain = self.bound.chain_through(parameters, steps, simulation.inits, seed)
+        chain = self.bound.chain_through(parameters, steps, simulation.inits, seed)
         seconds = time.monotonic() - start
 
-        self._restore_ties(names, rows := np.delete(chain, place, axis=0), chain[place])
-        draws, evaluated = Draws(names, rows), self.functions.needing_more_than_stored(simulation)
-        quantities = Quantities(self.bound, self.functions, simulation, draws, True, seed, True)
-        ranked, values = quantities.table(np.arange(self.steps), evaluated)
-        jump = _mean_squared_jump(chain[:, columns_of(names, model.parameters)])
+        jump = _mean_squared_jump(chain.only(model.parameters).rows)
+        chain = self._with_ties_restored(chain, place)
+        evaluated = self.functions.needing_more_than_stored(simulation)
+        quantities = Quantities(self.bound, self.functions, simulation, chain, True, seed, True)
+        ranked, values = quantities.table(np.delete(np.arange(self.steps + 1), place), evaluated)
         return Fit("ok", "", seconds, {"squared_jump": jump}, ranked, values, evaluated)
 
     def result(self) -> Fit:

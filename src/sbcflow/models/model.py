@@ -242,7 +242,7 @@ class BoundModel:
 
     def chain_through(
         self, parameters: Values, steps: tuple[int, int], inits: Values, seed: int
-    ) -> Columns:
+    ) -> Draws:
         """Run a reversible chain for so many steps before a point, and so many after it.
 
         The rows are the chain's, in order, with the point among them as the library rounds it. The

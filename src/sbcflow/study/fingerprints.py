@@ -28,7 +28,7 @@ from sbcflow.study.plan import MODEL_CHECK, Fitting, Group, Pair, Plan
 # Raise this when a seed would give other kept draws or diagnostics: it outdates all stored fits.
 FITTING_VERSION = 1
 # Raise this when a seed would give another chain of the model check.
-_MODEL_CHECK_VERSION = 1
+_MODEL_CHECK_VERSION = 2
 
 
 def require_unchanged(is_same: bool) -> None:

@@ -16,7 +16,7 @@ from sbcflow.core.shapes import one_draw, shaped
 from sbcflow.core.variables import Floats, Names, columns_of
 from sbcflow.models.draws import Draws
 from sbcflow.models.model import BoundModel, Columns, Values
-from sbcflow.models.stan import chain
+from sbcflow.models.stan import chain, chain_tuning
 from sbcflow.models.stan.cmdstan import advi, laplace, nuts, pathfinder
 from sbcflow.models.stan.cmdstan.console import is_outside_bounds, plain
 from sbcflow.models.stan.cmdstan.script import Script
@@ -109,16 +109,19 @@ class BoundInCmdStan(BoundModel):
     def gradients(self, names: Names, rows: Floats, seed: int) -> Floats:
         return self.cmdstan.densities_and_gradients(names, rows, seed, jacobian=True)[:, 1:]
 
+    def _tuned(self, inits: Values, seed: int) -> NutsSettings:
+        return chain_tuning.by_warm_up(self, inits, seed + 3)
+
     def _origin(self, parameters: Values, unit_vectors: list[str], seed: int) -> chain.Origin:
         return chain.origin_in_cmdstan(self.cmdstan, parameters, unit_vectors, seed)
 
     def chain_through(
         self, parameters: Values, steps: tuple[int, int], inits: Values, seed: int
-    ) -> Columns:
+    ) -> Draws:
         # Tuning goes first, so that data which no point can explain are not held against the truth.
-        settings = chain.tuned(self, inits, seed + 3)
+        settings = self._tuned(inits, seed)
         unit_vectors = [u for u in self.model.unit_vectors if np.size(parameters.get(u, ()))]
-        return chain.through(self._origin(parameters, unit_vectors, seed), settings, steps, seed)
+        return chain.through(self._origin(parameters, unit_vectors, seed), settings, steps)
 
     def log_density(self, names: Names, rows: Floats, seed: int) -> Floats:
         return self.cmdstan.log_density(names, rows, seed)
@@ -200,6 +203,10 @@ class BoundInStanli(BoundInCmdStan):
         if np.isnan(binding.densities(points, slopes)).any():
             raise FitFailed("The program refuses a point.")
         return slopes
+
+    def _tuned(self, inits: Values, seed: int) -> NutsSettings:
+        self.stanli.keep_transformed_data(seed)  # every part of a chain must have the same density
+        return chain_tuning.by_gradients(self, self.stanli, inits, seed + 3)
 
     def _origin(self, parameters: Values, unit_vectors: list[str], seed: int) -> chain.Origin:
         return chain.origin_in_stanli(self.stanli, parameters, unit_vectors, seed)

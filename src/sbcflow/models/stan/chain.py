@@ -1,7 +1,6 @@
 """A short reversible chain through a given point, from Stan's NUTS with its adaptation off."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +9,7 @@ from sbcflow.config.stan_settings import NutsSettings
 from sbcflow.core.errors import EngineFailed, FitFailed, NoDensityAtTruth, TruthOnBound
 from sbcflow.core.variables import Floats, flatten
 from sbcflow.models.draws import Draws
-from sbcflow.models.model import BoundModel, Columns, Values
+from sbcflow.models.model import Columns, Values
 from sbcflow.models.stan.cmdstan import nuts
 from sbcflow.models.stan.cmdstan.console import OutsideBounds, plain
 from sbcflow.models.stan.cmdstan.session import Session
@@ -19,10 +18,6 @@ from sbcflow.models.stan.stanli.bindings import Bindings
 from sbcflow.models.stan.stanli.forms import Form
 from sbcflow.models.stan.stanli.starts import Start
 
-_DEPTH = 6
-# The first finds only a step size. Stan needs the second to estimate the metric too, which is
-# worth its cost where every trajectory of the first was cut short.
-_WARM_UPS = (20, 150)
 _ON_A_BOUND = "The truth lies on a bound of the parameters, or breaks a constraint by rounding."
 _NO_DENSITY = "The program gives the truth no density."
 
@@ -31,8 +26,10 @@ class Origin(NamedTuple):
     """The point from which both arms of a chain start."""
 
     variables: Columns
-    run: Callable[[NutsSettings, int, int], Draws]
-    """It runs NUTS from there, given the settings, the number of draws and a seed."""
+    log_density: float | None
+    """This is given if the arms' own `lp` is the model's log density."""
+    arms: Callable[[NutsSettings, tuple[int, int]], list[Draws]]
+    """It runs NUTS from there twice, with these settings and for so many steps."""
 
 
 def origin_in_cmdstan(
@@ -55,10 +52,13 @@ def origin_in_cmdstan(
     if not np.isfinite(values[0]):
         raise NoDensityAtTruth(_NO_DENSITY)
 
-    def run(settings: NutsSettings, draws: int, seed: int) -> Draws:
-        return nuts.fit(stan, settings.model_copy(update={"inits": parameters}), draws, seed)
+    def arms(settings: NutsSettings, steps: tuple[int, int]) -> list[Draws]:
+        # Two chains of one seed share the transformed data, even if those are random.
+        both = settings.model_copy(update={"inits": parameters, "chains": 2})
+        draws = nuts.fit(stan, both, 2 * max(steps), seed)
+        return [Draws(draws.names, draws.values[arm, :count]) for arm, count in enumerate(steps)]
 
-    return Origin(stan.variables_at(parameters, seed), run)
+    return Origin(stan.variables_at(parameters, seed), None, arms)
 
 
 def _with_random_radii(
@@ -88,31 +88,32 @@ def origin_in_stanli(
     if not np.isfinite(point).all():
         raise TruthOnBound(_ON_A_BOUND)
     try:
-        if binding.density(point) == -np.inf:
+        if (density := binding.density(point)) == -np.inf:
             raise NoDensityAtTruth(_NO_DENSITY)
     except EngineFailed as refusal:
         raise NoDensityAtTruth(f"{_NO_DENSITY} {plain(str(refusal))}") from None
     names, row = binding.variables_at(point, seed)
     if np.isnan(row).all():
         raise EngineFailed(stanli_nuts.LOSES_A_DRAW)
-    return Origin((names, row), partial(stanli_nuts.fit, bindings, start=Start(point=point)))
+
+    def arms(settings: NutsSettings, steps: tuple[int, int]) -> list[Draws]:
+        return [
+            stanli_nuts.fit(bindings, settings, count, seed + arm, Start(point=point))
+            if count
+            else Draws(names, np.empty((0, len(names))), sampler={"lp": np.empty(0)})
+            for arm, count in enumerate(steps, 1)
+        ]
+
+    # The sampler's density has a term for a unit vector's radius, which the truth does not have.
+    return Origin((names, row), None if unit_vectors else density, arms)
 
 
-def tuned(bound: BoundModel, inits: Values, seed: int) -> NutsSettings:
-    """Find the settings of a chain that no longer adapts. They depend on the data alone."""
-    for iterations in _WARM_UPS:
-        settings = NutsSettings(chains=1, iter_warmup=iterations, max_treedepth=_DEPTH)
-        draws = bound.run("nuts", settings.model_copy(update={"inits": inits or None}), 4, seed)
-        if not draws.sampler["reached_max_treedepth"].all():
-            break
-    return settings.model_copy(update={"iter_warmup": 0, "adapt_engaged": False, **draws.tuning})
-
-
-def through(origin: Origin, settings: NutsSettings, steps: tuple[int, int], seed: int) -> Columns:
+def through(origin: Origin, settings: NutsSettings, steps: tuple[int, int]) -> Draws:
     """A reversible chain looks the same backwards, so its first arm is run forwards and turned."""
-    names, row = origin.variables
-    before, after = (
-        origin.run(settings, count, seed + arm).rows if count else np.empty((0, len(names)))
-        for arm, count in enumerate(steps, 1)
-    )
-    return names, np.vstack([before[::-1], row, after])
+    (names, row), (before, after) = origin.variables, origin.arms(settings, steps)
+    rows = np.vstack([before.rows[::-1], row, after.rows])
+    if origin.log_density is None:
+        return Draws(names, rows)
+    earlier, later = (arm.sampler["lp"].ravel() for arm in (before, after))
+    densities = np.hstack([earlier[::-1], origin.log_density, later])
+    return Draws(names, rows, find_log_density=lambda: densities)

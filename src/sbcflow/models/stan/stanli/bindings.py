@@ -21,9 +21,15 @@ class Bindings:
         self._program_in, self.parameters = program_in, parameters
         self._data_json = values_as_json(data).encode()
         self._bound: dict[str, Binding] = {}
+        self._kept_seed: int | None = None
+
+    def keep_transformed_data(self, seed: int) -> None:
+        """From now on, draw any random transformed data with this seed, whatever a method's is."""
+        self._kept_seed = seed
 
     def of(self, form: Form, seed: int) -> Binding:
         program = self._program_in(form)
+        seed = seed if self._kept_seed is None else self._kept_seed
         known = self._bound.get(program.code)
         if known is None or (known.seed != seed and known.depends_on_seed):
             known = self._bound[program.code] = Binding(program, self._data_json, seed)
