@@ -3,11 +3,13 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import POISSON
 
 from sbcflow.algorithms import resolve
 from sbcflow.calibration.advice import Options
+from sbcflow.calibration.recalibration import COLUMNS
 from sbcflow.calibration.verdict import Calibration, ModelFinding
 from sbcflow.config.grid import Cell
 from sbcflow.config.read import read_config
@@ -43,7 +45,7 @@ def failing(plan, algorithm, off="a", troubled=FITS, **diagnostics):
 
 def advice_for(plan, calibration, **others):
     failed = {calibration.ranked.cell.algorithm: True} | others
-    return Options.of(calibration, [], plan).choose(plan, failed)
+    return Options.of(calibration, pd.DataFrame(columns=COLUMNS), plan).choose(plan, failed)
 
 
 @pytest.mark.parametrize(

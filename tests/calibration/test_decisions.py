@@ -60,6 +60,7 @@ def test_auto_stops_each_cell_once_it_is_settled_and_recommends_the_right_one(pr
     assert project.stored_fits() == summary.fits_ok.sum()
     assert (summary.stopped_early & ~summary.partial & (summary.fits_planned == 5000)).all()
     assert "Stopped after 100 simulations, of at most 5,000" in summary.reading["far"]
+    assert summary.advice["far"].startswith("Recalibration ")
     assert project.table("recommendation").algorithm.item() in ("slight", "right")
 
     # The verdict allows for all seven places where the cell might have ended.

@@ -6,8 +6,11 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
+import pandas as pd
+
 from sbcflow.algorithms import resolve
 from sbcflow.calibration.remedies import REMEDIES, STANS_DEFAULTS, Entry, Remedy, Symptoms
+from sbcflow.calibration.stored import HELPED
 from sbcflow.calibration.verdict import Calibration
 from sbcflow.config.grid import Cell
 from sbcflow.core.errors import listed
@@ -16,7 +19,7 @@ from sbcflow.study.plan import Plan
 _LONGEST_STEM = 45  # a name has up to 60 characters
 _ONLY_OF_COST = ("threads", "tries", "parallel_chains", "num_threads")
 _NUTS = Remedy("No setting of this method is left to suggest, so try NUTS", "", {"method": "nuts"})
-_NO_REMEDY = "The diagnostics suggest no other change of settings."
+_NO_REMEDY = "The diagnostics point to no setting to try."
 
 
 class Advice(NamedTuple):
@@ -57,14 +60,15 @@ class Options:
     """The advice, if that is not to change the algorithm."""
     remedies: list[Remedy]
     repair: str
-    """A sentence on recalibration, if that was shown to help. It ends in a space."""
+    """What there is to say of recalibration, which opens the advice."""
 
     @classmethod
-    def of(cls, calibration: Calibration, helped: list[str], plan: Plan | None) -> Self:
-        """`helped` are the quantities that recalibration helps. Bare ranks have no `plan`."""
+    def of(cls, calibration: Calibration, repairs: pd.DataFrame, plan: Plan | None) -> Self:
+        """`repairs` are its rows of `recalibration.csv`. Bare ranks have no `plan`."""
         cell = calibration.ranked.cell
         remedies = list(_remedies(calibration, plan)) if plan else []
-        return cls(cell, _instead(calibration), remedies, _repair(cell, helped, plan))
+        repair = _repair(cell, repairs, plan) or ("" if remedies else _promise(repairs))
+        return cls(cell, _instead(calibration), remedies, repair)
 
     def choose(self, plan: Plan | None, failed: Mapping[str, bool]) -> Advice:
         """Take the first remedy that has not failed. `failed` has each algorithm of the group."""
@@ -105,8 +109,18 @@ def _remedies(calibration: Calibration, plan: Plan) -> Iterator[Remedy]:
         yield _NUTS
 
 
-def _repair(cell: Cell, helped: list[str], plan: Plan | None) -> str:
-    if not helped:
+def _promise(repairs: pd.DataFrame) -> str:
+    """Name the quantities whose error recalibration halved, although that may have been luck."""
+    halved = repairs["quantity"][repairs["error_after"] < repairs["error_before"] / 2]
+    if halved.empty:
+        return ""
+    return f"Recalibration may help {listed(halved, 3)}: set a larger `simulations` to find out. "
+
+
+def _repair(cell: Cell, repairs: pd.DataFrame, plan: Plan | None) -> str:
+    """Offer the recalibration where it was shown to help, in a sentence that ends in a space."""
+    helped = repairs["quantity"][repairs["outcome"].isin(HELPED)]
+    if helped.empty:
         return ""
     sentence = f"Recalibration was shown to help {listed(helped, 3)}"
     if not (plan and plan.study.models[cell.model].observed):

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from sbcflow.calibration.advice import Advice, Options
 from sbcflow.calibration.recalibration import recalibration_table
-from sbcflow.calibration.stored import HELPED, by_model_and_size, rows_of
+from sbcflow.calibration.stored import by_model_and_size, rows_of
 from sbcflow.calibration.summary import summarise
 from sbcflow.calibration.verdict import Calibration
 from sbcflow.config.grid import Cell
@@ -85,8 +85,7 @@ def write_tables(
             of_cell = {"calibration": calibration.quantities, "coverage": calibration.coverage}
             of_cell["recalibration"] = repairs = recalibration_table(calibration, table)
             if calibration.verdict == "fail":
-                helped = repairs["quantity"][repairs["outcome"].isin(HELPED)].tolist()
-                options.append(Options.of(calibration, helped, plan))
+                options.append(Options.of(calibration, repairs, plan))
             for name, frame in of_cell.items():
                 frames[name].append(frame.assign(**cell._asdict())[[*Cell._fields, *frame.columns]])
 

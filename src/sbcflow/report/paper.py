@@ -48,7 +48,7 @@ def latex_table(summary: pd.DataFrame, alpha: float, tolerance: float) -> str:
     for start in range(0, len(rows), _ROWS_IN_A_TABLE):
         lines += [r"\begin{table}", r"\centering\footnotesize\setlength{\tabcolsep}{3pt}"]
         lines += [
-            rf"\caption{{{'Continued.' if start else caption}}}",
+            rf"\caption{{{'Continued.' if start else caption}}}\smallskip",
             r"\begin{tabular}{llrrlrlr}",
         ]
         lines += [r"\hline", " & ".join(_HEADINGS) + r" \\", r"\hline"]
