@@ -112,7 +112,12 @@ class Layout:
     def waves(self, cell: Cell) -> list[range]:
         """A model check's fits are so cheap that waves would cost more than they spare."""
         count, is_in_waves = self.plan.batched[cell], self.plan.study.stop_early
+        if self.plan.terms(cell).is_auto:
+            return batches.waves(count, batches.auto_edges(count))
         return batches.waves(count) if is_in_waves and cell in self.plan.cells else [range(count)]
+
+    def wave_of(self, cell: Cell, sims: range) -> range:
+        return next(wave for wave in self.waves(cell) if sims.start in wave)
 
     def batches(self, cell: Cell) -> Iterator[tuple[range, bool]]:
         """Go through a cell in order, by batches with a rank file (true) and gaps (false)."""
@@ -127,6 +132,9 @@ class Layout:
     def inspected(self, cell: Cell, sim: int) -> Path:
         place = Path(cell.model, cell.algorithm, size_folder(cell.N), str(sim))
         return self.folder / "inspect" / place
+
+    def derived(self, model: str) -> Path:
+        return self.folder / "derived" / model
 
     def observed_fit(self, model: str, algorithm: str) -> Path:
         return self.folder / "observed" / model / algorithm
@@ -146,6 +154,7 @@ class Layout:
         names[fingerprints.report] = (*STUDY_FIGURE_FILES, "report.html")
         if self.plan.model_checks:
             names[fingerprints.model_checks] = MODEL_CHECK_FILES
+        outputs |= {stamp: [self.derived(name)] for name, stamp in fingerprints.derived.items()}
         for pair, page in fingerprints.observed_pages.items():
             outputs[page] = [self.observed_fit(*pair)]
             names[fingerprints.observed_tables] = OBSERVED_FILES

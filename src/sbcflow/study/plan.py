@@ -1,20 +1,23 @@
 """What a study's config asks for: its models, its algorithms, its cells and its references."""
 
 from collections import defaultdict
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from sbcflow.algorithms import BUILT_IN, Algorithm, completed, resolve
 from sbcflow.config.fields import validate
-from sbcflow.config.grid import Cell, Size, expand_grid
+from sbcflow.config.grid import ALONE, Cell, Size, Terms, expand_grid
 from sbcflow.config.posterior import with_posterior_models
 from sbcflow.config.stan_settings import NutsSettings
 from sbcflow.config.study import Study
 from sbcflow.config.sweeps import with_sweeps_expanded
-from sbcflow.core.errors import UserError, blaming, unknown
+from sbcflow.core import usersource
+from sbcflow.core.errors import NotDerivable, UserError, blaming, unknown
 from sbcflow.core.seeds import Seeds
 from sbcflow.core.values.files import dataset_files
+from sbcflow.models.derivation import Part
 from sbcflow.models.model import Build, Model
 from sbcflow.models.opening import open_model
 from sbcflow.study.colours import looks
@@ -29,6 +32,7 @@ _REFERENCE_TIMEOUTS = 20  # a reference is a much longer fit
 MODEL_CHECK = Algorithm("@model_check", "nuts", NutsSettings())
 _MODEL_CHECK_TEST = {"alpha": 0.001, "rank_draws": 19, "stop_early": True, "strict": False}
 _LEAST_FOR_A_MODEL_CHECK = 200
+_FOR_A_MODEL_CHECK_OF_AUTO = 1000  # most cells stop far short of their cap
 _CHECKED_SIMULATIONS = 5
 _TIMED_SIMULATIONS, _SIMULATIONS_FOR_A_TIMED_ONE = 4, 100
 
@@ -79,12 +83,17 @@ class Plan:
         self.study, self.origins = with_posterior_models(self._given)
         study, known = self.study, [*self.study.algorithms, *BUILT_IN]
         self.folder = Path("results", study.name)
-        self.cells = expand_grid(study, known)
+        self._blocks = expand_grid(study, known)
+        self.cells = {cell: block.most_simulations for cell, block in self._blocks.items()}
         self.groups: dict[Group, list[Cell]] = defaultdict(list)
         for cell in self.cells:
             self.groups[cell.model, cell.N].append(cell)
         builds = self.folder / "work" / "programs"
         self.models = {name: open_model(entry, builds) for name, entry in study.models.items()}
+        for twin in self.origins:
+            if self.models[twin].derivation and not self.has_own(twin, "join"):
+                with suppress(NotDerivable):  # only a run that must simulate is stopped by that
+                    self.models[twin] = self.models[twin].joined()
 
         names = [*study.algorithms, *(cell.algorithm for cell in self.cells)]
         for name, entry in self._given.models.items():
@@ -110,6 +119,32 @@ class Plan:
         entries = {k: each.as_entry(given.get(k, {})) for k, each in self.algorithms.items()}
         return self._given.model_dump() | {"algorithms": entries}
 
+    def has_own(self, model: str, *functions: str) -> bool:
+        """Tell whether the user has written any of these functions for a model."""
+        return any(usersource.defines(self.study.models[model].python_file, f) for f in functions)
+
+    def derived_parts(self, model: str) -> list[Part]:
+        """List the parts of a derived simulator that a model's simulations are made by."""
+        is_posterior = model in self.origins
+        if not self.models[model].derivation or (
+            self.has_own(model, "simulate") and not is_posterior
+        ):
+            return []
+        parts: dict[Part, str] = {"joined": "join"} if is_posterior else {"prior": "simulate"}
+        parts["replicate"] = "replicate"
+        return [part for part, function in parts.items() if not self.has_own(model, function)]
+
+    def is_wholly_derived(self, model: str) -> bool:
+        """Tell whether the user wrote no part of what makes a model's simulations."""
+        parts, derivation = self.derived_parts(model), self.models[model].derivation
+        return bool(derivation and len(parts) == 2 and not any(map(derivation.is_the_users, parts)))
+
+    @cached_property
+    def derived_models(self) -> list[str]:
+        """These models of the config have no simulator, and so have one derived."""
+        names = dict.fromkeys(self.origins.get(cell.model, cell.model) for cell in self.cells)
+        return [name for name in names if self.models[name].derivation]
+
     def _model(self, name: str, with_program: bool) -> Model:
         """A program that nothing needs is left out, so it is not built and checks no dataset."""
         return self.models[name] if with_program else Model(self.study.models[name])
@@ -119,13 +154,18 @@ class Plan:
         cells, entry = self.groups[model, size], self.study.models[model]
         if not self.study.model_check or not any(self.fitting(c).model.has_program for c in cells):
             return 0
-        largest = max(self.cells[cell] for cell in cells)
+        largest = max(
+            min(self.cells[c], _FOR_A_MODEL_CHECK_OF_AUTO)
+            if self.terms(c).is_auto
+            else self.cells[c]
+            for c in cells
+        )
         wanted = self.study.model_check
         count = max(largest, _LEAST_FOR_A_MODEL_CHECK) if wanted is True else wanted
         if model in self.origins:  # the reference may hold no more truths than the cells need
             return min(count, largest)
         if entry.simulator_kind == "folder":
-            return min(count, len(dataset_files(Path(entry.simulator))))
+            return min(count, len(dataset_files(Path(str(entry.simulator)))))
         return count
 
     @cached_property
@@ -150,6 +190,11 @@ class Plan:
         """Give the study with the level, the ranked draws and the early stop that a cell has."""
         return self._study_of_model_checks if cell.algorithm == MODEL_CHECK.name else self.study
 
+    def terms(self, cell: Cell) -> Terms:
+        if cell not in self.cells:  # it is a model check
+            return ALONE
+        return Terms(self._blocks[cell].simulations == "auto", len(self.groups[cell.model, cell.N]))
+
     def fitting(self, cell: Cell) -> Fitting:
         """Say how a cell's simulations are fitted, provided that its engine passes its check."""
         entry, algorithm = self.study.models[cell.model], self.algorithm(cell.algorithm)
@@ -163,7 +208,8 @@ class Plan:
         """Give the model whose declarations the simulations must agree with."""
         algorithms = (self.algorithms[c.algorithm] for c in self.cells if c.model == name)
         is_fitted = any(algorithm.needs_program for algorithm in algorithms)
-        return self._model(name, is_fitted or self.models[name].simulator is not None)
+        model = self.models[name]
+        return self._model(name, is_fitted or bool(model.simulator or model.derivation))
 
     def simulations(self, model: str, size: Size) -> int:
         """A model needs as many datasets at one N as its largest cell or its check has."""

@@ -22,7 +22,13 @@ from sbcflow.study import batches
 from sbcflow.study.batches import batch_name, parse_batch
 from sbcflow.study.checks import check_study
 from sbcflow.study.layout import Layout
-from sbcflow.study.names import MODEL_CHECK_FILES, OBSERVED_FILES, STUDY_FIGURE_FILES, TABLES
+from sbcflow.study.names import (
+    MODEL_CHECK_FILES,
+    OBSERVED_FILES,
+    REFERENCE,
+    STUDY_FIGURE_FILES,
+    TABLES,
+)
 from sbcflow.study.plan import MODEL_CHECK
 from sbcflow.workflow import start
 from sbcflow.workflow.quiet import worth_saying
@@ -167,6 +173,13 @@ class Rules:
     def all_builds(self, _: Any) -> list[str]:
         return list(map(str, self.plan.builds))
 
+    def derive_stamp(self, wildcards: Any) -> str:
+        return str(self.layout.stamp(self._fingerprints.derived[wildcards.model]))
+
+    def derived_target(self, _: Any) -> list[str]:
+        derived = self._fingerprints.derived.items()
+        return [str(p) for k, v in derived for p in (self.layout.derived(k), self.layout.stamp(v))]
+
     def simulate_inputs(self, wildcards: Any) -> list[str]:
         if origin := self.plan.origins.get(wildcards.model):
             return self._observed_inputs(origin)
@@ -187,6 +200,10 @@ class Rules:
 
     def observe_inputs(self, wildcards: Any) -> list[str]:
         return self._observed_inputs(wildcards.model)
+
+    def observe_threads(self, wildcards: Any) -> int:
+        """A reference's page takes its fit from the store."""
+        return 1 if wildcards.algorithm == REFERENCE else self.fit_threads(wildcards)
 
     def observe_stamp(self, wildcards: Any) -> str:
         pair = (wildcards.model, wildcards.algorithm)
@@ -216,7 +233,7 @@ class Rules:
 
     def fit_inputs(self, wildcards: Any) -> list[str]:
         cell, sims = _cell(wildcards), parse_batch(wildcards.sims)
-        first = next(wave.start for wave in self.layout.waves(cell) if sims.start in wave)
+        first = self.layout.wave_of(cell, sims).start
         earlier = [str(self.layout.ranks_folder(cell) / f"before-{first}")] if first else []
         return self.batch_inputs(wildcards) + earlier
 

@@ -10,8 +10,9 @@ from matplotlib.lines import Line2D
 
 from sbcflow.calibration.stored import by_model_and_size
 from sbcflow.config.grid import with_size
-from sbcflow.report.figures.sheet import Sheet, log_scale, shortened
+from sbcflow.report.figures.sheet import Sheet, log_scale, short_names, shortened
 from sbcflow.report.times import SCALED, UNTIMED, Scale, untimed
+from sbcflow.stats.tolerance import chance_gap
 from sbcflow.study.colours import Look
 
 MAX_PANELS = 24
@@ -24,14 +25,14 @@ _NOTE = (
 
 
 def chance_error(cells: pd.DataFrame, alpha: float) -> "pd.Series[float]":
-    """A gap that uniform ranks exceed with a chance under `alpha` (Massart 1990)."""
+    """A gap that uniform ranks exceed with a chance under `alpha`."""
     tested, usable = cells["quantities_tested"].clip(1), cells["fits_ok"].clip(1)
-    bound = np.sqrt(np.log(2 * tested / alpha) / (2 * usable))
+    bound = chance_gap(usable.to_numpy(float), alpha / tested.to_numpy(float))
     return pd.Series(np.minimum(bound, 1), index=cells.index)
 
 
 def _draw(axes: Axes, cells: pd.DataFrame, x: str, looks: dict[str, Look], alpha: float) -> None:
-    keys = []
+    keys, short = [], short_names(cells["algorithm"], 18)
     for name, rows in cells.groupby("algorithm", sort=False):
         look, rows = looks[str(name)], rows.sort_values(x)
         error, chance = 100 * rows["calibration_error"], 100 * chance_error(rows, alpha)
@@ -44,7 +45,7 @@ def _draw(axes: Axes, cells: pd.DataFrame, x: str, looks: dict[str, Look], alpha
             if verdict == "inconclusive" and np.isfinite([place, height]).all():
                 axes.annotate("?", (place, height), (4, 1), textcoords="offset points", size=8.5)
         usable, failed = rows["fits_ok"].sum(), rows["fits_failed"].sum()
-        label = f"{shortened(str(name), 18)}\n{usable:,} of {usable + failed:,}"
+        label = f"{short[str(name)]}\n{usable:,} of {usable + failed:,}"
         if rows["partial"].any():
             label += ", partial"
         keys.append(Line2D([], [], label=label, **style))
