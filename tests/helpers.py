@@ -14,13 +14,13 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 import psutil
-import stanli
 from scipy import stats
 
 from sbcflow.calibration.stored import read_table
 from sbcflow.config.study import ModelEntry
 from sbcflow.core import usercode
 from sbcflow.fit.watch import Watch
+from sbcflow.models.stan.stanli import interpreted
 from sbcflow.models.stan.stanli.density import Density
 from sbcflow.models.stan.stanli.interpreted import Interpreted
 from sbcflow.study.batches import batch_name
@@ -78,13 +78,13 @@ def density_of(folder, code, data=None):
 @contextmanager
 def edited_for_stanli(old="", new=""):
     """Plant a fault in what stanli is given, and leave CmdStan's program as it is."""
-    translate = stanli.stan_to_mir
+    translate = interpreted.translated
 
     def edited(code):
         assert old in code or "model" not in code
         return translate(code.replace(old, new))
 
-    with mock.patch.object(stanli, "stan_to_mir", edited):
+    with mock.patch.object(interpreted, "translated", edited):
         yield
 
 

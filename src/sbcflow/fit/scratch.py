@@ -17,4 +17,5 @@ def bound_for_a_while(model: Model, data: Values) -> Iterator[BoundModel]:
     try:
         yield model.bind(data, scratch)
     finally:
-        shutil.rmtree(scratch, ignore_errors=True)
+        if scratch.exists():
+            shutil.rmtree(scratch, ignore_errors=True)

@@ -30,6 +30,11 @@ from sbcflow.workflow.start import socket_beside
 
 # Snakemake sets each of these variables, with `_THREADS` after it, to a job's number of threads.
 _THREADS = ("OMP_NUM", "GOTO_NUM", "OPENBLAS_NUM", "MKL_NUM", "VECLIB_MAXIMUM", "NUMEXPR_NUM")
+# No job can start during an import, so those that can wait are left until jobs stop coming so fast.
+_QUIET_SECONDS = 0.5
+
+type Message = tuple[tuple[str, ...], dict[str, str]]
+"""What a command sends: the job's log, verb and wildcards, and its environment."""
 
 
 @contextmanager
@@ -68,13 +73,11 @@ def _end_with(command: socket.socket) -> NoReturn:
     os._exit(1)
 
 
-def _become_job(command: socket.socket, config: str, parent: int) -> NoReturn:
-    """In a fork of the warm process, do the job that a command sends, and send back its status."""
-    status = 1
+def _become_job(command: socket.socket, message: Message, config: str, parent: int) -> NoReturn:
+    """In a fork of the warm process, do the job of a command, and send back its status."""
+    status, (job, environment) = 1, message
     try:
         os.dup2(os.open(os.devnull, os.O_RDONLY), sys.stdin.fileno())
-        with command.makefile("rb") as message:
-            job, environment = marshal.load(message)
         threading.Thread(target=_end_with, args=[command], daemon=True).start()
         os.environ.update(environment)
         tempfile.tempdir = None
@@ -90,37 +93,61 @@ def _become_job(command: socket.socket, config: str, parent: int) -> NoReturn:
         os._exit(status)
 
 
-def serve(descriptor: str, config: str, *modules: str) -> NoReturn:
-    """Fork a job for each command that connects, and import `modules` while none is waiting."""
-    gc.disable()
-    jobs.tune()
-    with suppress(Exception):  # this only fills caches that the jobs inherit; they report any fault
+def _import(module: str) -> None:
+    with suppress(Exception):  # the job that needs the module reports why it cannot load
+        importlib.import_module(module)
+
+
+def _fork_for_a_command(listener: socket.socket, config: str) -> None:
+    """Start the next command's job, having imported its module here for all the later ones."""
+    with listener.accept()[0] as command:
+        try:
+            with command.makefile("rb") as sent:
+                message: Message = marshal.load(sent)
+        except (EOFError, OSError):  # the command has been ended
+            return
+        _, verb, *_ = message[0]
+        _import(f"{jobs.__name__}.{jobs.MODULES[verb]}")
+        gc.freeze()
+        parent = os.getpid()
+        # Python warns of forks beside threads, but Arrow's and `_end_with` are safe to fork beside.
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            if not os.fork():
+                listener.close()
+                gc.enable()
+                _become_job(command, message, config, parent)
+
+
+def _warm_up_models(config: str) -> Iterator[bool]:
+    """Fill the caches that the jobs inherit, and pause after each cell. Jobs report any fault."""
+    with suppress(Exception):
         sbcflow_files()
         plan = Plan(json.loads(Path(config).read_text()))
         for cell in plan.batched:
             plan.fitting(cell).model.warm_up()
-    listener, waiting, parent = socket.socket(fileno=int(descriptor)), list(modules), os.getpid()
+            yield True
+
+
+def serve(descriptor: str, config: str, *modules: str) -> NoReturn:
+    """Fork a job for each command that connects, and import `modules` while none is waiting."""
+    gc.disable()
+    jobs.tune()
+    listener, waiting = socket.socket(fileno=int(descriptor)), list(modules)
+    warming = _warm_up_models(config)
     while True:
-        ready = select.select([listener, sys.stdin], [], [], 0 if waiting else None)[0]
+        seconds = _QUIET_SECONDS if waiting else None
+        if next(warming, False):
+            seconds = 0
+        ready = select.select([listener, sys.stdin], [], [], seconds)[0]
         with suppress(ChildProcessError):
             while os.waitpid(-1, os.WNOHANG)[0]:
                 pass
         if sys.stdin in ready:
             os._exit(0)  # unloading the libraries would only keep the run waiting
-        if not ready:
-            with suppress(Exception):  # the job that needs the module reports why it cannot load
-                importlib.import_module(waiting.pop(0))
-            continue
-        gc.freeze()
-        # Python warns of forks beside threads, but Arrow's and `_end_with` are safe to fork beside.
-        with (
-            listener.accept()[0] as command,
-            warnings.catch_warnings(action="ignore", category=DeprecationWarning),
-        ):
-            if not os.fork():
-                listener.close()
-                gc.enable()
-                _become_job(command, config, parent)
+        if ready:
+            _fork_for_a_command(listener, config)
+        elif seconds:
+            _import(waiting.pop(0))
 
 
 if __name__ == "__main__":

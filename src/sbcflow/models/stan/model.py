@@ -198,7 +198,8 @@ class StanModel(Model):
         return truth, {k: v for k, v in (given | values).items() if k in self.data_names}
 
     def warm_up(self) -> None:
-        """Each of these parses a text, and the trees are kept by their texts."""
+        """Each of these parses or translates a text, and the results are kept by their texts."""
+        self.prepare(self.cores, needs_density=False)
         self.may_never_end, self.engine_fingerprint  # noqa: B018
 
     def prepare(self, cores: int, *, needs_density: bool) -> None:

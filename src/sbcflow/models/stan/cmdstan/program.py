@@ -20,6 +20,9 @@ from sbcflow.models.stan.cmdstan.install import cmdstan_folder, cmdstan_version
 from sbcflow.models.stan.cmdstan.stall import killing_if_stalled
 from sbcflow.models.stan.declared import Declarations
 
+# By each program's fingerprint, so that jobs which start warm need not run stanc again.
+_declarations: dict[str, Declarations] = {}
+
 
 def _fingerprint_of(entry: ModelEntry) -> str:
     """Fingerprint all that decides the program's results: its code, options and CmdStan."""
@@ -42,9 +45,11 @@ class Program:
         self.path = builds / fingerprint(self.fingerprint, str(cmdstan_folder())) / "model"
         self._size_file, self._command = self.path.with_suffix(".size"), str(self.path.absolute())
 
-    @cached_property
+    @property
     def declarations(self) -> Declarations:
-        return build.declarations(self._entry)
+        if self.fingerprint not in _declarations:
+            _declarations[self.fingerprint] = build.declarations(self._entry)
+        return _declarations[self.fingerprint]
 
     def make(self) -> None:
         """Put the executable at `path`, from the cache that studies share."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 
 import stanli
 
@@ -31,6 +31,13 @@ def rewritten(entry: ModelEntry, form: Form) -> str:
     return code
 
 
+@lru_cache(maxsize=256)
+def translated(code: str) -> str:
+    """Translate a program for stanli. Jobs that start warm find this done."""
+    mir: str = stanli.stan_to_mir(code)
+    return mir
+
+
 class Interpreted:
     def __init__(self, entry: ModelEntry, form: Form = Form.AS_WRITTEN) -> None:
         if entry.user_header:
@@ -46,6 +53,6 @@ class Interpreted:
     def _mir(self, without: tuple[str, ...]) -> str:
         """Translate the program for stanli, up to the first of the blocks in `without`."""
         try:
-            return stanli.stan_to_mir(rewrites.up_to(self.code, without) if without else self.code)
+            return translated(rewrites.up_to(self.code, without) if without else self.code)
         except (RuntimeError, CannotRewrite) as error:
             raise EngineFailed(" ".join(str(error).split())) from None
