@@ -236,6 +236,29 @@ def test_data_that_matter_only_now_and_then_or_only_for_predictions_are_no_fault
     assert usage.unused_in_error([]) == []
 
 
+OF_ANY_SIZE = """
+def simulate(rng, N):
+    mu, size = rng.normal(), int(rng.integers(3, 9))
+    return {"mu": mu}, {"N": size, "y": rng.normal(mu, 1, size)}
+"""
+
+
+@pytest.mark.parametrize(
+    ("model", "unused"),
+    [
+        ("y ~ normal(mu, 1);", []),
+        ("max(y) ~ normal(mu, 1);", []),
+        ("y[2 : N] ~ normal(mu, 1);", ["y[1]"]),
+        ("y[1 : min(N, 6)] ~ normal(mu, 1);", ["y[7] to y[8]"]),
+        ("y[1 : N - 1] ~ normal(mu, 1);", ["y[8]", "the last element of y"]),
+        ("", ["N", "y"]),
+    ],
+)
+def test_unused_data_are_found_where_the_sizes_vary(project, model, unused):
+    with_program(project, f"mu ~ std_normal(); {model}").write("simulator.py", OF_ANY_SIZE)
+    assert checked(project, 100).usage.unused_in_error([]) == unused
+
+
 @pytest.mark.slow
 def test_data_that_are_listed_as_unused_may_be(project):
     with_program(project, "mu ~ std_normal(); y[1 : 10] ~ normal(mu, 1);").model["unused"] = "y"

@@ -5,6 +5,7 @@ are used, and need not be tried again. So a program that uses all its data needs
 """
 
 import itertools
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -24,6 +25,7 @@ MOST_DATASETS = 200
 # In a large variable, so many elements at each end are tried singly, and the rest in blocks.
 _AT_EACH_END, _BLOCKS = 32, 192
 _POINTS, _BRANCHES = 2, 8
+_LAST = "the last element"
 
 type Block = Names
 type Watched = Callable[[], AbstractContextManager[None]]
@@ -65,13 +67,26 @@ class _Variable:
     """What is known so far of the use of one variable that varies between simulations."""
 
     name: str
-    elements: Names
-    in_doubt: list[Block]
+    elements: dict[str, None] = field(default_factory=dict)
+    """The names of its elements in any dataset so far, in order."""
+    in_doubt: list[Block] = field(default_factory=list)
     """The blocks that have not been seen to matter."""
-    tried: set[Block] = field(default_factory=set)
-    is_used: bool = False
-    quiet_since: int = 0
-    """The number of the last dataset on which a block turned out to matter."""
+    tries: Counter[Block] = field(default_factory=Counter)
+    most_tries_needed: int = 0
+    """The most datasets on which a block was changed before it mattered, or 0 if none has."""
+    last_element: str = ""
+
+    def note(self, value: Any) -> None:
+        """Put into doubt the elements that no earlier dataset had."""
+        names = flatten({self.name: value})[0]
+        if new := tuple(name for name in names if name not in self.elements):
+            self.elements |= dict.fromkeys(new)
+            self.in_doubt += _blocks(new)
+        # Where sizes vary, a loop that stops one short leaves out another element each time.
+        if names and self.last_element not in ("", names[-1]) and _LAST not in self.elements:
+            self.elements[_LAST] = None
+            self.in_doubt.append((_LAST,))
+        self.last_element = names[-1] if names else self.last_element
 
     def _those_that_matter(
         self, blocks: list[Block], matter: Callable[[list[Block]], bool]
@@ -82,12 +97,14 @@ class _Variable:
             found = [b for part in parts for b in self._those_that_matter(list(part), matter)]
             yield from found or blocks  # some may matter only together
 
-    def try_changes(self, value: Any, other: Any, moves: Moves, dataset: int) -> None:
+    def try_changes(self, value: Any, other: Any, moves: Moves) -> None:
         """Give each block in doubt the other dataset's values, where those differ."""
         (names, ours), (_, theirs) = flatten({self.name: value}), flatten({self.name: other})
         theirs = np.resize(theirs if len(theirs) else ours, len(ours))
         differs = ~np.isclose(ours, theirs, rtol=0, atol=0, equal_nan=True)
         place = {names[column]: column for column in np.flatnonzero(differs)}
+        if self.last_element in place:
+            place[_LAST] = place[self.last_element]
 
         def matter(blocks: list[Block]) -> bool:
             columns = [place[name] for block in blocks for name in block if name in place]
@@ -96,20 +113,21 @@ class _Variable:
             return moves(one_draw(unflatten({self.name: value}, changed[None]), 0))
 
         changeable = [block for block in self.in_doubt if not place.keys().isdisjoint(block)]
-        self.tried.update(changeable)
+        self.tries.update(changeable)
         if used := set(self._those_that_matter(changeable, matter)):
             self.in_doubt = [block for block in self.in_doubt if block not in used]
-            self.is_used, self.quiet_since = True, dataset
+            self.most_tries_needed = max(self.most_tries_needed, *map(self.tries.__getitem__, used))
 
-    def unused(self, datasets: int) -> list[str]:
+    def unused(self) -> list[str]:
         """Name the runs of unused elements, as in `y[11] to y[20]`."""
-        # Elements that matter only now and then, as to a maximum, are still turning up.
-        if self.quiet_since > datasets / 2:
-            return []
-        never = {name for block in self.in_doubt if block in self.tried for name in block}
-        groups = itertools.groupby(self.elements, never.__contains__)
+        # Elements that matter only now and then, as to a maximum, must have had their chance.
+        enough = max(2 * self.most_tries_needed, 1)
+        never = {name for block in self.in_doubt if self.tries[block] >= enough for name in block}
+        elements = (name for name in self.elements if name != _LAST)
+        groups = itertools.groupby(elements, never.__contains__)
         runs = (list(run) for is_unused, run in groups if is_unused)
-        return [run[0] if len(run) == 1 else f"{run[0]} to {run[-1]}" for run in runs]
+        named = [run[0] if len(run) == 1 else f"{run[0]} to {run[-1]}" for run in runs]
+        return [*named, f"{_LAST} of {self.name}"] if _LAST in never else named
 
 
 def _mover(model: Model, simulation: Simulation, watched: Watched) -> Moves | None:
@@ -139,24 +157,27 @@ def find_unused(model: Model, simulations: Iterable[Simulation], watched: Watche
     dataset gave a gradient.
     """
     variables: dict[str, _Variable] = {}
-    datasets = 0
+    undeclared: set[str] = set()
+    has_gradients = False
     for simulation, following in itertools.pairwise(simulations):
         data, other = simulation.data, following.data
         varying = [k for k in data if k in other and fingerprint(data[k]) != fingerprint(other[k])]
-        for name in set(varying) - variables.keys():
-            elements = flatten({name: data[name]})[0]
-            blocks = _blocks(elements) if name in model.data_names else []
-            variables[name] = _Variable(name, elements, blocks)
-        undecided = [variables[name] for name in varying if variables[name].in_doubt]
+        undeclared |= {*varying} - {*model.data_names}
+        changes = {name: other[name] for name in varying if name in model.data_names}
+        for name in changes:
+            variables.setdefault(name, _Variable(name)).note(data[name])
+        undecided = [variables[name] for name in changes if variables[name].in_doubt]
         if undecided and (moves := _mover(model, simulation, watched)):
-            datasets += 1
+            has_gradients = True
+            # A size or a bound is refused if it changes alone, and would then count as used.
+            test = moves if moves(changes) else lambda _: False
             for variable in undecided:
-                variable.try_changes(data[variable.name], other[variable.name], moves, datasets)
-    if not datasets and any(variable.in_doubt for variable in variables.values()):
+                variable.try_changes(data[variable.name], other[variable.name], test)
+    if not has_gradients and any(variable.in_doubt for variable in variables.values()):
         return None
-    unused = {name: variables[name].unused(datasets) for name in sorted(variables)}
+    unused = {name: variables[name].unused() for name in sorted(variables)}
     return Usage(
-        used=sorted(name for name, variable in variables.items() if variable.is_used),
+        used=sorted(name for name, variable in variables.items() if variable.most_tries_needed),
         unused={name: runs for name, runs in unused.items() if runs},
-        undeclared=sorted(name for name in variables if name not in model.data_names),
+        undeclared=sorted(undeclared),
     )
