@@ -35,6 +35,18 @@ def ask(tmp_path):
     return ask
 
 
+def test_a_distribution_on_residuals_is_the_likelihood_and_needs_no_jacobian(tmp_path):
+    model = (
+        "vector[N] e; e[1] = y[1]; for (t in 2:N) e[t] = y[t] - mu * e[t - 1];\ne ~ normal(0, s);"
+    )
+    (path := tmp_path / "model.stan").write_text(
+        PROGRAM.format(model=model, transformed="", generated="")
+    )
+    where, what = suspects(entry(path), None, 0, [])
+    assert where.startswith("The outcomes are modelled at line 6, `e ~ normal(0, s)`")
+    assert what == "Look for a likelihood that differs from the simulator's"
+
+
 def test_both_sentences_for_a_missing_jacobian():
     assert suspects(entry(ROOT / "stan/faults/normal_no_jacobian.stan"), "sigma", 1, ["y"]) == [
         "It appears at line 12, `log(sigma) ~ normal(0, 1)`, and line 13, `y ~ normal(mu, sigma)`",

@@ -120,7 +120,10 @@ class ModelCheck:
         elif self.usage is None:
             yield "the search for unused data has given no result"
         elif not np.isfinite(self._missed_bias):
-            yield "its chains moved too little to show an error. Put the parameters on like scales"
+            yield (
+                "its chains moved too little to show an error. Look for parameters that are "
+                "strongly correlated, or priors so wide that they give extreme data"
+            )
 
     @cached_property
     def verdict(self) -> str:

@@ -13,13 +13,21 @@ from sbcflow.models.stan.syntax.errors import CannotRewrite
 from sbcflow.models.stan.syntax.flow import Flow
 from sbcflow.models.stan.syntax.queries import variables_in
 from sbcflow.models.stan.syntax.source import origin, whole_program
-from sbcflow.models.stan.syntax.tree import Node
+from sbcflow.models.stan.syntax.tree import Node, blocks
 
 MAX_STATEMENTS = 4
 MAX_CAUSES = 3
 MAX_LENGTH = 250
 
 Place = Callable[[Node], str]
+
+
+def _data_in_variates(code: str) -> list[str]:
+    """Name the data behind residuals, as `y` is behind `err = y - mu; err ~ normal(0, 1)`."""
+    flow, block = Flow(code, ()), blocks(code).get("data")
+    data = {declared.name for declared in block.find("declared")} if block else set()
+    behind = flow.sources(*(term.variate for term in flow.terms))
+    return [name for name in behind if name in data and flow.types[name].kind != "int"]
 
 
 def _statements_of(flow: Flow, names: Collection[str]) -> list[Node]:
@@ -86,6 +94,7 @@ def suspects(
         return []
     code = whole_program(entry)
     try:
+        outcomes = outcomes or _data_in_variates(code)
         flow = Flow(code, outcomes)
     except CannotRewrite:
         return []
