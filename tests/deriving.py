@@ -37,7 +37,8 @@ def derived(folder, code, data=DATA):
 
 def simulations(model, count, seed=1):
     rng, derivation, data = np.random.default_rng(seed), model.derivation, model.given_data
-    assert not derivation.refusal("prior") and not derivation.refusal("replicate")
+    assert not derivation.refusal("prior")
+    assert not derivation.refusal("replicate")
     while count:
         truth = derivation.draw_parameters(rng, data)
         try:

@@ -48,8 +48,9 @@ def both(request, tmp_path, rng):
     return model, written, by_hand
 
 
+@pytest.mark.slow
 def test_they_draw_the_same_distributions(both):
-    model, written, by_hand = both
+    model, _, by_hand = both
 
     def columns(truth, data):
         """Each parameter and outcome, and the log-likelihood, which ties them together."""
@@ -78,9 +79,9 @@ def test_they_give_the_same_log_likelihoods(both):
     np.testing.assert_allclose(np.diff(ours.sum(axis=1)), np.diff(theirs), rtol=1e-8)
 
 
-def test_a_hidden_markov_model_is_refused_at_its_line(tmp_path, rng):
+def test_a_hidden_markov_model_is_refused_at_its_line(tmp_path):
     code = (ROOT / "stan" / "hmm_poisson.stan").read_text()
-    simulate = runpy.run_path(str(ROOT / "scripts" / "simulators" / "hmm_poisson.py"))["simulate"]
-    refusal = derived(tmp_path, code, simulate(rng, 10)[1]).derivation.refusal("replicate")
+    data = {"N": 3, "y": [1, 20, 3]}
+    refusal = derived(tmp_path, code, data).derivation.refusal("replicate")
     line = code[: code.index("target += hmm_marginal")].count("\n") + 1
     assert f"line {line} has" in str(refusal)

@@ -44,15 +44,19 @@ LIKELIHOODS = {
     "binomial logit": likelihood("b ~ binomial_logit(k, a + s * x);"),
     "negative binomial": likelihood("k ~ neg_binomial(4 * s, exp(a));"),
     "categories": likelihood("k ~ categorical_logit([0, a, s]');"),
-    "categorical glm": likelihood("k ~ categorical_logit_glm(X, [0, a, 1]', [[0, s, a], [1, 0, s]]);"),
-    "ordered": likelihood("k ~ ordered_logistic(a * x, [-s, s]'); g ~ ordered_probit(a * x, [s]');"),
+    "categorical glm": likelihood(
+        "k ~ categorical_logit_glm(X, [0, a, 1]', [[0, s, a], [1, 0, s]]);"
+    ),
+    "ordered": likelihood(
+        "k ~ ordered_logistic(a * x, [-s, s]'); g ~ ordered_probit(a * x, [s]');"
+    ),
     "multivariate": likelihood("Y ~ multi_normal([a, -a]', [[s + 1, 0.5], [0.5, 1]]);"),
     "matrix": likelihood("to_vector(X) ~ normal(a * append_row(x, -x), s);"),
     "log": likelihood("log(y) ~ normal(a, s);"),
     "affine": likelihood("(3 - y) / 2 ~ normal(a, s);"),
     "transformed twice": likelihood(
         "z ~ normal(a * x, s);",
-        fixed="vector[N] w; for (n in 1:N) w[n] = log(y[n]); vector[N] z = w * 3 - mean(x);",
+        fixed="vector[N] w; for (n in 1:N) w[n] = log(y[n]); vector[N] z = w * 3 - N;",
     ),
     "log_mix": likelihood(
         "for (n in 1:N) target += log_mix(inv_logit(a), normal_lpdf(y[n] | -1, s),"
@@ -107,7 +111,9 @@ PRIORS = {
         "real<lower=0> s; vector<lower=0>[30] t;", "t ~ normal(0, s); s ~ gamma(9, 9);", "t[g]"
     ),
     "bounds with constants": prior("vector<lower=1, upper=2>[30] t;", "t ~ normal(0, 1);", "t[g]"),
-    "bound by a parameter": prior("real m; real<lower=m> t;", "m ~ std_normal(); t ~ std_normal();", "t"),
+    "bound by a parameter": prior(
+        "real m; real<lower=m> t;", "m ~ std_normal(); t ~ std_normal();", "t"
+    ),
     "ordered with unequal priors": prior(
         "ordered[2] t;", "t[1] ~ normal(1, 0.5); t[2] ~ normal(0, 2);", "t[g]"
     ),
@@ -154,12 +160,14 @@ PRIORS = {
 FORMS = LIKELIHOODS | PRIORS
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", FORMS)
 def test_a_form_is_drawn_from_its_joint_density(tmp_path, form):
     model = derived(tmp_path, FORMS[form])
     pairs = list(simulations(model, 800))
     assert stein_p_value(model, pairs) > LEVEL
-    assert not model.derivation.refusal("log_lik") and not model.derivation.refusal("joined")
+    assert not model.derivation.refusal("log_lik")
+    assert not model.derivation.refusal("joined")
     assert_joined_adds_the_log_lik(model, pairs[:2])
 
 
@@ -195,4 +203,5 @@ def test_the_identity_catches_the_shortcut_of_each_trap(tmp_path, rng, form, sho
 def test_elements_that_are_not_drawn_keep_their_values(tmp_path):
     model = derived(tmp_path, FORMS["autoregression"])
     for _, data in simulations(model, 3):
-        assert data["y"][0] == DATA["y"][0] and (data["y"][1:] != DATA["y"][1:]).all()
+        assert data["y"][0] == DATA["y"][0]
+        assert (data["y"][1:] != DATA["y"][1:]).all()

@@ -69,14 +69,18 @@ OF_PRIORS = {
     "flat in a way that cannot be drawn": prior(
         "real<lower=0, upper=1> m; vector<lower=0, upper=m>[2] t;", ""
     ),
-    "line 8 has a second distribution": prior("vector[2] t;", "t ~ std_normal(); t ~ cauchy(0, 1);"),
+    "line 8 has a second distribution": prior(
+        "vector[2] t;", "t ~ std_normal(); t ~ cauchy(0, 1);"
+    ),
     "line 8 has a prior on `log(t)`": prior("vector<lower=0>[2] t;", "log(t) ~ std_normal();"),
     "line 8 has a term of the prior": prior("vector[2] t;", "target += -dot_self(t);"),
     "line 8 has a prior that depends on the outcome `y`": prior(
         "vector[2] t;", "t ~ normal(mean(y), 1);"
     ),
     "the prior `beta` on a simplex": prior("simplex[2] t;", "t ~ beta(2, 2);"),
-    "and the other way round": prior("vector[2] t; real m;", "t ~ normal(m, 1); m ~ normal(t[1], 1);"),
+    "and the other way round": prior(
+        "vector[2] t; real m;", "t ~ normal(m, 1); m ~ normal(t[1], 1);"
+    ),
     "almost every draw is refused": prior(
         "real m; vector<lower=3>[9] t;", "m ~ normal(0, 0.1); t ~ normal(m, 1);"
     ),
@@ -88,7 +92,8 @@ def test_a_prior_that_cannot_be_drawn_leaves_posterior_sbc(tmp_path, reason):
     derivation = derived(tmp_path, OF_PRIORS[reason]).derivation
     assert reason in str(derivation.refusal("prior"))
     assert "posterior: true" in str(derivation.refusal("prior"))
-    assert not derivation.refusal("replicate") and not derivation.refusal("joined")
+    assert not derivation.refusal("replicate")
+    assert not derivation.refusal("joined")
 
 
 def test_a_parameter_with_no_elements_needs_no_prior(tmp_path, rng):
@@ -114,8 +119,11 @@ def test_a_program_with_no_fixed_model_has_no_part_derived(tmp_path, code, reaso
 
 def test_the_programs_own_y_rep_serves_where_its_statements_do_not(tmp_path, rng):
     generated = "array[N] real y_rep = normal_rng(rep_vector(a + 100, N), s);"
-    model = derived(tmp_path, likelihood("target += 0.5 * normal_lpdf(y | a, s);", generated=generated))
-    assert not model.derivation.refusal("replicate") and model.derivation.is_the_users("replicate")
+    model = derived(
+        tmp_path, likelihood("target += 0.5 * normal_lpdf(y | a, s);", generated=generated)
+    )
+    assert not model.derivation.refusal("replicate")
+    assert model.derivation.is_the_users("replicate")
     drawn = model.derivation.replicate(rng, {"a": 1.0, "s": 1e-6}, model.given_data)
     np.testing.assert_allclose(drawn["y"], 101, atol=1e-4)
 
@@ -124,7 +132,10 @@ def test_the_programs_own_y_rep_serves_where_its_statements_do_not(tmp_path, rng
     ("code", "truth"),
     [
         (likelihood("k ~ poisson_log(a);"), {"a": 30.0, "s": 1.0}),
-        (likelihood("y ~ normal(d, s);", transformed="real<lower=0> d = a;"), {"a": -1.0, "s": 1.0}),
+        (
+            likelihood("y ~ normal(d, s);", transformed="real<lower=0> d = a;"),
+            {"a": -1.0, "s": 1.0},
+        ),
         (likelihood('y ~ normal(a, s); if (a < 0) reject("no");'), {"a": -1.0, "s": 1.0}),
     ],
 )

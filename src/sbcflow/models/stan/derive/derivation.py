@@ -20,7 +20,7 @@ from sbcflow.models.stan.derive import outcomes, passes
 from sbcflow.models.stan.derive.census import Census, census_program, read_census
 from sbcflow.models.stan.derive.density import Density
 from sbcflow.models.stan.derive.joined import joined_program, new_names
-from sbcflow.models.stan.derive.likelihood import Likelihood
+from sbcflow.models.stan.derive.likelihood import WRONG_WEIGHTS, Likelihood, Mixture
 from sbcflow.models.stan.derive.prior import Prior
 from sbcflow.models.stan.derive.running import Runner
 from sbcflow.models.stan.derive.variates import Variate
@@ -178,17 +178,18 @@ class StanDerivation:
         form = f"a prior from which almost every draw is refused ({reason})"
         raise CannotRewrite(program.line_of(next(named, program.parameters[0])), form)
 
-    def _try_passes(self) -> None:
-        """Draw at some arbitrary points, which shows up outcomes that depend on later ones."""
+    def _try_draws(self) -> None:
+        """Draw at some arbitrary points, which shows up wrong weights and outcomes in a circle."""
         rng, model, data = np.random.default_rng(0), self._model, self._model.given_data
-        with suppress(EngineFailed):
-            binding = Bindings(model.interpreted, model.parameters, data).of(Form.AS_WRITTEN, 0)
-            for _ in range(_TRIAL_POINTS):
+        bindings = Bindings(model.interpreted, model.parameters, data)
+        for _ in range(_TRIAL_POINTS):
+            try:
+                binding = bindings.of(Form.AS_WRITTEN, 0)
                 row = binding.constrain(rng.uniform(-1, 1, binding.size))
-                with suppress(DrawRefused):
-                    self.replicate(
-                        rng, one_draw(shaped(binding.parameter_names, row[None]), 0), data
-                    )
+                self.replicate(rng, one_draw(shaped(binding.parameter_names, row[None]), 0), data)
+            except (EngineFailed, DrawRefused) as refusal:
+                if found := re.search(rf"Line (\d+) has ({WRONG_WEIGHTS})", str(refusal)):
+                    raise CannotRewrite(int(found[1]), found[2]) from None
 
     def _try(self, part: Part) -> None:
         self._model.given_data  # noqa: B018 (a mistake in the program or the data is no refusal)
@@ -197,8 +198,9 @@ class StanDerivation:
         self.program(part)
         if part in ("replicate", "log_lik") and not self.is_the_users(part):
             self._census_of_outcomes  # noqa: B018 (it refuses an outcome that has two distributions)
-            if self._likelihood.first_feedback and self._from_statements:
-                self._try_passes()
+            has_mixture = any(isinstance(each, Mixture) for each in self._likelihood.parts)
+            if (has_mixture or self._likelihood.first_feedback) and self._from_statements:
+                self._try_draws()
 
     def refusal(self, part: Part) -> NotDerivable | None:
         if part not in self._refusals:

@@ -35,12 +35,13 @@ _ON_VECTORS = {
 _ON_VECTORS |= {"multi_student_t": 1, "multi_student_t_cholesky": 1}
 _ON_WHOLES = {"wishart", "inv_wishart", "wishart_cholesky", "inv_wishart_cholesky"}
 # Stan or stanli has no `_rng` for these, or one with other arguments. Counts keep their total.
+# No `_rng` may be an argument of a function here, since stanli draws it again at each use.
 _DRAWS = {
     "binomial_logit": "binomial_rng({0}, inv_logit({1}))",
     "neg_binomial": "neg_binomial_2_rng(({0}) * inv({1}), {0})",
     "beta_proportion": "beta_rng(({0}) * ({1}), (1 - ({0})) * ({1}))",
-    "ordered_logistic": "sbcflow__category(logistic_rng({0}, 1), {1})",
-    "ordered_probit": "sbcflow__category(normal_rng({0}, 1), {1})",
+    "ordered_logistic": "sbcflow__ordered_rng({0}, {1}, 0)",
+    "ordered_probit": "sbcflow__ordered_rng({0}, {1}, 1)",
     "lkj_corr": "multiply_lower_tri_self_transpose(sbcflow__lkj_rng(rows({variate}), {0}))",
     "lkj_corr_cholesky": "sbcflow__lkj_rng(rows({variate}), {0})",
     "multinomial": "multinomial_rng({0}, sum({variate}))",

@@ -12,6 +12,7 @@ from sbcflow.models.stan.derive.variates import Variate, axes_of, variate_of
 from sbcflow.models.stan.syntax.flow import Term, term_of
 from sbcflow.models.stan.syntax.tree import Node
 
+WRONG_WEIGHTS = "a mixture whose weights do not sum to 1"
 _UNKNOWN = "a term of the likelihood that is neither one distribution nor a mixture of some"
 
 
@@ -65,8 +66,7 @@ class Mixture(Part):
     def _choosing(self, candidates: str) -> Lines:
         line, weights = self.summand.statement.line, self.log_weights
         return [
-            f"if (abs(log_sum_exp({weights})) > 1e-6)"
-            f' reject("Line {line} has a mixture whose weights do not sum to 1.");',
+            f'if (abs(log_sum_exp({weights})) > 1e-6) reject("Line {line} has {WRONG_WEIGHTS}.");',
             self.variate.set_to(f"{candidates}[categorical_rng(softmax({weights}))]"),
         ]
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from sbcflow.models.stan.model import StanModel
 
 
+@lru_cache(maxsize=16)
 def _columns(names: Names) -> dict[str, Any]:
     """Give each variable's columns, as an array of its own shape."""
     places = shaped(names, np.arange(len(names), dtype=float)[None])
@@ -85,5 +86,5 @@ class Runner:
             names, row, complaint = self._in_cmdstan(given, seed)
         if complaint:
             raise DrawRefused(complaint)
-        self._outputs = self._outputs or _columns(names)
+        self._outputs = self._outputs or _columns(names)  # even to look the names up takes a while
         return {name: row[columns] for name, columns in self._outputs.items()}

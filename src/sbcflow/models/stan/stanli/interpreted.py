@@ -26,8 +26,9 @@ def rewritten(entry: ModelEntry, form: Form) -> str:
         code = _REWRITES[form](code) if form in _REWRITES else code
     except CannotRewrite as error:
         raise EngineFailed(f"the program cannot be rewritten for it: {error}") from None
-    with suppress(CannotRewrite):  # stanli may well run the program without these two
+    with suppress(CannotRewrite):  # stanli may well run the program without these
         code = rewrites.with_definitions(rewrites.without_printing(code))
+        code = rewrites.with_truncations_written_out(code)
     return code
 
 

@@ -43,6 +43,17 @@ def with_constants(code: str) -> str:
     return with_library(edited(code, edits)) if edits else code
 
 
+def with_truncations_written_out(code: str) -> str:
+    """Put statements in place of each `T[,]`, some of which stanli would otherwise get wrong."""
+    edits = []
+    for tilde in parse(code).find("tilde"):
+        variate, call, *truncation = tilde.children
+        if truncation:
+            rest = truncating(variate, call, *truncation)
+            edits += [insert(tilde.start, "{ "), Edit(call.end, tilde.end, f"; {rest} }}")]
+    return with_library(edited(code, edits)) if edits else code
+
+
 def _rename_built_in(call: Node, name: str) -> Edit:
     if tree.functions(call.code, call.name):
         form = f"a call of `{call.name}`, which both Stan and the program define"
