@@ -211,3 +211,16 @@ def test_compare_answers_on_the_data_of_a_program_that_cannot_be_derived(tmp_pat
     assert "On the observed data" in said
     assert "There is no posterior SBC" in said
     assert "Define replicate(rng, truth, data)" in said
+
+
+@pytest.mark.slow
+def test_held_out_data_are_refused_if_the_program_would_centre_them_anew(counts):
+    code = FLAT.replace(
+        "parameters {", "transformed data { vector[N] c = x - mean(x); } parameters {"
+    )
+    counts.write("centred.stan", code.replace("beta * x", "beta * c"))
+    for name in ("observed.json", "held_out.json"):
+        counts.write(name, json.dumps(_regression(), default=np.ndarray.tolist))
+    counts.model |= {"stan": "centred.stan", "held_out": "held_out.json", "reference": False}
+    with pytest.raises(UserError, match="log-likelihood of one observation depends on the later"):
+        counts.run_only("build", "observe")

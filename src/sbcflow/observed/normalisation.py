@@ -79,7 +79,7 @@ class _LastObservation:
         log_lik = None
         with suppress(UserError), self._derived.with_data({self._variable: values}) as changed:
             log_lik = changed.log_lik()
-        return None if log_lik is None else log_lik[0]
+        return None if log_lik is None or np.isnan(log_lik).all() else log_lik[0]
 
     def log_lik(self, value: float) -> Floats | None:
         """The `log_lik` at this value, or None if the model refuses it, as when out of bounds."""

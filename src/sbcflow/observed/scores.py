@@ -1,7 +1,9 @@
 """How well a fit predicts: by leaving one observation out, and on held-out data."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -63,20 +65,20 @@ def _rows_unlike_the_last(columns: list[Any]) -> list[int]:
     return sorted(rows)
 
 
-def _looks_ahead(derived: Derived, variable: str) -> bool:
-    """Whether a variable's earlier rows change with the data's last row.
+def _looks_ahead(derived: Derived, compute: Callable[[Derived], Any]) -> bool:
+    """Whether the earlier rows of what is computed change with the data's last row.
 
     They do if the program centres or scales by the dataset that it is given.
     """
     one = replace(derived, rows=derived.rows[:1])
-    if not one.can_compute(variable) or np.ndim(before := one.variable(variable)) < 2:
+    if not one.has_parameters or np.ndim(before := compute(one)) < 2:
         return False
     data, count = derived.bound.data, before.shape[1]
     columns = {k: v for k, v in data.items() if isinstance(v, np.ndarray) and len(v) == count}
     for row in _rows_unlike_the_last(list(columns.values()))[:_MOST_ROWS_SWAPPED]:
         changed = {name: np.concatenate([v[:-1], v[[row]]]) for name, v in columns.items()}
         with suppress(UserError), one.with_data(changed) as other:  # rows may have to be in order
-            after = other.variable(variable)
+            after = compute(other)
             if np.shape(after) != before.shape:
                 continue
             known = ~np.isnan(before[:, :-1] + after[:, :-1])  # NaN is nothing to compare
@@ -93,7 +95,10 @@ def held_out_columns(predictions: Predictions) -> tuple[dict[str, Any], Check | 
     row, name, derived = {}, "Held-out scores", predictions.derived
     scored = ["log_lik", *(f"{outcome}_rep" for outcome in predictions.data)]
     first = next((v for v in scored if derived.variable(v) is not None), None)
-    if first and _looks_ahead(derived, first):
+    compute: Callable[[Derived], Any] = methodcaller("variable", first)
+    if not first and derived.can_compute_log_lik:
+        first, compute = "log-likelihood", Derived.log_lik
+    if first and _looks_ahead(derived, compute):
         raise UserError(
             f"the {derived.bound.model.library} program's {first} of one observation depends on "
             "the later ones, as when `transformed data` centres a covariate, so the draws would "

@@ -1,5 +1,6 @@
 """Each form that is handled gives draws from the program's own joint density."""
 
+import numpy as np
 import pytest
 from deriving import (
     DATA,
@@ -10,6 +11,9 @@ from deriving import (
     simulations,
     stein_p_value,
 )
+from scipy import stats
+
+from sbcflow.models.stan.cmdstan.program import Program
 
 LINE = "real a; real<lower=0> s;"
 PRIOR = "a ~ normal(0.5, 0.5); s ~ lognormal(0, 0.2);"
@@ -205,3 +209,27 @@ def test_elements_that_are_not_drawn_keep_their_values(tmp_path):
     for _, data in simulations(model, 3):
         assert data["y"][0] == DATA["y"][0]
         assert (data["y"][1:] != DATA["y"][1:]).all()
+
+
+def test_the_log_lik_takes_new_outcomes_beyond_the_declared_bounds(tmp_path):
+    code = likelihood("y ~ normal(a, s);").replace("vector[N] y", "vector<lower=0>[N] y")
+    model = derived(tmp_path, code)
+    new = model.given_data | {"y": -model.given_data["y"]}
+    (log_lik,) = model.derivation.log_lik(("a", "s"), np.array([[0.0, 1.0]]), new)
+    np.testing.assert_allclose(log_lik, stats.norm.logpdf(DATA["y"]))
+
+
+def test_data_that_the_program_refuses_cause_no_compiling(tmp_path, monkeypatch):
+    monkeypatch.delattr(Program, "make")
+    model = derived(tmp_path, FORMS["truncated count"])
+    halves = model.given_data | {"k": model.given_data["k"] + 0.5}
+    assert np.isnan(model.derivation.log_lik(("a", "s"), np.array([[0.0, 1.0]]), halves)).all()
+
+
+@pytest.mark.slow
+def test_a_distribution_that_stanli_cannot_draw_from_goes_to_cmdstan(tmp_path, rng):
+    model = derived(tmp_path, likelihood("y ~ rayleigh(s);"))
+    assert not model.derivation.refusal("replicate")
+    truth = {"a": 0.0, "s": 2.0}
+    drawn = [model.derivation.replicate(rng, truth, model.given_data)["y"] for _ in range(40)]
+    assert stats.kstest(np.ravel(drawn), stats.rayleigh(scale=2).cdf).pvalue > LEVEL

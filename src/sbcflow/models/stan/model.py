@@ -63,7 +63,7 @@ class StanModel(Model):
 
     def joined(self) -> "StanModel":
         assert self.derivation is not None
-        entry, new = self.derivation.program("joined").entry, self.derivation.new_outcomes
+        entry, new = self.derivation.programs["joined"].entry, self.derivation.new_outcomes
         joined = StanModel(entry.model_copy(update={"outcomes": [*new.values()]}), self._builds)
         joined.derivation, joined._original = self.derivation, self
         return joined

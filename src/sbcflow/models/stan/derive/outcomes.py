@@ -109,4 +109,4 @@ def log_lik_program(likelihood: Likelihood) -> str:
     blocks = given_the_parameters(density) | {FIXED: [f"int {total} = 0;", *braced("", counting)]}
     blocks = {name: renamed(body, own) for name, body in blocks.items()}
     generated = renamed(lines, own | {into: "log_lik"})
-    return written(program, _LOG_LIK, blocks | {GENERATED: generated})
+    return written(program, _LOG_LIK, blocks | {GENERATED: generated}, density.outcomes)

@@ -1,7 +1,6 @@
 """Run a derived program on one dataset: in stanli if it can, which spares compiling it."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from functools import cached_property, lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -9,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sbcflow.core.errors import DrawRefused, EngineFailed, FitFailed
+from sbcflow.core.errors import DrawRefused, EngineFailed, FitFailed, UserError
 from sbcflow.core.shapes import shaped
 from sbcflow.core.values.files import values_as_json
 from sbcflow.core.variables import Floats, Names
@@ -33,17 +32,26 @@ def _columns(names: Names) -> dict[str, Any]:
 class Runner:
     """It gives a program's generated quantities, from values of its unconstrained parameters."""
 
-    def __init__(self, model: "StanModel", data: Values) -> None:
-        self._model, self._data = model, data
+    def __init__(self, model: "StanModel", data: Values, *, suits_stanli: bool = False) -> None:
+        """If the program is known to suit stanli, any failure there is put down to the data."""
+        self._model, self._data, self._refusal = model, data, ""
         self._binding: Binding | None = None
-        if model.entry.engine != "cmdstan":
-            with suppress(EngineFailed):
-                program = model.interpreted(Form.AS_WRITTEN)
-                binding = Binding(program, values_as_json(data).encode(), 0, may_be_empty=True)
-                # stanli leaves out all generated quantities if it cannot run one of them.
-                is_whole = not binding.has_slow_parts or binding.names != binding.parameter_names
-                self._binding = binding if is_whole else None
         self._outputs: dict[str, Any] = {}
+        if model.entry.engine == "cmdstan":
+            return
+        try:
+            program = model.interpreted(Form.AS_WRITTEN)
+            binding = Binding(program, values_as_json(data).encode(), 0, may_be_empty=True)
+        except EngineFailed as failure:
+            self._refusal = str(failure) if suits_stanli else ""
+            return
+        # stanli leaves out all generated quantities if it cannot run one of them.
+        if not binding.has_slow_parts or binding.names != binding.parameter_names:
+            self._binding = binding
+
+    def on(self, data: Values) -> "Runner":
+        """Give the same program on other data."""
+        return Runner(self._model, data, suits_stanli=bool(self._binding or self._refusal))
 
     @cached_property
     def _coordinates(self) -> dict[str, Any]:
@@ -74,17 +82,19 @@ class Runner:
             try:
                 output = session.run(ONE_DRAW, Path(folder, "one.csv"), seed, inits or None)
                 names, (row,) = output.table().variables()
-            except FitFailed as failure:
+            except (FitFailed, UserError) as failure:
                 raise DrawRefused(str(failure)) from None
             return names, row, complaint_in(output.console())
 
     def __call__(self, given: Mapping[str, Any], seed: int) -> Values:
         """Give every variable that has elements. If Stan refuses, `DrawRefused` has its reason."""
+        if self._refusal:
+            raise DrawRefused(self._refusal)
         if self._binding:
             names, row, complaint = self._in_stanli(self._binding, given, seed)
         else:
             names, row, complaint = self._in_cmdstan(given, seed)
         if complaint:
             raise DrawRefused(complaint)
-        self._outputs = self._outputs or _columns(names)  # even to look the names up takes a while
+        self._outputs = self._outputs or _columns(names)
         return {name: row[columns] for name, columns in self._outputs.items()}

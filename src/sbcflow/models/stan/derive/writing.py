@@ -2,12 +2,15 @@
 
 import re
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from sbcflow.models.stan.derive.density import Density
 from sbcflow.models.stan.derive.dependence import DATA, FIXED, PARAMETERS, TRANSFORMED, Dependence
 from sbcflow.models.stan.derive.slices import Lines, Slice, braced, unconstrained
+from sbcflow.models.stan.syntax.declarations import type_of
+from sbcflow.models.stan.syntax.edits import edited, replace
 from sbcflow.models.stan.syntax.library import commented_definitions
+from sbcflow.models.stan.syntax.tree import blocks
 
 GENERATED = "generated quantities"
 _ORDER = ("functions", DATA, FIXED, PARAMETERS, TRANSFORMED, GENERATED)
@@ -17,10 +20,10 @@ def comment(text: str) -> Lines:
     return textwrap.wrap(text, 96, initial_indent="// ", subsequent_indent="// ")
 
 
-def _as_written(program: Dependence, name: str) -> Lines:
-    if not (block := program.blocks.get(name)):
+def _as_written(code: str, name: str) -> Lines:
+    if not (block := blocks(code).get(name)):
         return []
-    inside = program.code[block.children[0].end : block.end - 1].partition("{")[2]
+    inside = code[block.children[0].end : block.end - 1].partition("{")[2]
     return textwrap.dedent(inside).strip("\n").rstrip().splitlines()
 
 
@@ -46,13 +49,20 @@ def copies_in(kept: Slice, density: Density, ending: str) -> dict[str, str]:
     return {name: program.fresh(name + ending) for name in [*density.outcomes, *computed]}
 
 
-def written(program: Dependence, purpose: str, added: Mapping[str, Lines]) -> str:
-    """Write a program with the model's functions, data and transformed data, and these lines."""
-    inside = {name: _as_written(program, name) for name in _ORDER[:3]}
+def written(
+    program: Dependence, purpose: str, added: Mapping[str, Lines], unbounded: Collection[str] = ()
+) -> str:
+    """Write a program with the model's functions, data and transformed data, and these lines.
+
+    The `unbounded` data lose their bounds, which new outcomes need not keep to.
+    """
+    types = dict.fromkeys(program.types[name].node for name in unbounded)
+    freed = edited(program.code, (replace(node, unconstrained(type_of(node))) for node in types))
+    inside = {name: _as_written(freed, name) for name in _ORDER[:3]}
     inside["functions"] += commented_definitions("\n".join(map("\n".join, added.values())))
-    blocks = {name: [*inside.get(name, []), *added.get(name, [])] for name in _ORDER}
-    lines = [line for name, body in blocks.items() if body for line in braced(name, body)]
+    bodies = {name: [*inside.get(name, []), *added.get(name, [])] for name in _ORDER}
+    lines = [line for name, body in bodies.items() if body for line in braced(name, body)]
     code = "\n".join(line.rstrip() for line in [*comment(purpose), *lines]) + "\n"
     # Stan allows the forms that drop constants only in the model block.
-    before, _, generated = code.rpartition(f"\n{GENERATED} {{")
-    return before + _ + re.sub(r"_lup([dm]f)\b", r"_lp\1", generated)
+    before, heading, generated = code.rpartition(f"\n{GENERATED} {{")
+    return before + heading + re.sub(r"_lup([dm]f)\b", r"_lp\1", generated)
