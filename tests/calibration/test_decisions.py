@@ -85,7 +85,7 @@ def test_auto_gives_up_on_an_algorithm_whose_fits_often_fail(project):
     summary = project.use_python(method("assert data['y'][0] < 0"), "auto").run().summary
     assert (summary.fits_ok + summary.fits_failed, summary.verdict) == (100, "inconclusive")
     reading = project.table("recommendation").reading.item()
-    assert "a cannot be recommended as it stands: over 10% of the fits failed" in reading
+    assert "a cannot be recommended as things stand: over 10% of the fits failed" in reading
 
 
 @pytest.mark.slow
@@ -155,7 +155,10 @@ def test_errors_that_cancel_fail_and_are_placed_and_drawn(project):
     assert summary.reading.startswith(f"the errors cancel over all datasets, but mu is {where}")
     assert summary.calibration_error < 0.1
     assert (summary.within_tolerance != "yes", summary.good_enough) == (True, False)
-    (axes,) = sbcflow.load(project.results).figure("ecdf_by_half").axes
+    figure = sbcflow.load(project.results).figure("ecdf_by_half")
+    assert "m, a, N = 5" in figure.texts[0].get_text()
+    assert "1,000 of 1,000 fits usable" in figure.texts[1].get_text()
+    (axes,) = figure.axes
     large, small = (line.get_ydata()[50] for line in axes.lines)
     true = stats.norm.cdf(0.5) - 0.5
     assert (large, small) == pytest.approx((true, -true), abs=4 * 0.5 / 500**0.5)

@@ -44,9 +44,10 @@ def _sentences(cells: list[dict[str, Any]], points: str) -> Iterator[str]:
     if possible:
         opening = "Faster, and still possible" if good else "Still possible"
         yield f"{opening}, with the simulations that would settle it: {_still_possible(possible)}"
-    for cell in rivals:
-        if cell not in possible:
-            yield f"{cell['algorithm']} cannot be recommended as it stands: {cell['doubts']}"
+    doubted = [cell for cell in rivals if cell not in possible]
+    for doubts in dict.fromkeys(cell["doubts"] for cell in doubted):
+        names = listed((cell["algorithm"] for cell in doubted if cell["doubts"] == doubts), 10)
+        yield f"{names} cannot be recommended as things stand: {doubts}"
 
 
 def recommend(cells: pd.DataFrame, seconds: "pd.Series[float]", tolerance: float) -> dict[str, Any]:
