@@ -16,6 +16,7 @@ from sbcflow.stats.tolerance import chance_gap
 from sbcflow.study.colours import Look
 
 MAX_PANELS = 24
+_LETTERS_IN_A_KEY = 28
 _ERROR = "Calibration error (percentage points)"
 _NOTE = (
     "Calibration error is the widest gap between any quantity's rank ECDF and uniform. Each stem "
@@ -32,7 +33,7 @@ def chance_error(cells: pd.DataFrame, alpha: float) -> "pd.Series[float]":
 
 
 def _draw(axes: Axes, cells: pd.DataFrame, x: str, looks: dict[str, Look], alpha: float) -> None:
-    keys, short = [], short_names(cells["algorithm"], 18)
+    keys, short = [], short_names(cells["algorithm"], _LETTERS_IN_A_KEY)
     for name, rows in cells.groupby("algorithm", sort=False):
         look, rows = looks[str(name)], rows.sort_values(x)
         error, chance = 100 * rows["calibration_error"], 100 * chance_error(rows, alpha)
@@ -61,7 +62,9 @@ def _sheet(title: str, label: str, groups: list[Any], note: str = _NOTE) -> Shee
     if len(shown) < len(groups):
         note += f" The first {len(shown)} of {len(groups)} panels."
     height = max(1.9, 0.36 * max(cells["algorithm"].nunique() for _, cells in shown))
-    return Sheet(title, note, len(shown), (label, _ERROR), columns=2, height=height, right=1.0)
+    names = (short_names(cells["algorithm"], _LETTERS_IN_A_KEY).values() for _, cells in shown)
+    right = max(1.0, 0.2 + 0.055 * max(len(name) for each in names for name in each))
+    return Sheet(title, note, len(shown), (label, _ERROR), columns=2, height=height, right=right)
 
 
 def overview(summary: pd.DataFrame, looks: dict[str, Look], alpha: float) -> Figure:
