@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -33,15 +34,22 @@ def _template(endings: list[str]) -> Any:
     return _nested(shape, item) if isinstance(item, tuple) else np.full(shape, item)
 
 
-def shaped(names: Names, rows: Floats, variables: Iterable[str] | None = None) -> dict[str, Any]:
-    """Give each of `variables` that is among `names` its shape, after a leading draws axis."""
+@lru_cache(maxsize=32)
+def _arrangement(names: Names, variables: Names | None) -> tuple[dict[str, Any], NDArray[np.intp]]:
+    """Give a template of each variable, and the columns that hold their elements in its order."""
     columns = columns_by_variable(names)
     template = {
         variable: _template([names[i].removeprefix(variable) for i in columns[variable]])
         for variable in (columns if variables is None else variables)
         if variable in columns
     }
-    return unflatten(template, rows[:, match(tuple(template), flatten(template)[0], names)])
+    return template, match(tuple(template), flatten(template)[0], names)
+
+
+def shaped(names: Names, rows: Floats, variables: Iterable[str] | None = None) -> dict[str, Any]:
+    """Give each of `variables` that is among `names` its shape, after a leading draws axis."""
+    template, columns = _arrangement(names, None if variables is None else tuple(variables))
+    return unflatten(template, rows[:, columns])
 
 
 def one_draw(values: Any, draw: int) -> Any:

@@ -1,5 +1,6 @@
 """Bind a model for a while, and then remove whatever temporary files that needed."""
 
+import os
 import shutil
 import tempfile
 import uuid
@@ -13,9 +14,10 @@ from sbcflow.models.model import BoundModel, Model, Values
 @contextmanager
 def bound_for_a_while(model: Model, data: Values) -> Iterator[BoundModel]:
     """The bound model makes its folder only if it needs one."""
-    scratch = Path(tempfile.gettempdir(), f"bound-{uuid.uuid4().hex}")
+    # Pathlib's joining and testing would take a thirtieth of a small fit's time.
+    scratch = f"{tempfile.gettempdir()}/bound-{uuid.uuid4().hex}"
     try:
-        yield model.bind(data, scratch)
+        yield model.bind(data, Path(scratch))
     finally:
-        if scratch.exists():
+        if os.access(scratch, os.F_OK):
             shutil.rmtree(scratch, ignore_errors=True)

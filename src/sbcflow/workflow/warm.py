@@ -23,6 +23,7 @@ from typing import NoReturn
 
 import numpy as np
 
+from sbcflow.fit.rank_files import rank_table
 from sbcflow.study.fingerprints import sbcflow_files
 from sbcflow.study.plan import Plan
 from sbcflow.workflow import jobs
@@ -118,7 +119,7 @@ def _fork_for_a_command(listener: socket.socket, config: str) -> None:
                 _become_job(command, message, config, parent)
 
 
-def _warm_up_models(config: str) -> Iterator[bool]:
+def _warm_up(config: str) -> Iterator[bool]:
     """Fill the caches that the jobs inherit, and pause after each cell. Jobs report any fault."""
     with suppress(Exception):
         sbcflow_files()
@@ -126,6 +127,7 @@ def _warm_up_models(config: str) -> Iterator[bool]:
         for cell in plan.batched:
             plan.fitting(cell).model.warm_up()
             yield True
+        rank_table([])  # Arrow loads much, and pandas too, when it makes its first table
 
 
 def serve(descriptor: str, config: str, *modules: str) -> NoReturn:
@@ -133,7 +135,7 @@ def serve(descriptor: str, config: str, *modules: str) -> NoReturn:
     gc.disable()
     jobs.tune()
     listener, waiting = socket.socket(fileno=int(descriptor)), list(modules)
-    warming = _warm_up_models(config)
+    warming = _warm_up(config)
     while True:
         seconds = _QUIET_SECONDS if waiting else None
         if next(warming, False):

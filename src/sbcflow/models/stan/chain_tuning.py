@@ -25,12 +25,13 @@ _WARM_UPS = (20, 150)
 _ROUNDS = ((20, 3), (15, 5), (20, _DEPTH), (50, _DEPTH))
 _DRAWS = 6
 _ALIKE = 10  # variances within this factor of each other need no metric
+_ONE_CHAIN = NutsSettings(chains=1)
 _FIXED = NutsSettings(chains=1, iter_warmup=0, adapt_engaged=False, max_treedepth=_DEPTH)
 
 
 def _warm_up(iterations: int, depth: int, inits: Values, metric: object = None) -> NutsSettings:
-    settings = NutsSettings(chains=1, iter_warmup=iterations, max_treedepth=depth)
-    return settings.model_copy(update={"inits": inits or None, "inv_metric": metric})
+    lengths = {"iter_warmup": iterations, "max_treedepth": depth}
+    return _ONE_CHAIN.model_copy(update={**lengths, "inits": inits or None, "inv_metric": metric})
 
 
 def _as_tuned(draws: Draws) -> NutsSettings:
