@@ -2,13 +2,17 @@
 
 import os
 import signal
+import socket
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import chdir, suppress
 
 import psutil
 import pytest
 from helpers import method, wait_until
+
+from sbcflow.workflow.start import socket_beside
+from sbcflow.workflow.warm import warm_process
 
 pytestmark = pytest.mark.slow
 
@@ -99,6 +103,19 @@ def test_the_command_check_leaves_nothing_behind(project):
 def test_inspect_and_the_python_interface(project, command, signal_):
     assert "Traceback" not in stop_when_hanging(project, command, signal_)
     subprocess.run(command, cwd=project.folder, check=True)
+
+
+def test_the_warm_process_outlives_a_command_that_ends_before_it_has_sent_its_job(project):
+    layout = project.layout()
+    with chdir(project.folder):
+        layout.work.mkdir(parents=True)
+        with warm_process(layout.config, []):
+            for _ in range(2):
+                with socket.socket(socket.AF_UNIX) as command:
+                    command.connect(socket_beside(str(layout.config)))
+                    command.shutdown(socket.SHUT_WR)
+                    assert command.recv(1) == b""
+            assert project.processes()
 
 
 def test_a_warm_job_ends_with_its_command(project):

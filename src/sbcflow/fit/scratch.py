@@ -14,7 +14,7 @@ from sbcflow.models.model import BoundModel, Model, Values
 @contextmanager
 def bound_for_a_while(model: Model, data: Values) -> Iterator[BoundModel]:
     """The bound model makes its folder only if it needs one."""
-    # Pathlib's joining and testing would take a thirtieth of a small fit's time.
+    # Pathlib's joining and testing are slow enough to show in a small fit's time.
     scratch = f"{tempfile.gettempdir()}/bound-{uuid.uuid4().hex}"
     try:
         yield model.bind(data, Path(scratch))

@@ -41,8 +41,7 @@ def _modules(plan: Plan) -> list[str]:
     if not plan.observed_pairs:
         del kinds["observed"]
     packages = [name for each in plan.algorithms.values() for name in each.method.packages]
-    backends = [f"matplotlib.backends.backend_{name}" for name in ("agg", "pdf")]
-    return [*(f"{jobs.__name__}.{kind}" for kind in kinds), *packages, *backends]
+    return [*(f"{jobs.__name__}.{kind}" for kind in kinds), *packages]
 
 
 def end_local_jobs(workflow: Any) -> None:

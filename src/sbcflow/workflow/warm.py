@@ -149,7 +149,8 @@ def serve(descriptor: str, config: str, *modules: str) -> NoReturn:
         if ready:
             _fork_for_a_command(listener, config)
         elif seconds:
-            _import(waiting.pop(0))
+            while waiting and not select.select([listener, sys.stdin], [], [], 0)[0]:
+                _import(waiting.pop(0))
 
 
 if __name__ == "__main__":
