@@ -59,6 +59,7 @@ def test_ranks_are_the_same_on_slurm_with_a_job_cancelled_and_one_timed_out(
         each.model |= POISSON
         each.use_python(source, 30).block["algorithms"] = ["a", "nuts"]
         each.config["algorithms"]["nuts"] = {"threads": 2}
+        each.config["model_check"] = 100
     project.config["batch_size"] = 15
     project.config["resources"] = {
         "slurm_account": "lab",
@@ -76,7 +77,10 @@ def test_ranks_are_the_same_on_slurm_with_a_job_cancelled_and_one_timed_out(
     finally:
         run.kill()
     assert project.table("ranks").equals(local.run().table("ranks"))
-    assert project.stored_fits() == 60 + 2  # two are timed in CmdStan
+    checks = [each.table("model_check").drop(columns="total_seconds") for each in (project, local)]
+    assert checks[0].equals(checks[1])
+    assert checks[0][["verdict", "simulations"]].to_numpy().tolist() == [["pass", 100]]
+    assert project.stored_fits() == 60 + 100 + 2  # two are timed in CmdStan
     assert "TIMEOUT" in (project.folder / "output.txt").read_text()
     assert not project.processes()
 
@@ -93,7 +97,9 @@ def test_ranks_are_the_same_on_slurm_with_a_job_cancelled_and_one_timed_out(
     assert asked(fit_jobs("nuts")) == [("COMPLETED", "2", "700M", "20:00", "main")] * 2
     # Nothing but bookkeeping is left to the login node.
     by_rule = {job["comment"].split("_")[1]: job for job in queue()}
-    assert set(by_rule) == {"compile", "simulate", "check", "fit", "time", "aggregate"}
+    of_the_cells = {"compile", "simulate", "check", "fit", "time", "aggregate"}
+    assert set(by_rule) == of_the_cells | {"find", "judge"}
+    assert {job["state"] for job in fit_jobs("@model_check")} == {"COMPLETED"}
     assert (by_rule["compile"]["memory"], by_rule["compile"]["limit"]) == ("4000M", "33:00")
     assert {job["account"] for job in queue()} == {"lab"}
 
