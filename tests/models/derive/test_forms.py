@@ -41,6 +41,24 @@ LIKELIHOODS = {
     "truncated": likelihood("y ~ normal(a * x, s) T[0, 2.5];"),
     "truncated count": likelihood("for (n in 1:N) k[n] ~ poisson(s * exp(a)) T[1, ];"),
     "two outcomes": likelihood("k ~ poisson_log(a * x); y ~ normal(to_vector(k) * a, s);"),
+    "two outcomes, the later first": likelihood(
+        "y ~ normal(centred * a, s); k ~ poisson_log(a * x);",
+        fixed="vector[N] centred = to_vector(k) - mean(k);",
+    ),
+    "two series": likelihood(
+        "for (n in 2:N) { y[n] ~ normal(a * b[n - 1], s); b[n] ~ bernoulli_logit(s * y[n]); }"
+    ),
+    "sizes of other variables": likelihood(
+        "for (n in 1 : rows(mu)) y[n] ~ normal(mu[n], s);",
+        transformed="vector[N] mu = cholesky_decompose([[s]])[1, 1] * a * x;",
+    ),
+    "a variable that changes": likelihood(
+        "y ~ normal(mu, s);",
+        transformed="real c = a; vector[N] mu = c * append_row(0, y[1 : N - 1]); c = 0;",
+    ),
+    "rows of a matrix": likelihood(
+        "for (n in 1:N) X[n] ~ multi_normal([a, x[n]], [[s, 0], [0, 1]]);"
+    ),
     "normal glm": likelihood("y ~ normal_id_glm(X, a, [a, s]', s);"),
     "count glms": likelihood(
         "b ~ bernoulli_logit_glm(X, a, [a, s]'); k ~ neg_binomial_2_log_glm(X, a, [a, -s]', 5);"
@@ -138,10 +156,10 @@ PRIORS = {
         "t",
         transformed="real s = inv_sqrt(precision);",
     ),
-    "constraint on a transformed parameter": program(
-        "real t; real u;",
-        "t ~ normal(2, 1); u ~ normal(0, 0.2); y ~ normal(t + u, 2);",
-        transformed="real<lower=-50> d = t - u;",
+    "offset and multiplier": prior(
+        "real<lower=0> s; vector<offset=1, multiplier=s>[2] t;",
+        "for (j in 1 : size(t)) t[j] ~ normal(1, s); s ~ gamma(9, 9);",
+        "t[g]",
     ),
     "affine prior": prior("real<lower=-1, upper=1> r;", "(r + 1) / 2 ~ beta(2, 5);", "r"),
     "matrices": prior(

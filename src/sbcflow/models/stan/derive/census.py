@@ -11,7 +11,7 @@ import numpy as np
 
 from sbcflow.core.variables import flatten
 from sbcflow.models.model import Values
-from sbcflow.models.stan.derive.dependence import FIXED, MODEL, TRANSFORMED, Dependence
+from sbcflow.models.stan.derive.dependence import FIXED, MODEL, PARAMETERS, TRANSFORMED, Dependence
 from sbcflow.models.stan.derive.slices import (
     Lines,
     Replacement,
@@ -26,6 +26,8 @@ from sbcflow.models.stan.derive.writing import GENERATED, written
 from sbcflow.models.stan.syntax.edits import PREFIX
 from sbcflow.models.stan.syntax.errors import CannotRewrite
 from sbcflow.models.stan.syntax.tree import Node
+
+type Stage = list[tuple[Node, Variate]]  # each variate with its statement
 
 _NUMBERS, _COVERED, _LINES = f"{PREFIX}numbers_", f"{PREFIX}covered", f"{PREFIX}lines"
 _COUNT, _TOTAL, _THESE = f"{PREFIX}count", f"{PREFIX}total", f"{PREFIX}these"
@@ -51,30 +53,31 @@ def _numbering(program: Dependence, name: str) -> Lines:
     return [f"{_declaration(program, name)};", *loops]
 
 
-def census_program(
-    program: Dependence, variables: Sequence[str], variates: Sequence[tuple[Node, Variate]]
-) -> str:
-    """Write the program. Each variate comes with its statement."""
-    counting, listing = [], []
-    for statement, variate in variates:
-        these = _NUMBERS + variate.place
-        these = f"{{{these}}}" if variate.is_one_element else f"to_array_1d({these})"
-        counting.append(
-            Replacement(statement, [comment_on(statement), f"{_TOTAL} += size({these});"])
-        )
-        one = [f"{_COUNT} += 1;", f"{_COVERED}[{_COUNT}] = {_THESE};"]
-        one.append(f"{_LINES}[{_COUNT}] = {statement.line};")
-        listing.append(Replacement(statement, braced(f"for ({_THESE} in {these})", one)))
+def _counting_and_listing(statement: Node, variate: Variate) -> tuple[Replacement, Replacement]:
+    these = _NUMBERS + variate.place
+    these = f"{{{these}}}" if variate.is_one_element else f"to_array_1d({these})"
+    one = [f"{_COUNT} += 1;", f"{_COVERED}[{_COUNT}] = {_THESE};"]
+    one.append(f"{_LINES}[{_COUNT}] = {statement.line};")
+    counting = Replacement(statement, [comment_on(statement), f"{_TOTAL} += size({these});"])
+    return counting, Replacement(statement, braced(f"for ({_THESE} in {these})", one))
+
+
+def census_program(program: Dependence, variables: Sequence[str], stages: Sequence[Stage]) -> str:
+    """Write the program, which goes through the stages in their order."""
     shared = {*program.data, *program.declared_in(FIXED)}
-    count, list_them = (
-        Slice(program, r, shared).lines(TRANSFORMED, MODEL) for r in (counting, listing)
-    )
+    count: Lines = []
+    list_them: Lines = []
+    for stage in filter(None, stages):
+        both = zip(*(_counting_and_listing(*pair) for pair in stage), strict=True)
+        for lines, replacements in zip((count, list_them), both, strict=True):
+            kept = Slice(program, replacements, shared)
+            lines += braced("", kept.lines(PARAMETERS, TRANSFORMED, MODEL))
     fixed = [f"int {_COUNT} = 0;", f"int {_TOTAL} = 0;"]
     fixed += [line for name in variables for line in _numbering(program, name)]
-    fixed += [*braced("", count), f"array[{_TOTAL}] int {_COVERED}, {_LINES};", f"{_COUNT} = 0;"]
+    fixed += [*count, f"array[{_TOTAL}] int {_COVERED}, {_LINES};", f"{_COUNT} = 0;"]
     generated = [f"array[{_TOTAL}] int {name}_found = {name};" for name in (_COVERED, _LINES)]
     generated += [f"{_declaration(program, name)}_found = {_NUMBERS}{name};" for name in variables]
-    return written(program, "", {FIXED: [*fixed, *braced("", list_them)], GENERATED: generated})
+    return written(program, "", {FIXED: [*fixed, *list_them], GENERATED: generated})
 
 
 def read_census(variables: Sequence[str], found: Values) -> Census:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
 
 from sbcflow.models.stan.derive.density import Density, Summand, operator_of, summands_of
 from sbcflow.models.stan.derive.dependence import FIXED, values_read
@@ -141,9 +142,9 @@ class Likelihood:
         name = self.transformed[variate.variable][1].variable
         return self.outcome_behind(replace(variate, variable=name, place=name + variate.indices))
 
-    def undoing(self) -> Iterator[Replacement]:
+    def undoing(self, parts: list[Part]) -> Iterator[Replacement]:
         """Give the statements that turn the transformed data back into outcomes, the last first."""
-        names = list(dict.fromkeys(part.variate.variable for part in self.parts))
+        names = list(dict.fromkeys(part.variate.variable for part in parts))
         for name in (name for name in names if name in self.transformed):
             setter, variate = self.transformed[name]
             names.append(variate.variable)
@@ -229,7 +230,32 @@ class Likelihood:
             return self._mixture(summand)
         raise summand.refusal(_UNKNOWN)
 
+    def _outcome_of(self, part: Part) -> str:
+        return self.outcome_behind(part.variate).variable
+
+    def _outcomes_read(self, parts: list[Part]) -> set[str]:
+        inputs = (node for part in parts for node in part.inputs)
+        return self.program.sources(*inputs) & {*self.density.outcomes}
+
+    @cached_property
+    def stages(self) -> list[list[Part]]:
+        """The parts of each outcome, after those of the outcomes that it depends on.
+
+        If two outcomes depend on each other, as two time series may, all parts make one stage.
+        """
+        outcomes = self.density.outcomes
+        parts = {y: [part for part in self.parts if self._outcome_of(part) == y] for y in outcomes}
+        needs = {y: sorted(self._outcomes_read(parts[y]) - {y}) for y in outcomes}
+        try:
+            return [parts[y] for y in TopologicalSorter(needs).static_order() if parts[y]]
+        except CycleError:
+            return [self.parts]
+
     @cached_property
     def first_feedback(self) -> Summand | None:
-        """The first summand whose distribution depends on outcomes, as an autoregression's does."""
-        return next((p.summand for p in self.parts if self.density.has_outcomes(*p.inputs)), None)
+        """The first summand that depends on outcomes of its own stage, as in an autoregression."""
+        for stage in self.stages:
+            drawn = set(map(self._outcome_of, stage))
+            if part := next((each for each in stage if self._outcomes_read([each]) & drawn), None):
+                return part.summand
+        return None

@@ -4,7 +4,7 @@ import re
 
 from sbcflow.models.stan.derive.density import Density
 from sbcflow.models.stan.derive.dependence import FIXED, MODEL, PARAMETERS, TRANSFORMED
-from sbcflow.models.stan.derive.likelihood import Likelihood
+from sbcflow.models.stan.derive.likelihood import Likelihood, Part
 from sbcflow.models.stan.derive.slices import (
     Lines,
     Replacement,
@@ -40,13 +40,13 @@ _LOG_LIK = (
 )
 
 
-def _draws(likelihood: Likelihood) -> Lines:
+def _draws(likelihood: Likelihood, stage: list[Part]) -> Lines:
     density, program = likelihood.density, likelihood.program
-    drawing = [replacement for part in likelihood.parts for replacement in part.drawing()]
+    drawing = [replacement for part in stage for replacement in part.drawing()]
     rejections = [Replacement(node, [node.text]) for node in density.rejections]
     kept = Slice(program, [*drawing, *rejections], density.unaffected).refuse_side_effects()
     lines = kept.lines(FIXED, TRANSFORMED, MODEL)
-    for undoing in likelihood.undoing():
+    for undoing in likelihood.undoing(stage):
         lines += Slice(program, [undoing], program.setting, is_settled=True).lines(FIXED)
     names = copies_in(kept, density, REPLICATED) | {y: y + REPLICATED for y in density.outcomes}
     return braced("", renamed(lines, names))
@@ -76,7 +76,8 @@ def replicate_program(likelihood: Likelihood) -> str:
         else:
             declared.append(f"{unconstrained(program.types[name])} {name}{REPLICATED} = {name};")
     purpose = _REPLICATE + (_IN_PASSES if likelihood.first_feedback else "")
-    return written(program, purpose, blocks | {GENERATED: [*declared, *_draws(likelihood)]})
+    draws = [line for stage in likelihood.stages for line in _draws(likelihood, stage)]
+    return written(program, purpose, blocks | {GENERATED: [*declared, *draws]})
 
 
 def own_replicate_program(density: Density) -> str | None:
@@ -97,7 +98,7 @@ def log_lik_program(likelihood: Likelihood) -> str:
     counts = [
         Replacement(p.summand.statement, [f"{total} += {p.count};"]) for p in likelihood.parts
     ]
-    counting = Slice(program, counts, fixed).lines(TRANSFORMED, MODEL)
+    counting = Slice(program, counts, fixed).lines(PARAMETERS, TRANSFORMED, MODEL)
     # The model may have a `log_lik` of its own, so ours gets that name only once it is complete.
     into = program.fresh("log_densities")
     terms = [part.replaced_by(part.log_densities(into, counter)) for part in likelihood.parts]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from sbcflow.models.stan.derive.dependence import Dependence, bodies_of, heading_of, names_set_by
 from sbcflow.models.stan.syntax.declarations import Type, type_in, type_of
 from sbcflow.models.stan.syntax.errors import CannotRewrite
+from sbcflow.models.stan.syntax.queries import MEASURES
 from sbcflow.models.stan.syntax.transforms import transform_of
 from sbcflow.models.stan.syntax.tree import STRING_OR_COMMENT, Node
 
@@ -14,6 +15,7 @@ type Lines = list[str]
 
 # Strings and comments are matched too, so that the words in them are passed over.
 _VARIABLE = re.compile(rf"{STRING_OR_COMMENT}|(?<![\w.])([A-Za-z]\w*)\b(?!\s*\()")
+_MEASURED = re.compile(rf"\b(?:{'|'.join(MEASURES)})\(\w+\)")
 
 
 class Replacement(NamedTuple):
@@ -85,24 +87,34 @@ class Slice:
         self.computed: set[str] = set()
         """The variables that the slice declares for itself."""
         self._kept: list[Node] = list(self._replaced)
+        self._valued: set[str] = set()
         for name in wanted:
             self._compute(name)
-        for statement in self._kept:
-            self._keep(program.exits_around(statement))
-            texts = self._replaced.get(statement, [statement.text])
-            headings = (heading.text for heading in program.conditions(statement))
-            for name in variables_named([*texts, *headings]) - self.computed:
-                is_stale = not is_settled and self._changes_after(name, statement)
-                if name not in self._shared or is_stale:
-                    self._compute(name)
+        # Keeping a statement can ask for a variable's value, and so for more of an earlier one.
+        seen = None
+        while seen != (seen := (len(self._kept), len(self._valued))):
+            for statement in self._kept:
+                self._keep(program.exits_around(statement))
+                headings = (heading.text for heading in program.conditions(statement))
+                self._provide([*self._written(statement), *headings], statement, is_settled)
+
+    def _provide(self, lines: Lines, reader: Node, is_settled: bool) -> None:
+        """Keep what these lines read. A variable that they only measure needs no value."""
+        own = {*names_set_by(reader)} if reader.kind == "declaration" else set()
+        read = variables_named(_MEASURED.sub("", line) for line in lines) - own
+        for name in variables_named(lines) - self._valued:
+            is_stale = not is_settled and name in read and self._changes_after(name, reader)
+            if name not in self._shared or is_stale:
+                self._compute(name, with_value=name in read)
 
     def _keep(self, statements: Iterable[Node]) -> None:
         self._kept += [statement for statement in statements if statement not in self._kept]
 
-    def _compute(self, name: str) -> None:
-        if name in self._program.setting:
+    def _compute(self, name: str, *, with_value: bool = True) -> None:
+        if setters := self._program.setting.get(name):
             self.computed.add(name)
-            self._keep(self._program.setting[name])
+            self._valued.update([name] * with_value)
+            self._keep(node for node in setters if with_value or node.kind == "declaration")
 
     def _changes_after(self, name: str, reader: Node) -> bool:
         program = self._program
@@ -125,7 +137,12 @@ class Slice:
         declared = type_of(statement)
         written = unconstrained(declared) if is_local else declared.node.text
         variables = zip(names_set_by(statement), statement.parts("declared"), strict=True)
-        return [f"{written} {node.text};" for name, node in variables if name in self.computed]
+        texts = (
+            node.text if name in self._valued else name
+            for name, node in variables
+            if name in self.computed
+        )
+        return [f"{written} {text};" for text in texts]
 
     def _written(self, statement: Node, *, is_local: bool = True) -> Lines:
         if statement in self._replaced:

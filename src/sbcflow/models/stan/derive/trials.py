@@ -9,25 +9,21 @@ from sbcflow.core.errors import DrawRefused, EngineFailed, UserError
 from sbcflow.core.shapes import one_draw, shaped
 from sbcflow.core.variables import variable_of
 from sbcflow.models.model import Values
-from sbcflow.models.stan.derive.census import Census, census_program, read_census
+from sbcflow.models.stan.derive.census import Census, Stage, census_program, read_census
 from sbcflow.models.stan.derive.likelihood import WRONG_WEIGHTS, Mixture
 from sbcflow.models.stan.derive.programs import Programs
 from sbcflow.models.stan.derive.running import Runner
-from sbcflow.models.stan.derive.variates import Variate
 from sbcflow.models.stan.stanli.bindings import Bindings
 from sbcflow.models.stan.stanli.forms import Form
 from sbcflow.models.stan.syntax.errors import CannotRewrite
-from sbcflow.models.stan.syntax.tree import Node
 
 # A prior is refused if its constraints let fewer than so many of its trial draws through.
 _TRIAL_DRAWS, _LEAST_ACCEPTED = 5000, 5
 _TRIAL_POINTS = 20
 
 
-def _census(
-    programs: Programs, variables: list[str], variates: list[tuple[Node, Variate]], data: Values
-) -> Census:
-    program = programs.checked(census_program(programs.density.program, variables, variates))
+def _census(programs: Programs, variables: list[str], stages: list[Stage], data: Values) -> Census:
+    program = programs.checked(census_program(programs.density.program, variables, stages))
     try:
         return read_census(variables, Runner(program, data)({}, 0))
     except DrawRefused as refusal:
@@ -39,8 +35,11 @@ def order_of_outcomes(programs: Programs, data: Values) -> list[int]:
     """List the places of the outcomes' elements that are drawn, in the order of their draws."""
     likelihood, names = programs.likelihood, programs.density.outcomes
     parts = likelihood.parts
-    variates = [(part.summand.statement, likelihood.outcome_behind(part.variate)) for part in parts]
-    if not (covered := _census(programs, names, variates, data).covered):
+    stages = [
+        [(part.summand.statement, likelihood.outcome_behind(part.variate)) for part in stage]
+        for stage in likelihood.stages
+    ]
+    if not (covered := _census(programs, names, stages, data).covered):
         line = parts[0].summand.node.line if parts else likelihood.program.line_of(names[0])
         raise CannotRewrite(line, "no likelihood that these data would reach")
     return covered
@@ -49,7 +48,7 @@ def order_of_outcomes(programs: Programs, data: Values) -> list[int]:
 def require_a_prior_for_all(programs: Programs) -> None:
     prior, parameters = programs.prior, programs.density.program.parameters
     variates = [(use.term.statement, use.variate) for use in prior.uses]
-    elements, covered = _census(programs, parameters, variates, programs.model.given_data)
+    elements, covered = _census(programs, parameters, [variates], programs.model.given_data)
     for place in sorted({*range(len(elements))} - {*covered}):
         if not prior.is_uniform_by_default(name := variable_of(elements[place])):
             has_some = any(variable_of(elements[other]) == name for other in covered)
