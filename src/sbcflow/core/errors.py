@@ -43,6 +43,10 @@ class NotDerivable(UserError):
         return f"{self.cause}. So {way_out} in a Python file, and name that as `functions`."
 
 
+class NoEvidence(UserError):
+    """A model's density cannot be given all its constants, so its integral is not the evidence."""
+
+
 class MachineError(Exception):
     """The machine failed (disk, memory, a signal). Nothing is stored, and the next run retries."""
 

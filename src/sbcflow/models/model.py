@@ -16,7 +16,7 @@ import numpy as np
 
 from sbcflow.config.settings import Settings
 from sbcflow.config.study import ModelEntry
-from sbcflow.core.errors import blaming
+from sbcflow.core.errors import NoEvidence, blaming
 from sbcflow.core.values.files import read_values
 from sbcflow.core.variables import Floats, Names
 from sbcflow.models.derivation import Derivation, Part
@@ -59,6 +59,9 @@ class Density(Protocol):
 
     def gradients_at(self, points: Floats) -> tuple[Floats, Floats]:
         """Give `gradient` at each row, with −infinity and zeros unless both are finite."""
+
+    def param_unconstrain(self, theta: Floats) -> Floats:
+        """The point at which the elements in `names` have these values."""
 
     def start(self, rng: np.random.Generator, inits: Any = None) -> Floats:
         """A point with a finite density and gradient, from the setting `inits`."""
@@ -161,6 +164,13 @@ class Model:
         """
         return []
 
+    def require_evidence(self, data: Values) -> None:
+        """Raise `NoEvidence` if the model has none on such data, as with an improper prior."""
+
+    def lacking_constants(self) -> dict[str, str]:
+        """Map each proper prior that does not integrate to 1, in words, to its file and line."""
+        return {}
+
     def is_scalar(self, name: str) -> bool:
         return False
 
@@ -251,6 +261,15 @@ class BoundModel:
 
     def density(self, seed: int) -> Density:
         raise NotImplementedError
+
+    def dropped_constant(self, points: Floats, seed: int) -> float:
+        """Give what `density` leaves out of the log density, going by these points.
+
+        It raises `NoEvidence` if the model rules that out, and `FitFailed` if only these data do.
+        """
+        if not self.density(seed).keeps_constants:
+            raise NoEvidence("the model's log density leaves out constants.")
+        return 0.0
 
     def check_density(self, seed: int) -> bool:
         """Refuse a `density` that cannot be trusted. False means that this dataset cannot tell."""

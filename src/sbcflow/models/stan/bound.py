@@ -11,7 +11,7 @@ import numpy as np
 
 from sbcflow.config.settings import FROM_PATHFINDER, Settings
 from sbcflow.config.stan_settings import NutsSettings
-from sbcflow.core.errors import EngineFailed, FitFailed, UserError
+from sbcflow.core.errors import EngineFailed, FitFailed, NoEvidence, UserError
 from sbcflow.core.shapes import one_draw, shaped
 from sbcflow.core.variables import Floats, Names, columns_of
 from sbcflow.models.draws import Draws
@@ -86,6 +86,42 @@ class BoundInCmdStan(BoundModel):
 
     def density(self, seed: int) -> Density:
         return Density(self.model.interpreted(Form.AS_WRITTEN), self.data, seed)
+
+    def _with_constants(self, points: Floats, seed: int) -> Floats:
+        """Give the whole log density, once a dataset has shown that to be the same as CmdStan's."""
+        model, form = self.model, Form.WITH_CONSTANTS
+        try:
+            if not model.has_checked_constants:
+                model.has_checked_constants = Comparison(
+                    self.stanli, form, self.cmdstan, seed
+                ).agrees()
+            return self.stanli.of(form, seed).densities(points)
+        except EngineFailed as failure:
+            raise NoEvidence(
+                f"{model.entry.stan}: stanli, with the constants that `~` drops put back, "
+                f"{what_stanli_does(failure)} Write each `~` as `target +=` with an `_lpdf`."
+            ) from None
+
+    def dropped_constant(self, points: Floats, seed: int) -> float:
+        if vectors := self.model.unit_vectors:
+            raise NoEvidence(
+                f"Stan gives the unit vector {vectors[0]} a radius whose density is not "
+                "normalised. Declare a vector with a standard normal prior, and divide by its norm."
+            )
+        if (density := self.density(seed)).keeps_constants:
+            return 0.0
+        as_written = np.array([density.value(point) for point in points])
+        differences = self._with_constants(points, seed) - as_written
+        if not (usable := np.isfinite(differences)).any():
+            raise FitFailed("The density with its constants is not finite at the draws.")
+        sizes, differences = np.abs(as_written[usable]), differences[usable]
+        constant = differences[sizes.argmin()]
+        if (np.abs(differences - constant) > 1e-6 + 1e-9 * (sizes + abs(constant))).any():
+            raise NoEvidence(
+                f"{self.model.entry.stan}: what `~` drops differs from draw to draw, as it does in "
+                "a branch that a parameter decides. Write those statements with `target +=`."
+            )
+        return float(constant)
 
     def check_density(self, seed: int) -> bool:
         try:

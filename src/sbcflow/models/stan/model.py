@@ -11,7 +11,7 @@ import numpy as np
 
 from sbcflow.config.settings import Settings
 from sbcflow.config.study import ModelEntry
-from sbcflow.core.errors import EngineFailed, NotDerivable, UserError
+from sbcflow.core.errors import EngineFailed, NoEvidence, NotDerivable, UserError
 from sbcflow.core.inputs import package_version
 from sbcflow.core.records import fingerprint, write_text
 from sbcflow.models.model import OTHER_ENGINE, Model, Values
@@ -22,11 +22,13 @@ from sbcflow.models.stan.cmdstan.generator import generate
 from sbcflow.models.stan.cmdstan.program import Program
 from sbcflow.models.stan.cmdstan.script import SCRIPT
 from sbcflow.models.stan.constraints import check_constraints
+from sbcflow.models.stan.derive import constants
 from sbcflow.models.stan.derive.derivation import StanDerivation
+from sbcflow.models.stan.derive.programs import Programs
 from sbcflow.models.stan.stanli.forms import Form, form_for, what_stanli_lacks
 from sbcflow.models.stan.stanli.interpreted import Interpreted, rewritten
 from sbcflow.models.stan.syntax import queries
-from sbcflow.models.stan.syntax.source import whole_program
+from sbcflow.models.stan.syntax.source import origin, whole_program
 from sbcflow.models.stan.syntax.suspects import suspects
 
 # Raise this when a seed would give other draws in stanli: it outdates the fits made there.
@@ -43,6 +45,7 @@ class StanModel(Model):
     def __init__(self, entry: ModelEntry, builds: Path) -> None:
         super().__init__(entry)
         self._builds, self.cores = builds, 1
+        self.has_checked_constants = False
         self._form: Form | None = None
         self._original: StanModel | None = None
         self._in_stanli: dict[Form, StanModel] = {}
@@ -171,6 +174,25 @@ class StanModel(Model):
 
     def suspects(self, variable: str | None, drift: int) -> list[str]:
         return suspects(self.entry, variable, drift, self.outcomes)
+
+    def _place_of(self, line: int) -> str:
+        return "{}, line {}".format(*origin(self.entry, line))
+
+    def require_evidence(self, data: Values) -> None:
+        if not self.parameters:
+            raise NoEvidence(
+                f"{self.entry.stan} has no parameters, and Stan's algorithms need one. Declare "
+                "`real unused;` with `unused ~ std_normal();`, which leaves the evidence as it is."
+            )
+        if flat := constants.improper_prior(Programs(self), data):
+            raise NoEvidence(
+                f"{self._place_of(flat.line)} has {flat.form}. The model then has no evidence, "
+                "and no Bayes factor. Give the parameter a proper prior."
+            )
+
+    def lacking_constants(self) -> dict[str, str]:
+        found = constants.lacking_constants(Programs(self))
+        return {each.form: self._place_of(each.line) for each in found}
 
     def is_scalar(self, name: str) -> bool:
         return name in self._variables and not self._variables[name]["dimensions"]

@@ -1,7 +1,7 @@
 """Try the derived programs on the data, which shows obstacles that the text alone does not."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -45,14 +45,21 @@ def order_of_outcomes(programs: Programs, data: Values) -> list[int]:
     return covered
 
 
-def require_a_prior_for_all(programs: Programs) -> None:
+def elements_without_a_prior(programs: Programs, data: Values) -> Iterator[tuple[str, str]]:
+    """Give the parameter of each such element, with the element's name if others have a prior."""
     prior, parameters = programs.prior, programs.density.program.parameters
     variates = [(use.term.statement, use.variate) for use in prior.uses]
-    elements, covered = _census(programs, parameters, [variates], programs.model.given_data)
+    elements, covered = _census(programs, parameters, [variates], data)
+    with_some = {variable_of(elements[place]) for place in covered}
     for place in sorted({*range(len(elements))} - {*covered}):
-        if not prior.is_uniform_by_default(name := variable_of(elements[place])):
-            has_some = any(variable_of(elements[other]) == name for other in covered)
-            raise prior.lack_of_a_prior(name, elements[place] if has_some else name)
+        name = variable_of(elements[place])
+        yield name, elements[place] if name in with_some else name
+
+
+def require_a_prior_for_all(programs: Programs) -> None:
+    for name, elements in elements_without_a_prior(programs, programs.model.given_data):
+        if not programs.prior.is_uniform_by_default(name):
+            raise programs.prior.lack_of_a_prior(name, elements)
 
 
 def try_prior(programs: Programs, runner: Runner) -> None:

@@ -84,6 +84,9 @@ class Density:
         later = _LATER_BLOCKS[1 if options.get("include_tp") else 0 :]
         return self._without_blocks(later).param_constrain(theta_unc, **options)
 
+    def param_unconstrain(self, theta: Floats, **options: Any) -> Floats:
+        return self._model.param_unconstrain(theta, **options)
+
     def value(self, point: Floats) -> float:
         """The log density, which is −infinity wherever Stan refuses it or it is not finite."""
         self.densities += 1
