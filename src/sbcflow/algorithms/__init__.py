@@ -4,8 +4,9 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
-from sbcflow.algorithms import ehmc, ensemble, exact, flow, nested, python, renyi, svgd
+from sbcflow.algorithms import bridge, ehmc, ensemble, exact, flow, nested, python, renyi, svgd
 from sbcflow.algorithms.method import Method, of_the_library
+from sbcflow.algorithms.shared.integrals import by_laplace, by_normal
 from sbcflow.config.fields import validate
 from sbcflow.config.settings import Settings
 from sbcflow.config.stan_settings import (
@@ -19,12 +20,23 @@ from sbcflow.core.errors import UserError, listed, unknown
 METHODS: dict[str, Method[Any]] = {
     "nuts": of_the_library("nuts", NutsSettings, version=1, cost=15),
     "advi": of_the_library(
-        "advi", AdviSettings, version=2, stopping_rule="the ELBO met its tolerance"
+        "advi",
+        AdviSettings,
+        version=2,
+        stopping_rule="the ELBO met its tolerance",
+        integrate=by_normal,
     ),
     "laplace": of_the_library(
-        "laplace", LaplaceSettings, version=2, stopping_rule="the optimiser converged"
+        "laplace",
+        LaplaceSettings,
+        version=2,
+        stopping_rule="the optimiser converged",
+        integrate=by_laplace,
     ),
-    "pathfinder": of_the_library("pathfinder", PathfinderSettings, version=2, cost=3),
+    "pathfinder": of_the_library(
+        "pathfinder", PathfinderSettings, version=2, cost=3, integrate=by_normal
+    ),
+    "bridge": bridge.METHOD,
     "ehmc": ehmc.METHOD,
     "nested": nested.METHOD,
     "svgd": svgd.METHOD,

@@ -33,5 +33,12 @@ def source(entry: ModelEntry, settings: Settings) -> tuple[Path, set[str]]:
 
 
 METHOD = Method(
-    Settings, fit, version=1, needs_program=False, cost=0.1, is_exact=True, source=source
+    Settings,
+    fit,
+    version=1,
+    needs_program=False,
+    cost=0.1,
+    is_exact=True,
+    source=source,
+    reports_evidence=True,
 )

@@ -4,6 +4,7 @@ import numpy as np
 from pydantic import PositiveFloat, PositiveInt
 
 from sbcflow.algorithms.shared.ascent import ascend
+from sbcflow.algorithms.shared.integrals import by_own_ratios
 from sbcflow.algorithms.shared.layers import Flow, autoregressive, sinh_arcsinh
 from sbcflow.algorithms.shared.normal import locate
 from sbcflow.algorithms.shared.unconstrained import Target, on_density
@@ -42,7 +43,7 @@ def find(target: Target, settings: FlowSettings) -> Draws:
     weights = ascend(gradient, flow.start, settings.iter, settings.learning_rate)
     standard = rng.normal(size=(target.draws, size))
     mapped, log_determinant, _ = flow(weights, standard)
-    return Draws((), rough.place(mapped), log_q=-(standard**2).sum(axis=1) / 2 - log_determinant)
+    return Draws((), rough.place(mapped), log_q=rough.log_density(standard) - log_determinant)
 
 
-METHOD = on_density(FlowSettings, find, version=2, cost=15)
+METHOD = on_density(FlowSettings, find, version=2, integrate=by_own_ratios, cost=15)

@@ -5,12 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from sbcflow.config.settings import Settings
 from sbcflow.config.study import ModelEntry
 from sbcflow.core.usercode import UserFile
 from sbcflow.models.draws import Draws
-from sbcflow.models.model import BoundModel
+from sbcflow.models.model import BoundModel, Density
 from sbcflow.simulate.functions import Functions
+from sbcflow.stats.evidence import Integral
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,8 @@ class Problem:
     file: UserFile | None = None
     """The method's own file, if it has a `load`."""
     needs_density: bool = False
+    model_name: str = ""
+    """The model's name in the config, if the method asks for that."""
 
 
 @dataclass(frozen=True)
@@ -35,8 +40,8 @@ class Method[S: Settings]:
     """Raise this when a seed would give other draws or diagnostics: it outdates the stored fits."""
     needs_program: bool = True
     """Whether the draws come from the model's program, and so hold all its variables."""
-    is_of_the_library: bool = False
-    """Whether the model's library runs it, on one of its engines. Otherwise Python does."""
+    library_method: str = ""
+    """The library's own method that makes the draws, on one of its engines. Else Python does."""
     needs_density: Callable[[S], bool] = lambda _: False
     """Whether, with these settings, it calls `BoundModel.density`."""
     packages: tuple[str, ...] = ()
@@ -55,6 +60,20 @@ class Method[S: Settings]:
     """For the user's own code: its file, and the functions there that the method never calls."""
     load: Callable[[S], UserFile] | None = None
     """This loads the method's own file, once and before the clock starts."""
+    needs_model_name: Callable[[S], bool] = lambda _: False
+    """Whether, with these settings, its fits depend on `Problem.model_name`."""
+    reports_evidence: bool = False
+    """Whether `fit` itself may put an evidence, or the density's integral, in its diagnostics."""
+    integrate: Callable[[Density, Draws, S, np.random.Generator], Integral] | None = None
+    """Otherwise this finds that integral from the draws, but only in a `between` block."""
+
+    @property
+    def is_of_the_library(self) -> bool:
+        return bool(self.library_method)
+
+    @property
+    def gives_evidence(self) -> bool:
+        return self.reports_evidence or self.integrate is not None
 
 
 def of_the_library(name: str, settings: type[Settings], **more: Any) -> Method[Any]:
@@ -63,4 +82,4 @@ def of_the_library(name: str, settings: type[Settings], **more: Any) -> Method[A
     def fit(problem: Problem, settings: Settings, seed: int) -> Draws:
         return problem.model.run(name, settings, problem.draws, seed)
 
-    return Method(settings, fit, is_of_the_library=True, **more)
+    return Method(settings, fit, library_method=name, **more)

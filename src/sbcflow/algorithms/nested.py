@@ -11,12 +11,14 @@ from typing import Literal
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
+from sbcflow.algorithms.shared.integrals import as_diagnostics
 from sbcflow.algorithms.shared.normal import locate
 from sbcflow.algorithms.shared.unconstrained import Target, on_density
 from sbcflow.config.settings import SettingsWithInits
 from sbcflow.core.errors import FitFailed
 from sbcflow.core.variables import Floats
 from sbcflow.models.draws import Draws
+from sbcflow.stats.evidence import Integral
 
 
 class NestedSettings(SettingsWithInits):
@@ -87,8 +89,8 @@ def find(target: Target, settings: NestedSettings) -> Draws:
     weights = results.importance_weights()
     diagnostics = {"importance_ess": 1 / float(weights @ weights)}
     trouble = "Nested sampling reached maxcall." if sampler.ncall >= settings.maxcall else ""
-    if density.keeps_constants and not trouble:
-        diagnostics |= {"log_evidence": results.logz[-1], "log_evidence_sd": results.logzerr[-1]}
+    if not trouble:
+        diagnostics |= as_diagnostics(Integral(results.logz[-1], results.logzerr[-1]))
     # Systematic resampling, which repeats the fewest points.
     marks = (target.rng.random() + np.arange(target.draws)) / target.draws
     chosen = np.searchsorted(np.cumsum(weights)[:-1], marks, side="right")
@@ -98,9 +100,10 @@ def find(target: Target, settings: NestedSettings) -> Draws:
 METHOD = on_density(
     NestedSettings,
     find,
-    version=1,
+    version=2,
     cost=50,
     packages=("dynesty",),
     checks_itself=True,
+    reports_evidence=True,
     stopping_rule="the evidence and the effective draws met their targets",
 )

@@ -5,6 +5,7 @@ import copy
 import inspect
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -49,10 +50,10 @@ def _required_arguments(code: bytes) -> set[str]:
     return {argument.arg for argument in required}
 
 
-def needs_density(settings: PythonSettings) -> bool:
-    """Whether `fit` has an argument `density` that is no setting. Planning runs no user's code."""
-    is_wanted = "density" in _required_arguments(Path(settings.file).read_bytes())
-    return is_wanted and "density" not in (settings.model_extra or {})
+def _asks_for(argument: str, settings: PythonSettings) -> bool:
+    """Whether `fit` has this argument, and it is no setting. Planning runs no user's code."""
+    is_wanted = argument in _required_arguments(Path(settings.file).read_bytes())
+    return is_wanted and argument not in (settings.model_extra or {})
 
 
 def load(settings: PythonSettings) -> usercode.UserFile:
@@ -62,7 +63,7 @@ def load(settings: PythonSettings) -> usercode.UserFile:
         raise UserError(f"{settings.file} must define fit(rng, data, draws).")
     signature, given = inspect.signature(function), settings.model_extra or {}
     try:
-        ours = {"density": None} if needs_density(settings) else {}
+        ours = {name: None for name in ("density", "model") if _asks_for(name, settings)}
         signature.bind(None, None, None, **given, **ours)
     except TypeError as error:
         known = list(signature.parameters)[3:]
@@ -79,13 +80,20 @@ def fit(problem: Problem, settings: PythonSettings, seed: int) -> Draws:
     density = problem.model.density(seed) if problem.needs_density else None
     if density:
         given["density"] = density
+    if problem.model_name:
+        given["model"] = problem.model_name
 
     def draw(rng: np.random.Generator) -> Any:
         with file.raising(FitFailed, "fit()"):
             return file.module.fit(rng, data, problem.draws, **given)
 
     draws = draws_from(draw, seed, f"fit() in {settings.file}")
-    return replace(draws, diagnostics=counts(density)) if density else draws
+    if not density:
+        return draws
+    found = draws.diagnostics | counts(density)
+    if "log_evidence" in found:  # it comes from the density, and so lacks the same constants
+        found["log_integral"] = found.pop("log_evidence")
+    return replace(draws, diagnostics=found)
 
 
 def source(entry: ModelEntry, settings: PythonSettings) -> tuple[Path, set[str]]:
@@ -98,7 +106,9 @@ METHOD = Method(
     fit,
     version=1,
     needs_program=False,
-    needs_density=needs_density,
+    needs_density=partial(_asks_for, "density"),
+    needs_model_name=partial(_asks_for, "model"),
+    reports_evidence=True,
     source=source,
     load=load,
 )

@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from sbcflow.algorithms.shared.ascent import ascend
+from sbcflow.algorithms.shared.integrals import by_own_ratios
 from sbcflow.algorithms.shared.normal import Normal, locate
 from sbcflow.algorithms.shared.unconstrained import Target, on_density
 from sbcflow.config.settings import ApproximationSettings
@@ -57,7 +58,7 @@ def find(target: Target, settings: RenyiSettings) -> Draws:
     start = np.zeros((size + 1, size))
     normal = unpack(ascend(gradient, start, settings.iter, settings.learning_rate))[0]
     standard = target.rng.normal(size=(target.draws, size))
-    return Draws((), normal.place(standard), log_q=-(standard**2).sum(axis=1) / 2)
+    return Draws((), normal.place(standard), log_q=normal.log_density(standard))
 
 
-METHOD = on_density(RenyiSettings, find, version=2, cost=8)
+METHOD = on_density(RenyiSettings, find, version=2, integrate=by_own_ratios, cost=8)

@@ -1,17 +1,18 @@
 """Call a user's Python function for draws, and read what it returns."""
 
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from sbcflow.core.errors import UserError, blaming
+from sbcflow.core.errors import FitFailed, UserError, blaming
 from sbcflow.core.variables import flatten, tidy_dict
 from sbcflow.models.draws import Draws
 from sbcflow.stats.order import as_chains
 
+_OF_EVIDENCE = ("log_evidence", "log_evidence_sd")
 _SAMPLER_STATS = ("lp", "diverging", "energy", "reached_max_treedepth")
 
 
@@ -26,9 +27,28 @@ def _first_array(value: Any) -> Any:
     return value
 
 
+def _evidence_in(result: Any) -> dict[str, Any]:
+    """Read the single numbers for the evidence, from a dict or from a DataTree's attributes."""
+    given = result if isinstance(result, dict) else getattr(result, "attrs", None)
+    if not isinstance(given, Mapping) or np.ndim(given.get("log_evidence", [])):
+        return {}
+    try:
+        value, sd = (given.get(name) for name in _OF_EVIDENCE)
+        value, sd = float(value), None if sd is None else float(sd)  # type: ignore[arg-type]
+    except (TypeError, ValueError):
+        raise UserError("log_evidence and log_evidence_sd must be single numbers.") from None
+    if not value < np.inf:
+        raise FitFailed(f"The log evidence is {value}.")
+    return dict(zip(_OF_EVIDENCE, (value, sd), strict=True))
+
+
 def _read(result: Any, function: str) -> Draws:
     """Read a dict of draws, or an ArviZ DataTree of chains."""
     with blaming(function):
+        if (evidence := _evidence_in(result)) and isinstance(result, dict):
+            result = {name: value for name, value in result.items() if name not in evidence}
+            if not result:  # a `between` block needs no draws
+                return Draws((), np.empty((0, 0)), diagnostics=evidence)
         is_chains = hasattr(result, "posterior")
         values = tidy_dict(_by_chain(result.posterior) if is_chains else result, "the result")
         arrays = [np.asarray(_first_array(value)) for value in values.values()]
@@ -43,7 +63,9 @@ def _read(result: Any, function: str) -> Draws:
     precision = float(np.finfo(np.float32).eps) if is_single else 0.0
     if not is_chains and (chains := as_chains(draws)) is not None:
         draws = chains
-    return Draws(names, draws, sampler=sampler, precision=precision, log_lik=log_lik)
+    return Draws(
+        names, draws, sampler=sampler, diagnostics=evidence, precision=precision, log_lik=log_lik
+    )
 
 
 def _state(rng: np.random.Generator) -> tuple[Any, int]:

@@ -20,6 +20,7 @@ STANS_DEFAULTS: dict[str, Entry] = {
     "nuts": {"adapt_delta": 0.8, "max_treedepth": 10, "iter_warmup": 1000},
 }
 """The values that a remedy starts from, where an entry leaves the setting to Stan."""
+STANS_DEFAULTS["bridge"] = STANS_DEFAULTS["nuts"]
 # Chains in one mode that merely mix slowly seldom have an R-hat as high as this.
 _RHAT_OF_MODES = 1.5
 _LEAST_WITH_LOW_K_HAT = 0.75  # the share of fits that makes importance sampling worth a try
@@ -136,4 +137,5 @@ REMEDIES: dict[str, Callable[[Symptoms], Iterator[Remedy]]] = {
     "laplace": _laplace,
     "pathfinder": _pathfinder,
     "nuts": _nuts,
+    "bridge": _nuts,
 }

@@ -5,6 +5,7 @@ OF_METHODS = {
     "advi": "automatic differentiation variational inference; Kucukelbir et al. 2017",
     "laplace": "a Laplace approximation",
     "pathfinder": "Pathfinder; Zhang et al. 2022",
+    "bridge": "bridge sampling on draws of the No-U-Turn sampler; Meng and Wong 1996",
     "ehmc": "empirical Hamiltonian Monte Carlo; Wu et al. 2018",
     "nested": "dynamic nested sampling; Speagle 2020",
     "svgd": "Stein variational gradient descent; Liu and Wang 2016",
@@ -38,6 +39,10 @@ _WORKS = {
     "Liu and Wang 2016": (
         "Stein variational gradient descent: a general purpose Bayesian inference algorithm. "
         "NeurIPS 29"
+    ),
+    "Meng and Wong 1996": (
+        "Simulating ratios of normalizing constants via a simple identity: a theoretical "
+        "exploration. Statistica Sinica 6(4)"
     ),
     "Modrák et al. 2023": (
         "Simulation-based calibration checking for Bayesian computation: the choice of test "

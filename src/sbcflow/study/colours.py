@@ -25,6 +25,7 @@ _DASHED = {
     "renyi": "#997700",
     "flow": "#33BBEE",
     "ensemble": "#CC3311",
+    "bridge": "#004488",
 }
 _FREE = ("#56B4E9", "#332288", "#999933", "#882255", "#D55E00", "#44AA99")
 _LUMA = np.array([0.299, 0.587, 0.114])  # how bright red, green and blue look

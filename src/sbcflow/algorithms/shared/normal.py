@@ -28,6 +28,11 @@ class Normal(NamedTuple):
         """Turn draws from a standard normal into draws from this one."""
         return self.mean + standard @ self.factor.T
 
+    def log_density(self, standard: Floats) -> Floats:
+        """Give the log density at the points that `place` makes of these draws."""
+        log_volume = np.linalg.slogdet(self.factor)[1] + len(self.mean) * np.log(2 * np.pi) / 2
+        return -(standard**2).sum(axis=1) / 2 - log_volume
+
 
 def _triangular(factor: Floats) -> Floats:
     """Find the Cholesky factor of `factor @ factor.T`, without squaring its condition number."""
