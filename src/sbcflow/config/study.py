@@ -120,8 +120,10 @@ class ModelEntry(Section):
 
 
 class Block(Section):
-    models: Annotated[list[Name], Field(min_length=1), OneOrMore]
-    """Names from `models`."""
+    models: Annotated[list[Name], OneOrMore] = []
+    """Names from `models`. A block has either this or `between`."""
+    between: Annotated[list[Name], OneOrMore] = []
+    """Two or more names from `models`, whose Bayes factors are to be calibrated."""
     algorithms: Annotated[list[Name], Field(min_length=1), OneOrMore]
     """Built-in names, or names from `algorithms`."""
     N: Annotated[list[Annotated[int, Field(ge=0, le=100_000_000)]], OneOrMore] = []
@@ -145,6 +147,18 @@ class Block(Section):
         if isinstance(given, str) and given != "auto" and not given.isdecimal():
             raise ValueError(f"must be 'auto' or a whole number from 1 up, but is {given!r:.60}.")
         return given
+
+    @model_validator(mode="after")
+    def _has_models(self) -> Self:
+        if bool(self.models) == bool(self.between):
+            raise ValueError("give either `models`, or `between` to calibrate Bayes factors.")
+        if self.between and not 1 < len(self.between) == len({*self.between}):
+            raise ValueError("`between` needs two or more models, each named once.")
+        if self.between and self.posterior:
+            raise ValueError("`between` draws from the models' priors: leave out `posterior`.")
+        if self.between and self.simulations == "auto":
+            raise ValueError("`between` needs a number of `simulations`, and not auto.")
+        return self
 
     @model_validator(mode="after")
     def _only_auto_has_a_cap(self) -> Self:
@@ -195,7 +209,8 @@ class Study(Section):
         cells: set[tuple[str, str, int | None, bool]] = set()
         for block in self.grid:
             sizes: list[int | None] = [*block.N] or [None]
-            cells.update(product(block.models, block.algorithms, sizes, [block.posterior]))
+            models = ["+".join(block.between)] if block.between else block.models
+            cells.update(product(models, block.algorithms, sizes, [block.posterior]))
         return self.alpha / len(cells)
 
     @field_validator("model_check", mode="before")

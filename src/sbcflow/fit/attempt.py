@@ -13,6 +13,7 @@ from sbcflow.config.settings import SettingsWithInits
 from sbcflow.core.errors import DataRefused, FitFailed, UserError
 from sbcflow.core.variables import Floats, columns_by_variable, columns_of, flatten
 from sbcflow.fit.derived import Derived
+from sbcflow.fit.evidence import integrated, with_evidence
 from sbcflow.fit.health import Health
 from sbcflow.fit.quantities import Quantities
 from sbcflow.fit.record import Fit
@@ -91,6 +92,8 @@ class Attempt:
     def _diagnosed(self, draws: Draws) -> Draws:
         """The draws with all their diagnostics and troubles."""
         keep, stored = self.fitting.rank_draws, self.problem.functions.stored(self.simulation.truth)
+        if self.fitting.is_of_a_choice and not draws.names:  # the user's method gave only evidence
+            return replace(draws, diagnostics=self._tally | draws.diagnostics | {"converged": True})
         if draws.count < keep:
             name = self._algorithm.name
             raise UserError(f"algorithm {name} gave {draws.count} draws, but rank_draws is {keep}.")
@@ -103,6 +106,21 @@ class Attempt:
         if self._algorithm.runs_user_code:
             diagnostics["ignores_rng"] = draws.ignores_rng
         return replace(draws, trouble=trouble, diagnostics=diagnostics)
+
+    def _with_evidence(self, draws: Draws, seed: int) -> Draws:
+        is_required = self.fitting.is_of_a_choice
+        if is_required:
+            with self._clock():
+                draws = integrated(self._algorithm, self._bound, draws, seed)
+        draws = with_evidence(self._bound, draws, seed, is_required=is_required)
+        if is_required and "log_evidence" not in draws.diagnostics:
+            if self._algorithm.runs_user_code:
+                raise UserError(
+                    f"algorithm {self._algorithm.name} gave no log_evidence, which a `between` "
+                    "block needs. Return it as a single number, beside any draws."
+                )
+            raise FitFailed(f"The fit gave no evidence. {draws.trouble}")
+        return draws
 
     def _final(self, draws: Draws, weights: Floats | None) -> Draws:
         """The draws after any resampling, with any `log_lik` that was returned apart from them."""
@@ -145,9 +163,10 @@ class Attempt:
             draws = self._diagnosed(draws)
             if not draws.diagnostics.get("too_short"):
                 break
+        draws = self._with_evidence(draws, seed)
         kept = self._final(draws, weights) if self.keeps_draws else draws
         fit = Fit("ok", draws.trouble, self._seconds, draws.diagnostics, draws=kept)
-        has_truth = self.fitting.purpose == "simulated"
+        has_truth = self.fitting.purpose == "simulated" and not self.fitting.is_of_a_choice
         return self._with_ranked(fit, quantities, weights) if has_truth else fit
 
     def result(self) -> Fit:

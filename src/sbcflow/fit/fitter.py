@@ -47,10 +47,12 @@ class Fitter:
         self._made_early: dict[str, Fit] = {}
         self._stores: dict[str, FitStore] = {}
         self._file: UserFile | None = None
-        self._is_prepared, self._needs_density = False, fitting.algorithm.needs_density
+        self._is_prepared, self._needs_density = False, fitting.needs_density
         self._is_density_checked = not self._needs_density
+        is_named = fitting.algorithm.method.needs_model_name(fitting.algorithm.settings)
+        self._name = layout.plan.original(fitting.name) if is_named else ""
         # The check for a fixed seed costs two fits, so of small batches only the first makes it.
-        self._is_seed_checked = sims.start > 0 and len(sims) < 10
+        self._is_seed_checked = (sims.start > 0 and len(sims) < 10) or fitting.is_of_a_choice
 
     def fingerprint(self, simulation: Simulation) -> str:
         with self._watch.calling(self._functions.place_of(simulation.seeds)):
@@ -96,7 +98,9 @@ class Fitter:
                 self._is_density_checked = bound.check_density(simulation.seeds.seed("check"))
             if keeps_draws:
                 bound.keep_script(folder)
-            problem = Problem(bound, 0, self._functions, self._file, self._needs_density)
+            problem = Problem(
+                bound, 0, self._functions, self._file, self._needs_density, self._name
+            )
             return Attempt(fitting, problem, simulation, keeps_draws).result()
 
     def _watched(
@@ -148,7 +152,7 @@ class Fitter:
         if recorder and (fitting.algorithm.runs_user_code or fit.evaluated):
             recorder.note_outcome(fit.status)
             fit.diagnostics["inputs"] = recorder.name
-        if fitting.purpose == "simulated":
+        if fitting.purpose == "simulated" or fitting.is_of_a_choice:
             return replace(fit, draws=NO_DRAWS)
         counted = fit.draws.only(fitting.variables or [])
         if fit.status == "ok" and not counted.names:

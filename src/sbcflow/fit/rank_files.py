@@ -52,6 +52,7 @@ FIT_COLUMNS = {
 }
 _ONLY_IN_RANK_FILES = {
     "obstacle": pa.string(),  # why a model check's chain could not start
+    "drawn_from": pa.list_(pa.field("element", pa.int32())),  # as in a `Simulation`
     "standard_draws": pa.large_binary(),  # quantities × draws, each less its mean and over its sd
 }
 STANDARD_DRAW = np.dtype("<f2")

@@ -66,6 +66,7 @@ def rank_fit(
     outcomes = fitting.model.outcomes if fitting.algorithm.needs_program else []
     row: dict[str, Any] = fit.diagnostics | {"status": fit.status, "seconds": fit.seconds}
     row |= {"sim": simulation.seeds.sim, "redraws": simulation.redraws}
+    row["drawn_from"] = simulation.drawn_from or None
     row.setdefault("densities", row.get("gradients"))  # NUTS takes none without its gradient
     stored = functions.stored(simulation.truth)
     if fit.status != "ok":
@@ -79,6 +80,9 @@ def rank_fit(
     if ess := row.get("min_ess_bulk"):
         row["ess_per_second"] = ess / fit.seconds
         row["ess_per_gradient"] = ess / row["gradients"] if row.get("gradients") else None
+
+    if fitting.is_of_a_choice:
+        return row | {"message": fit.message, "quantity": []}
 
     if "log_likelihood" in fit.names:
         row["log_likelihood_from_stan"] = "log_likelihood" not in fit.evaluated

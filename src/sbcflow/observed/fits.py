@@ -50,6 +50,7 @@ def fit_observed(
         if model.requires_fast_engine:
             model = model.on_fast_engine(algorithm.settings)
         fitting = Fitting(dataset.name, model, algorithm, purpose, dataset.variables, draws)
+        fitting = fitting._replace(is_of_a_choice=dataset.name in layout.plan.candidates)
         return Fitter(layout, fitting, dataset.functions, watch).find_or_make(simulation, folder)[0]
 
 

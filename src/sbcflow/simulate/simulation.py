@@ -3,7 +3,7 @@
 import itertools
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -22,12 +22,15 @@ class Simulation:
     """Initial values for the library's own algorithms, from the data alone; or nothing."""
     redraws: int
     """How many datasets `accept` refused before this one."""
+    drawn_from: list[int] = field(default_factory=list)
+    """In a `between` block, the model of each refused dataset, and last that of this one."""
 
     def __str__(self) -> str:
         names, values = flatten(self.truth)
         shown = [f"{name} = {value:.4g}" for name, value in zip(names[:10], values, strict=False)]
         more = ", ..." if len(names) > len(shown) else ""
-        return f"simulation {self.seeds.sim} (truth: {', '.join(shown)}{more})"
+        truth = f" (truth: {', '.join(shown)}{more})" if self.truth else ""
+        return f"simulation {self.seeds.sim}{truth}"
 
 
 def write_simulations(path: Path, simulations: Iterable[Simulation]) -> None:

@@ -68,7 +68,10 @@ class Simulator:
         with blaming(data_file):
             return truth, model.typed(data, model.data_names)
 
-    def _draw(self, rng: np.random.Generator, seeds: Seeds, redraws: int) -> tuple[Values, Values]:
+    def draw(
+        self, rng: np.random.Generator, seeds: Seeds, redraws: int = 0
+    ) -> tuple[Values, Values]:
+        """Draw a truth and its data once, without the fixed data and with no checks."""
         if self.posterior:
             pair: Any = self.posterior.draw(self.model, self.functions, rng, seeds, redraws)
         elif self.is_derived:
@@ -83,16 +86,20 @@ class Simulator:
             raise UserError(f"simulate() must return (truth, data), but gave {pair!r:.60}.")
         return tidy_dict(pair[0], "truth"), tidy_dict(pair[1], "data")
 
+    def accepts(self, data: Values) -> bool:
+        functions = self.functions
+        return not functions.has("accept") or bool(functions.call("accept", copy.deepcopy(data)))
+
     def _simulate(self, seeds: Seeds, rng: np.random.Generator) -> Simulation:
         functions, refusal = self.functions, None
         for redraws in range(MAX_REDRAWS):
             try:
-                truth, drawn = self._draw(rng, seeds, redraws)
+                truth, drawn = self.draw(rng, seeds, redraws)
             except DrawRefused as error:
                 refusal = error
                 continue
             data = self.fixed | drawn
-            if not functions.has("accept") or functions.call("accept", copy.deepcopy(data)):
+            if self.accepts(data):
                 with blaming(self.model.entry.data):
                     fixed = {k: v for k, v in self.fixed.items() if k not in drawn}
                     self.model.typed(fixed, self.model.data_names)
