@@ -232,7 +232,7 @@ def all_jobs(layout):
     """The verb and wildcards of each job up to the tables, in an order in which they can run."""
     plan, fingerprints = layout.plan, layout.fingerprints
     yield from (("build", path.parent.name) for path in plan.builds)
-    for model, size in plan.groups:
+    for model, size in plan.dataset_groups:
         for path, sims in layout.datasets(
             model, size, range(plan.simulations(model, size))
         ).items():
@@ -251,6 +251,7 @@ def all_jobs(layout):
     yield from (("observe", *pair, stamp) for pair, stamp in fingerprints.observed_pages.items())
     if plan.observed_pairs:
         yield ("compare",)
+    yield from (("weigh", *p, fingerprints.observed_evidence(*p)) for p in plan.weighed_pairs)
     yield "aggregate", fingerprints.tables
 
 

@@ -21,6 +21,7 @@ rule aggregate:
     input:
         ranks=study.all_rank_files,
         checks=study.model_check_inputs,
+        evidences=study.observed_evidences,
         stamp=study.tables_stamp,
     output:
         report(study.tables[0], caption="../report/summary.rst", category="Tables"),

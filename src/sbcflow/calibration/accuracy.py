@@ -8,11 +8,13 @@ from functools import cached_property
 
 import numpy as np
 
+from sbcflow.calibration.binary import BINARY_SHARE, binary_tests
 from sbcflow.calibration.ranked import Ranked
 from sbcflow.calibration.stopping import final_share, share_at_early_stop
 from sbcflow.calibration.where import HALVES_SHARE, MOST_PARAMETERS, Halves, compare_halves
 from sbcflow.config.study import Study
 from sbcflow.stats import tolerance
+from sbcflow.stats.probabilities import Reliability
 from sbcflow.stats.uniformity import Counts
 from sbcflow.study.batches import auto_edges
 from sbcflow.study.plan import MODEL_CHECK
@@ -37,16 +39,46 @@ class Accuracy:
     def level(self) -> float:
         return self.study.alpha * self.share
 
+    @property
+    def _has_only_ranks_tested(self) -> bool:
+        """A cell that stopped early has failed already, and a model check has no posterior."""
+        return bool(self.ranked.stopped_by) or self.ranked.cell.algorithm == MODEL_CHECK.name
+
     @cached_property
     def halves(self) -> dict[int, Halves]:
-        """A cell that stopped early has failed already, and a model check has no posterior."""
-        is_spared = self.ranked.stopped_by or self.ranked.cell.algorithm == MODEL_CHECK.name
-        return {} if is_spared else compare_halves(self.ranked)
+        return {} if self._has_only_ranks_tested else compare_halves(self.ranked)
+
+    @cached_property
+    def binary(self) -> dict[int, Reliability]:
+        return {} if self._has_only_ranks_tested else binary_tests(self.ranked)
+
+    @property
+    def _share_of_a_binary(self) -> float:
+        return BINARY_SHARE / max(len(self.ranked.tested), 1)
+
+    def p_of_probabilities(self, column: int) -> float:
+        """The adjusted p-value of a binary quantity's probabilities, or NaN for any other."""
+        if column not in self.binary:
+            return np.nan
+        return min(self.binary[column].p_value / (self._share_of_a_binary * self.share), 1)
+
+    @cached_property
+    def improbable(self) -> dict[int, Reliability]:
+        """The binary quantities whose probabilities are shown to be off."""
+        alpha = self.study.alpha
+        return {c: test for c, test in self.binary.items() if self.p_of_probabilities(c) < alpha}
+
+    @property
+    def _gap_in_probabilities(self) -> float:
+        """Ranks understate such an error, so the one that was seen must be within tolerance too."""
+        bins = (test.clearest for test in self.improbable.values())
+        return max((abs(each.stated - each.frequency) for each in bins), default=0)
 
     @property
     def share_of_all_ranks(self) -> float:
         """The part of `alpha` for the test of all the simulations together."""
-        return self.share * (1 - HALVES_SHARE if self.halves else 1)
+        of_binary = self._share_of_a_binary * len(self.binary)
+        return self.share * ((1 - HALVES_SHARE if self.halves else 1) - of_binary)
 
     def p_of_halves(self, column: int) -> float:
         """The adjusted p-value of a difference between a quantity's halves, or NaN with none."""
@@ -78,6 +110,8 @@ class Accuracy:
         return tolerance.error_at_least(counts, self.level / 2), high
 
     def _is_within(self, level: float) -> bool:
+        if self._gap_in_probabilities > self.study.tolerance:
+            return False
         counts = self._with_uneven_halves
         return len(counts) > 0 and tolerance.is_within(counts, self.study.tolerance, level)
 
@@ -105,7 +139,8 @@ class Accuracy:
     @property
     def widest_gap(self) -> float:
         """The largest error that was seen in anything that the tolerance applies to."""
-        return float(np.abs(tolerance.every_interval(self._with_uneven_halves).gaps).max())
+        gaps = tolerance.every_interval(self._with_uneven_halves).gaps
+        return max(float(np.abs(gaps).max()), self._gap_in_probabilities)
 
     def simulations_to_settle(self, *, has_failed: bool) -> float:
         """About how many simulations in all would show the cell to be good enough, or not to be.

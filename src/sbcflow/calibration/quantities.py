@@ -20,9 +20,10 @@ from sbcflow.stats.uniformity import Counts
 COLUMNS = (
     *("quantity", "p_value", "p_adjusted", "shape", "calibration_error", "truth_below_median"),
     *("z_mean", "z_sd", "contraction", "vsbc_p", "ranked", "unranked", "nan_draws"),
-    *("outlying_fits", "where", "p_halves"),
+    *("outlying_fits", "where", "p_halves", "p_probabilities"),
 )
 _KINDS = {"shape": "str", "p_value": "float", "calibration_error": "float"}
+_AS_SHAPES = {"too sure": "too narrow", "too unsure": "too wide"}
 UNEVEN = "uneven"
 """The shape of a quantity whose ranks are rejected only since they differ between two halves."""
 
@@ -95,7 +96,8 @@ def assess_quantities(accuracy: Accuracy) -> pd.DataFrame:
     of_all_ranks = pd.Series(adjusted, table.index[tested], dtype=float)
     table["p_halves"] = np.array([accuracy.p_of_halves(column) for column in table.index])
     table["where"] = pd.Series({c: str(each) for c, each in accuracy.uneven.items()}, dtype="str")
-    smaller = np.fmin(of_all_ranks, table["p_halves"][tested])
+    table["p_probabilities"] = np.array([*map(accuracy.p_of_probabilities, table.index)])
+    smaller = np.fmin(of_all_ranks, np.fmin(table["p_halves"], table["p_probabilities"])[tested])
     table["p_adjusted"] = smaller.clip(uniformity.SMALLEST_P, 1)
     order = ["p_adjusted", "p_value", "calibration_error"]
     table = table.sort_values(order, ascending=[True, True, False], kind="stable")
@@ -105,6 +107,8 @@ def assess_quantities(accuracy: Accuracy) -> pd.DataFrame:
         rejected = list(table.index[table["p_value"].notna()][:1])
     for column in {*rejected, *accuracy.uneven}:
         table.loc[column, "shape"] = shape(ranked.counts[column]) if column in rejected else UNEVEN
+    for column, test in accuracy.improbable.items():
+        table.loc[column, "shape"] = _AS_SHAPES.get(test.fault, test.fault)
     return table
 
 

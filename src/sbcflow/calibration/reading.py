@@ -12,6 +12,7 @@ from sbcflow.calibration.where import Halves
 from sbcflow.core.errors import listed
 from sbcflow.stats.coverage import coverage
 from sbcflow.stats.power import detectable
+from sbcflow.stats.probabilities import Reliability
 from sbcflow.stats.ranks import truth_below_median
 from sbcflow.stats.uniformity import Counts
 
@@ -21,6 +22,15 @@ def covers(counts: Counts) -> str:
     nominal, estimate, low, high = (100 * x[0] for x in coverage(counts, np.array([0.9])))
     digits = 1 if 99 < estimate < 100 else 0
     return f"{nominal:.0f}% intervals cover {estimate:.{digits}f}% ({low:.0f}–{high:.0f})"
+
+
+def how_often(test: Reliability, event: str) -> str:
+    """Say how often an event happens where its stated probability is furthest off."""
+    clearest = test.clearest
+    return (
+        f"where it says {clearest.stated:.0%}, {event} {clearest.frequency:.0%} of the time "
+        f"({clearest.happened:,} of {clearest.events:,})"
+    )
 
 
 def _fault(row: Any, counts: Counts) -> str:
@@ -83,7 +93,9 @@ def _failure(calibration: Calibration) -> Iterator[str]:
     of_model = calibration.of_model
     cause = "" if of_model.fault else _cause(calibration, lead.Index)
     uneven = calibration.accuracy.uneven
-    if lead.shape == UNEVEN:
+    if test := calibration.accuracy.improbable.get(lead.Index):
+        yield f"{cause}{test.fault} for {lead.quantity}: {how_often(test, 'it is 1')}"
+    elif lead.shape == UNEVEN:
         yield f"{cause}the errors cancel over all datasets, but {_where(uneven[lead.Index])}"
     else:
         yield cause + _fault(lead, calibration.counts)

@@ -8,6 +8,7 @@ import pandas as pd
 from sbcflow.calibration.stored import rows_of
 from sbcflow.core.errors import listed
 
+COLUMNS = ("model", "N", "algorithm", "reading", "seconds")
 _TOO_MANY = 100_000
 
 

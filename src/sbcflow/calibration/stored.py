@@ -12,7 +12,7 @@ _TEXT_COLUMNS = (
     *("model", "algorithm", "quantity", "worst_quantity", "doubts", "message", "failed_checks"),
     *("inconclusive_checks", "normalised", "statistic", "data", "engine", "engine_note"),
     *("advice", "advice_config", "severity", "where", "outcome", "error_quantity"),
-    *("reference_model", "trouble"),
+    *("reference_model", "trouble", "between", "observed_best", "observed_next"),
 )
 HELPED = ("repaired", "improved")
 """The outcomes in `recalibration.csv` of an adjustment that was shown to help."""

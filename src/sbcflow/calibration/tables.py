@@ -17,7 +17,7 @@ from sbcflow.calibration.summary import summarise
 from sbcflow.calibration.verdict import Calibration
 from sbcflow.config.grid import Cell
 from sbcflow.core.records import replacing, write_text
-from sbcflow.fit.rank_files import fits_of, ranks_of
+from sbcflow.fit.rank_files import fits_of, rank_table, ranks_of
 from sbcflow.study.plan import Plan
 
 _ROWS_AT_ONCE = 200_000
@@ -55,14 +55,21 @@ def write_table(path: Path, table: pd.DataFrame) -> None:
 
 
 def write_tables(
-    folder: Path, cells: Iterable[tuple[Calibration, pa.Table]], plan: Plan | None = None
+    folder: Path,
+    cells: Iterable[tuple[Calibration, pa.Table]],
+    plan: Plan | None = None,
+    of_choices: Iterable[tuple[Cell, pa.Table]] = (),
 ) -> pd.DataFrame:
     """Write the tables that have rows for each cell, and return the summary.
 
-    Each cell comes with the rows of its rank files. Ranks from elsewhere have no `plan`.
+    Each cell comes with the rows of its rank files. Ranks from elsewhere have no `plan`. The fits
+    `of_choices` go only into `fits.parquet`.
     """
     options: list[Options] = []
     summary, frames = [], defaultdict(list)
+    if is_empty := plan is not None and not plan.cells:  # a cell with no fits gives the columns
+        nothing = rank_table([])
+        cells = [(Calibration.of_rows(Cell("", "", None), 0, nothing, plan.study), nothing)]
     with ExitStack() as stack:
         writers: dict[str, pq.ParquetWriter] = {}
 
@@ -89,10 +96,13 @@ def write_tables(
             for name, frame in of_cell.items():
                 frames[name].append(frame.assign(**cell._asdict())[[*Cell._fields, *frame.columns]])
 
+        for cell, rows in of_choices:
+            append("fits", _with_cell(cell, fits_of(rows)))
+
     tables = {name: pd.concat(parts) for name, parts in frames.items()}
     counts = [name for name in summary[0] if name.startswith("fits_")]
     typed = pd.DataFrame(summary).astype(dict.fromkeys(["N", *counts], "Int64"))
-    tables["summary"] = _with_advice(typed, options, plan)
+    tables["summary"] = _with_advice(typed[:0] if is_empty else typed, options, plan)
     for name, frame in tables.items():
         write_table(folder / f"{name}.csv", frame)
     return tables["summary"]

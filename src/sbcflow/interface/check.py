@@ -32,13 +32,13 @@ def check(path: Path) -> int:
 
     print("Making one fit of each cell.", flush=True)
     fits, cores, work = trial.one_fit_each(plan), os.cpu_count() or 1, 0.0
-    for (cell, count), fit in zip(plan.cells.items(), fits.to_dict("records"), strict=True):
+    for (cell, count), fit in zip(plan.fitted.items(), fits.to_dict("records"), strict=True):
         note = "".join(f" {text}" for text in (fit["message"], fit["engine_note"]) if text)
         print(f"  {cell}: {fit['status']} in {seconds(fit['seconds'])} s.{note}")
         busy = min(plan.algorithms[cell.algorithm].settings.cores(), cores)
         work += count * (fit["seconds"] + _SECONDS_BESIDE_A_FIT) * busy + _SECONDS_BESIDE_A_CELL
-    total, wait = sum(plan.cells.values()), duration(work / cores)
+    total, wait = sum(plan.fitted.values()), duration(work / cores)
     print(f"At those speeds, all {total:,} fits take about {wait} on {cores} cores.")
-    if any(plan.terms(cell).is_auto for cell in plan.cells):
+    if any(plan.terms(cell).is_auto for cell in plan.fitted):
         print("That is at the caps of `simulations: auto`, which most cells stop short of.")
     return 0 if (fits["status"] == "ok").all() else 1

@@ -35,6 +35,10 @@ from sbcflow.workflow.jobs.prepare import simulations
 
 def choose_cell(plan: Plan, model: str, algorithm: str, size: int | None) -> Cell:
     """The cell that the user means. N may be left out if the grid has only one for the pair."""
+    if model in {each.model for each in plan.candidates.values()} - {c.model for c in plan.cells}:
+        raise UserError(
+            f"{model} is only in a `between` block. To inspect it, give it a block of its own."
+        )
     cells = matching(plan.cells, model=model, algorithm=algorithm, N=size)
     if len(cells) > 1:
         raise UserError(f"give --N, one of {listed(size_text(cell.N) for cell in cells)}.")

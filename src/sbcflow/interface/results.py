@@ -22,9 +22,9 @@ from sbcflow.core.errors import UserError, listed
 from sbcflow.core.records import FORMAT_VERSION
 from sbcflow.fit.rank_files import from_tables
 from sbcflow.interface.observed import Observed
-from sbcflow.report.text import summary_text
+from sbcflow.report.text import model_choice_text, summary_text
 from sbcflow.study.colours import looks
-from sbcflow.study.names import STUDY_FIGURES
+from sbcflow.study.names import CHOICE_FIGURE, STUDY_FIGURES
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -34,6 +34,10 @@ if TYPE_CHECKING:
 _SHOWN = [
     *(*Cell._fields, "verdict", "severity", "calibration_error", "error_low", "error_high"),
     *("fits_ok", "fits_failed", "median_seconds", "reading", "advice"),
+]
+_SHOWN_OF_CHOICES = [
+    *("between", "algorithm", "N", "verdict", "p_value", "median_seconds", "reading"),
+    "observed_reading",
 ]
 
 
@@ -48,6 +52,8 @@ class Results:
         self.coverage = read_table(folder, "coverage")
         self.recommendation = read_if_there(folder, "recommendation")
         self.recalibration = read_if_there(folder, "recalibration")
+        self.model_choice = read_if_there(folder, "model_choice")
+        self.evidences = read_if_there(folder, "evidences")
         self.observed = Observed(folder) if (folder / "observed.csv").exists() else None
         self._fits = pq.read_table(folder / "fits.parquet")
         self._ranks = pq.read_table(folder / "ranks.parquet")
@@ -61,12 +67,18 @@ class Results:
         return self._ranks.to_pandas()
 
     def __repr__(self) -> str:
-        return summary_text(self.summary, self.recommendation)
+        texts = [summary_text(self.summary, self.recommendation)] if len(self.summary) else []
+        if self.model_choice is not None:
+            texts.append(model_choice_text(self.model_choice))
+        return "\n".join(texts)
 
     def _repr_html_(self) -> str:
         with pd.option_context("display.max_colwidth", None):
-            shown = self.summary.filter(_SHOWN)
-            return shown.to_html(index=False, na_rep="", float_format="{:.2g}".format)
+            tables = [self.summary.filter(_SHOWN)] if len(self.summary) else []
+            if self.model_choice is not None:
+                tables.append(self.model_choice.filter(_SHOWN_OF_CHOICES))
+            number = "{:.2g}".format
+            return "".join(t.to_html(index=False, na_rep="", float_format=number) for t in tables)
 
     @cached_property
     def _cells(self) -> dict[Cell, tuple[int, Terms]]:
@@ -107,6 +119,13 @@ class Results:
         from sbcflow.report.figures import catalogue  # Matplotlib would triple the time of `load`
 
         colours = looks(self.config["algorithms"])
+        if name == CHOICE_FIGURE:
+            if self.model_choice is None or self.evidences is None:
+                raise UserError(f"{name} would show nothing: the study has no `between` block.")
+            alpha = self.config["alpha"]
+            return catalogue.draw_choice_figure(self.model_choice, self.evidences, colours, alpha)
+        if self.summary.empty:
+            raise UserError(f"a study of only `between` blocks has one figure, {CHOICE_FIGURE}.")
         if name in STUDY_FIGURES:
             return catalogue.draw_study_figure(name, self.summary, colours, self.config["alpha"])
         cells = matching(self._cells, model=model, algorithm=algorithm, N=N)

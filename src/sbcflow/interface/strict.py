@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from sbcflow.calibration.stored import read_model_checks, read_table, rows_of
+from sbcflow.calibration.stored import read_if_there, read_model_checks, read_table, rows_of
 from sbcflow.config.grid import Cell, parse_size, with_size
 from sbcflow.interface import launch
 from sbcflow.interface.invocation import Invocation
@@ -35,7 +35,10 @@ def strict(path: Path, arguments: list[str]) -> int:
         return status
     folder = invocation.current_folder("summary.csv")
     alpha = json.loads((folder / "provenance.json").read_text())["config"]["alpha"]
-    found = reasons_to_fail(read_table(folder, "summary"), alpha)
+    verdicts = read_table(folder, "summary")
+    if (choices := read_if_there(folder, "model_choice")) is not None:
+        verdicts = pd.concat([verdicts, choices.rename(columns={"between": "model"})])
+    found = reasons_to_fail(verdicts, alpha)
     if (checks := read_model_checks(folder)) is not None:
         failed = rows_of(checks[checks["verdict"] == "fail"])
         found[:0] = [f"{with_size(r['model'], r['N'])} fails its model check." for r in failed]

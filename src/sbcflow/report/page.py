@@ -21,7 +21,7 @@ from sbcflow.config.grid import size_text, with_size
 from sbcflow.config.study import Study
 from sbcflow.report import text, times
 from sbcflow.report.templates import pictures, write_page
-from sbcflow.study.names import STUDY_FIGURES, figures_folder
+from sbcflow.study.names import CHOICE_FIGURE, STUDY_FIGURES, figures_folder
 from sbcflow.study.plan import Group
 
 # Beyond so many cells, each has one figure in the page, or a browser would labour to open it.
@@ -31,6 +31,7 @@ _QUANTITIES_SHOWN, _FAILURES_SHOWN = 20, 10
 _CELL_FIGURES = {
     "ecdf_difference": "ECDF difference",
     "ecdf_by_half": "Where the errors lie",
+    "probabilities": "Probabilities of binary quantities",
     "rank_histogram": "Rank histogram",
     "coverage": "Coverage",
     "ecdf": "ECDF",
@@ -129,6 +130,7 @@ def write_report(folder: Path, study: Study) -> None:
     summary = read_table(folder, "summary")
     table = read_model_checks(folder)
     checks = {(row["model"], row["N"]): row for row in ([] if table is None else rows_of(table))}
+    choices = [] if (table := read_if_there(folder, "model_choice")) is None else rows_of(table)
     limit = None if len(summary) <= ALL_FIGURES_UP_TO else 1
     write_page(
         folder / "report.html",
@@ -139,11 +141,13 @@ def write_report(folder: Path, study: Study) -> None:
         model_checks=list(checks.values()),
         groups=_groups(folder, summary, checks, limit),
         figures=pictures(folder / "figures", STUDY_FIGURES, None),
-        has_observed=any(model.observed for model in study.models.values())
+        choices=choices,
+        choice_figures=pictures(folder / "figures", {CHOICE_FIGURE: "Calibration curves"}),
+        has_observed=any(study.models[model].observed for model in summary["model"].unique())
         and not summary["partial"].any(),
         text=text,
         times_note=text.times_note(summary),
-        is_partial=summary["partial"].any(),
+        is_partial=summary["partial"].any() or any(row["partial"] for row in choices),
         methods=(folder / "methods.txt").read_text(encoding="utf-8"),
         has_all_figures=limit is None,
         versions=json.loads((folder / "provenance.json").read_text())["versions"],

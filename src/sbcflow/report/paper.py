@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from sbcflow.calibration.stored import rows_of
-from sbcflow.config.grid import size_text
+from sbcflow.config.grid import size_text, with_size
 from sbcflow.report import text
 from sbcflow.report.citations import OF_METHODS, REFERENCES
 from sbcflow.report.times import Scale, spelt
@@ -70,29 +70,8 @@ def _algorithm(plan: Plan, name: str) -> str:
     return f"{name} ({method}; {given})" if given else f"{name} ({method})"
 
 
-def _sentences(plan: Plan, summary: pd.DataFrame, versions: dict[str, str]) -> Iterator[str]:
-    study, made = plan.study, summary["fits_ok"] + summary["fits_failed"]
-    yield (
-        "We assessed each algorithm by simulation-based calibration (Talts et al. 2018; Modrák et "
-        f"al. 2023), with sbcflow {versions['sbcflow']} and Snakemake {versions['snakemake']} "
-        f"(Mölder et al. 2021), from the seed {study.seed}"
-    )
-    for model in summary["model"].unique():
-        sizes = ", ".join(str(size) for size in plan.sizes(model) if size is not None)
-        counts = made[summary["model"] == model]
-        count = " to ".join(f"{n:,}" for n in sorted({counts.min(), counts.max()}))
-        source = "its posterior given the observed data" if model in plan.origins else "its prior"
-        yield (
-            f"For the model {model}{f' at N = {sizes}' if sizes else ''}, each algorithm fitted "
-            f"{count} datasets, simulated from {source}"
-        )
-    described = (_algorithm(plan, name) for name in summary["algorithm"].unique())
-    yield f"The algorithms, with default settings unless stated, were {'; '.join(described)}"
-    if engines := sorted(set(summary["engine"].dropna()) - {"python"}):
-        named = (f"{spelt(name)} {versions.get(name, '')}".strip() for name in engines)
-        yield f"Stan's algorithms (Carpenter et al. 2017) ran in {' and '.join(named)}"
-    if failed := summary["fits_failed"].sum():
-        yield f"Of {made.sum():,} fits, {failed:,} failed and were left out"
+def _on_ranks(plan: Plan) -> Iterator[str]:
+    study = plan.study
     yield (
         f"Each true value was ranked among {study.rank_draws} draws. The ranks were tested for "
         "uniformity (Säilynoja et al. 2022) and compared between halves of the simulations, at a "
@@ -113,6 +92,40 @@ def _sentences(plan: Plan, summary: pd.DataFrame, versions: dict[str, str]) -> I
         f"intervals was shown to be within {100 * study.tolerance:g} percentage points of nominal, "
         "with Bonferroni's correction for the algorithms compared"
     )
+
+
+def _sentences(plan: Plan, summary: pd.DataFrame, versions: dict[str, str]) -> Iterator[str]:
+    study, made = plan.study, summary["fits_ok"] + summary["fits_failed"]
+    yield (
+        "We assessed each algorithm by simulation-based calibration (Talts et al. 2018; Modrák et "
+        f"al. 2023), with sbcflow {versions['sbcflow']} and Snakemake {versions['snakemake']} "
+        f"(Mölder et al. 2021), from the seed {study.seed}"
+    )
+    for model in summary["model"].unique():
+        sizes = ", ".join(str(size) for size in plan.sizes(model) if size is not None)
+        counts = made[summary["model"] == model]
+        count = " to ".join(f"{n:,}" for n in sorted({counts.min(), counts.max()}))
+        source = "its posterior given the observed data" if model in plan.origins else "its prior"
+        yield (
+            f"For the model {model}{f' at N = {sizes}' if sizes else ''}, each algorithm fitted "
+            f"{count} datasets, simulated from {source}"
+        )
+    for (between, size), count in {(c.between, c.N): n for c, n in plan.choices.items()}.items():
+        yield (
+            f"To test the Bayes factors between {with_size(' and '.join(between), size)}, we drew "
+            f"one of these models at random for each of {count:,} datasets, fitted them all, and "
+            f"compared their posterior probabilities with how often each was true, at a level of "
+            f"{study.alpha:g}"
+        )
+    described = (_algorithm(plan, name) for name in dict.fromkeys(c.algorithm for c in plan.fitted))
+    yield f"The algorithms, with default settings unless stated, were {'; '.join(described)}"
+    if engines := sorted(set(summary["engine"].dropna()) - {"python"}):
+        named = (f"{spelt(name)} {versions.get(name, '')}".strip() for name in engines)
+        yield f"Stan's algorithms (Carpenter et al. 2017) ran in {' and '.join(named)}"
+    if failed := summary["fits_failed"].sum():
+        yield f"Of {made.sum():,} fits, {failed:,} failed and were left out"
+    if plan.cells:
+        yield from _on_ranks(plan)
     if plan.model_checks:
         yield (
             "Programs were tested against their simulators by short chains through the true "

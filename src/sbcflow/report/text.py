@@ -49,6 +49,20 @@ def model_check_text(checks: pd.DataFrame) -> str:
     return "\n".join(_with_readings(table, map(_indented, checks["reading"]))) + "\n"
 
 
+def model_choice_text(choices: pd.DataFrame) -> str:
+    rows, readings = [], []
+    for row in rows_of(choices):
+        usable = f"{row['simulations_ok']} of {row['simulations_ok'] + row['simulations_failed']}"
+        names = (row["between"], row["algorithm"], size_text(row["N"]), row["verdict"])
+        rows.append((*names, p_value(row["p_value"]), usable, seconds(row["median_seconds"])))
+        readings.append(_indented(row["reading"]))
+        if row["observed_reading"]:
+            readings[-1] += _indented(f"On the observed data: {row['observed_reading']}")
+    header = ("between", "algorithm", "N", "verdict", "p", "usable", "s per dataset")
+    table = _with_readings(_aligned([header, *rows], "<<><>>>"), readings)
+    return "\n".join(["Bayes factors:", *table]) + "\n"
+
+
 def times_note(summary: pd.DataFrame) -> str:
     """Say what the times are in a table of all these cells, if their engines were recorded."""
     scale = Scale.of_summary(summary)
@@ -98,6 +112,8 @@ def _recommendation_text(recommendations: pd.DataFrame) -> list[str]:
 
 
 def summary_text(summary: pd.DataFrame, recommendations: pd.DataFrame | None = None) -> str:
+    if summary.empty:  # the study has only `between` blocks
+        return "\n"
     header = (
         "model",
         "algorithm",

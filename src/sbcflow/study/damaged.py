@@ -15,7 +15,7 @@ from sbcflow.core.records import remove
 from sbcflow.simulate.simulation import last_simulation
 from sbcflow.study.batches import parse_batch
 from sbcflow.study.layout import Layout
-from sbcflow.study.names import MODEL_CHECK_FILES, TABLES
+from sbcflow.study.names import CHOICE_FILES, MODEL_CHECK_FILES, TABLES
 
 
 def _is_json(path: Path) -> bool:
@@ -41,11 +41,12 @@ _IS_WHOLE: dict[str, Callable[[Path], bool]] = {
     "work/ranks/*/*/*/*/[0-9]*.parquet": _ends_with(b"PAR1"),
     "work/datasets/*/*/*/*.json": _is_json,
     "work/ranks/*/*/*/*/timed-*.json": _is_json,
+    "work/evidences/*/*/*.json": _is_json,
     "work/references/*/*.json": _is_json,
     "observed/*/*/measured.json": _is_json,
     **dict.fromkeys(["ranks.parquet", "fits.parquet"], _ends_with(b"PAR1")),
     **{name: _ends_with(b"\n") for name in TABLES if name.endswith((".csv", ".txt", ".tex"))},
-    **dict.fromkeys(MODEL_CHECK_FILES, _ends_with(b"\n")),
+    **dict.fromkeys([*MODEL_CHECK_FILES, *CHOICE_FILES], _ends_with(b"\n")),
     "provenance.json": _is_json,
 }
 

@@ -30,6 +30,8 @@ from sbcflow.study.plan import MODEL_CHECK, Fitting, Group, Pair, Plan
 FITTING_VERSION = 1
 # Raise this when a seed would give another chain of the model check.
 _MODEL_CHECK_VERSION = 2
+# Raise this when the same draws would give another evidence in a `between` block.
+_EVIDENCE_VERSION = 1
 
 
 def require_unchanged(is_same: bool) -> None:
@@ -77,6 +79,13 @@ def _depends(depends: list[str]) -> list[list[str]]:
 def _fast_engine(fitting: Fitting) -> list[str | None]:
     """A fast engine's draws are stored apart from the trusted engine's, which add nothing here."""
     return [fitting.model.engine_fingerprint] if fitting.has_fast_draws else []
+
+
+def _of_a_choice(fitting: Fitting) -> list[object]:
+    """A `between` block's fits also depend on how the evidence is found. Others add nothing."""
+    if not fitting.is_of_a_choice:
+        return []
+    return [_EVIDENCE_VERSION, *map(package_version, fitting.model.density_packages)]
 
 
 class Fingerprints:
@@ -133,7 +142,8 @@ class Fingerprints:
         plan, origin = self._plan, self._plan.origins.get(name)
         outcomes = plan.study.models[name].outcomes
         return fingerprint(
-            [self._simulator(name), plan.seeds(name, size, 0), plan.size_before(name, size)],
+            [*map(self._simulator, plan.sources(name))],
+            [plan.seeds(name, size, 0), plan.size_before(name, size)],
             [outcomes, _sbcflow_code("calibration", "report"), np.__version__],
             origin and self._observed_with_reference(origin),
         )
@@ -149,6 +159,8 @@ class Fingerprints:
             entry.pop("file", None)  # its code counts, and its comments do not
             parts = [_with_files(entry), source, method.version, FITTING_VERSION]
             parts += _depends([*model.entry.depends, *entry.get("depends", [])])
+            if method.needs_model_name(algorithm.settings):
+                parts.append(self._plan.original(name))
             of_density = model.density_packages if algorithm.needs_density else ()
             versions = map(package_version, [*method.packages, *of_density])
             self._algorithms[key] = fingerprint(*parts, *versions)
@@ -160,13 +172,15 @@ class Fingerprints:
         return self._cell(cell, *_fast_engine(fitting))
 
     def _cell(self, cell: Cell, *engine: str | None) -> str:
-        name, model, algorithm, _, variables, rank_draws, size, _ = self._plan.fitting(cell)
+        name, model, algorithm, _, variables, rank_draws, size, *_ = fitting = self._plan.fitting(
+            cell
+        )
         program = model.has_program and [model.fingerprint, model.entry.log_density, *engine]
         seeds, stored = self._plan.seeds(name, size, 0), variables and sorted(set(variables))
         method: object = self.algorithm(name, algorithm)
         if algorithm is MODEL_CHECK:
             method = [method, algorithm.name, _MODEL_CHECK_VERSION]
-        return fingerprint(method, program, seeds, rank_draws, stored)
+        return fingerprint(method, program, seeds, rank_draws, stored, *_of_a_choice(fitting))
 
     def engine_check(self, cell: Cell) -> str | None:
         """Cells of one model and N share this if their fast engine runs the same program."""
@@ -186,6 +200,7 @@ class Fingerprints:
                 [seeds, simulation.data, simulation.inits, fitting.rank_draws, fitting.variables],
                 fitting.purpose == "reference",
                 *_fast_engine(fitting),
+                *_of_a_choice(fitting),
             )
         has_log_lik = "log_lik" in model.derived or "log_lik" in model.parameters
         code = {
@@ -245,6 +260,7 @@ class Fingerprints:
     def tables(self) -> str:
         config = self._plan.resolved_config() | {"resources": None, "batch_size": None}
         verdicts = self._verdicts(self._plan.batched)
+        verdicts += [self.observed_evidence(*pair) for pair in self._plan.weighed_pairs]
         return fingerprint(verdicts, config, self.files, _sbcflow_code("report"))
 
     def figures(self, group: Group) -> str:
@@ -263,6 +279,11 @@ class Fingerprints:
             [plan.seeds(name, None, 0), plan.sizes(name), study.rank_draws, study.timeout],
             model.requires_fast_engine,
         )
+
+    def observed_evidence(self, name: str, algorithm: str) -> str:
+        method = self.algorithm(name, self._plan.algorithms[algorithm])
+        generation = self._inputs.generation(name, algorithm)
+        return fingerprint(self._observed(name), method, generation, _sbcflow_code("report"))
 
     def reference(self, name: str) -> str:
         """This covers a model's own reference, and through its simulator any `exact_posterior`."""

@@ -5,7 +5,7 @@ its content, so a file that exists is current, whatever Snakemake remembers.
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,8 @@ from sbcflow.study import batches
 from sbcflow.study.batches import batch_name, parse_batch
 from sbcflow.study.fingerprints import Fingerprints
 from sbcflow.study.names import (
+    CHOICE_FIGURE_FILES,
+    CHOICE_FILES,
     MODEL_CHECK_FILES,
     OBSERVED_FILES,
     STUDY_FIGURE_FILES,
@@ -41,6 +43,12 @@ class Layout:
         self.partial = self.folder / "partial"
         self.partial_config = self.work / "partial" / "config.json"
         self.progress = self.work / "progress"
+        self.tables = [*TABLES, *(CHOICE_FILES if self.plan.choices else ())]
+        """The names of the study's tables, and in `study_figures` those of its own figures."""
+        self.study_figures = [
+            *(STUDY_FIGURE_FILES if self.plan.cells else ()),
+            *(CHOICE_FIGURE_FILES if self.plan.choices else ()),
+        ]
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Where a job's child is a new Python, it plans again from the config."""
@@ -72,8 +80,7 @@ class Layout:
 
     def density_check(self, model: str, size: Size) -> Path | None:
         """This file marks the model's density as checked at this N, if an algorithm needs it."""
-        cells = self.plan.groups[model, size]
-        if any(self.plan.algorithms[cell.algorithm].needs_density for cell in cells):
+        if any(self.plan.fitting(c).needs_density for c in self.plan.dataset_groups[model, size]):
             return self.datasets_folder(model, size) / "density-checked"
         return None
 
@@ -142,6 +149,10 @@ class Layout:
     def reference(self, model: str) -> Path:
         return self.work / "references" / model / f"{self.fingerprints.reference(model)}.json"
 
+    def observed_evidence(self, model: str, algorithm: str) -> Path:
+        name = f"{self.fingerprints.observed_evidence(model, algorithm)}.json"
+        return self.work / "evidences" / model / algorithm / name
+
     def stamp(self, fingerprint: str) -> Path:
         """A stamp is an empty file, named by a fingerprint. A new one outdates its outputs."""
         return self.work / "stamps" / fingerprint
@@ -150,8 +161,8 @@ class Layout:
         """Tables, figures and pages have no fingerprint in their paths, so each has a stamp."""
         fingerprints = self.fingerprints
         outputs = {fingerprints.figures(group): [self.figures(group)] for group in self.plan.groups}
-        names = {fingerprints.tables: TABLES}
-        names[fingerprints.report] = (*STUDY_FIGURE_FILES, "report.html")
+        names: dict[str, Sequence[str]] = {fingerprints.tables: self.tables}
+        names[fingerprints.report] = (*self.study_figures, "report.html")
         if self.plan.model_checks:
             names[fingerprints.model_checks] = MODEL_CHECK_FILES
         outputs |= {stamp: [self.derived(name)] for name, stamp in fingerprints.derived.items()}

@@ -11,6 +11,9 @@ TABLES: tuple[str, ...] = (
 )
 DERIVED_NOTE = "about-these-programs.txt"
 MODEL_CHECK_FILES = ("model_check.csv", "model_check.txt")
+CHOICE_FILES = ("model_choice.csv", "model_choice.txt", "evidences.csv")
+CHOICE_FIGURE = "model_choice"
+CHOICE_FIGURE_FILES = [f"figures/{CHOICE_FIGURE}.{kind}" for kind in ("png", "pdf")]
 OBSERVED_FILES = (
     *("observed.csv", "predictive.csv", "distances.csv", "comparison.csv"),
     *("seeds.csv", "references.csv", "observed/index.html", "observed/summary.txt"),

@@ -4,7 +4,14 @@ from pathlib import Path
 
 from sbcflow.core.records import DRAFTS, remove
 from sbcflow.study.layout import Layout
-from sbcflow.study.names import DERIVED_NOTE, MODEL_CHECK_FILES, OBSERVED_FILES
+from sbcflow.study.names import (
+    CHOICE_FIGURE_FILES,
+    CHOICE_FILES,
+    DERIVED_NOTE,
+    MODEL_CHECK_FILES,
+    OBSERVED_FILES,
+    STUDY_FIGURE_FILES,
+)
 
 
 def _prune(root: Path, pattern: str, keep: set[Path]) -> None:
@@ -25,6 +32,8 @@ def outdated_outputs(layout: Layout) -> list[Path]:
         outputs += [layout.folder / name for name in (*OBSERVED_FILES, "observed")]
     if not layout.plan.model_checks:
         outputs += [layout.folder / name for name in MODEL_CHECK_FILES]
+    optional = {*CHOICE_FILES, *CHOICE_FIGURE_FILES, *STUDY_FIGURE_FILES}
+    outputs += [layout.folder / name for name in optional - {*layout.tables, *layout.study_figures}]
     return [output for output in outputs if output.exists()]
 
 
@@ -40,11 +49,12 @@ def remove_outdated(layout: Layout) -> None:
     others = set(layout.folder.glob("derived/*/")) - written
     _prune(layout.folder / "derived", "*/", {*map(layout.derived, plan.derived_models), *others})
     _prune(work / "references", "*/*", set(map(layout.reference, plan.observed_models)))
+    _prune(work / "evidences", "*/*/*", {layout.observed_evidence(*p) for p in plan.weighed_pairs})
     _prune(work / "stamps", "*", set(layout.outputs_by_stamp()))
     _prune(work / "programs", "*", {path.parent for path in plan.builds})
     _prune(work / "ranks", "*/*/*/*", set(map(layout.ranks_folder, plan.batched)))
-    datasets = (layout.datasets(*group) for group in plan.groups)
-    densities = (layout.density_check(*group) for group in plan.groups)
+    datasets = (layout.datasets(*group) for group in plan.dataset_groups)
+    densities = (layout.density_check(*group) for group in plan.dataset_groups)
     of_cells = [*map(layout.engine_check, plan.batched), *map(layout.unused, plan.model_checks)]
     checks = filter(None, [*densities, *of_cells])
     _prune(work / "datasets", "*/*/*/*", {*checks, *(path for paths in datasets for path in paths)})

@@ -17,7 +17,7 @@ from sbcflow.core import lifeline
 from sbcflow.core.errors import UserError, listed
 from sbcflow.core.records import write_text
 from sbcflow.study.layout import Layout
-from sbcflow.study.names import MODEL_CHECK_FILES, OBSERVED_FILES, TABLES
+from sbcflow.study.names import CHOICE_FILES, MODEL_CHECK_FILES, OBSERVED_FILES, TABLES
 from sbcflow.study.plan import Plan
 
 DICT_PREFIX = "sbcflow-dict-"
@@ -30,7 +30,7 @@ _TRACES = (
 )
 # A run writes or removes these, and nothing else, at the top of its folder.
 _WRITTEN = {
-    *(*TABLES, *MODEL_CHECK_FILES, *OBSERVED_FILES, "report.html"),
+    *(*TABLES, *CHOICE_FILES, *MODEL_CHECK_FILES, *OBSERVED_FILES, "report.html"),
     *("derived", "figures", "inspect", "logs", "observed", "partial", "store", "work"),
 }
 _NO_EFFECT_ON_THE_STUDY = dict.fromkeys(["resources", "batch_size", "strict"])

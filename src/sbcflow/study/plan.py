@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from sbcflow.algorithms import BUILT_IN, Algorithm, completed, resolve
+from sbcflow.config.between import Choice, with_candidates
 from sbcflow.config.fields import validate
 from sbcflow.config.grid import ALONE, Cell, Size, Terms, expand_grid
 from sbcflow.config.posterior import with_posterior_models
@@ -53,6 +54,13 @@ class Fitting(NamedTuple):
     N: Size = None
     engine_note: str = ""
     """Why the model is not on the fast engine that was planned for it, if it is not."""
+    is_of_a_choice: bool = False
+    """Whether the fits are those of a `between` block, which give an evidence and no ranks."""
+
+    @property
+    def needs_density(self) -> bool:
+        algorithm = self.algorithm
+        return algorithm.needs_program if self.is_of_a_choice else algorithm.needs_density
 
     @property
     def engine(self) -> str:
@@ -80,11 +88,20 @@ class Plan:
 
     def __init__(self, config: dict[str, Any]) -> None:
         self._given = with_sweeps_expanded(validate(Study, config), completed)
-        self.study, self.origins = with_posterior_models(self._given)
+        with_twins, self.origins = with_posterior_models(self._given)
+        self.study, self.candidates = with_candidates(with_twins)
         study, known = self.study, [*self.study.algorithms, *BUILT_IN]
         self.folder = Path("results", study.name)
         self._blocks = expand_grid(study, known)
-        self.cells = {cell: block.most_simulations for cell, block in self._blocks.items()}
+        counts = {cell: block.most_simulations for cell, block in self._blocks.items()}
+        self.cells = {cell: n for cell, n in counts.items() if cell.model not in self.candidates}
+        self.choices = {
+            Choice(self.candidates[cell.model].between, cell.algorithm, cell.N): count
+            for cell, count in counts.items()
+            if cell not in self.cells
+        }
+        self.fitted = self.cells | counts
+        """The cells, and after them those of the choices' candidates."""
         self.groups: dict[Group, list[Cell]] = defaultdict(list)
         for cell in self.cells:
             self.groups[cell.model, cell.N].append(cell)
@@ -95,7 +112,7 @@ class Plan:
                 with suppress(NotDerivable):  # only a run that must simulate is stopped by that
                     self.models[twin] = self.models[twin].joined()
 
-        names = [*study.algorithms, *(cell.algorithm for cell in self.cells)]
+        names = [*study.algorithms, *(cell.algorithm for cell in self.fitted)]
         for name, entry in self._given.models.items():
             if entry.reference_model and entry.reference_model not in study.models:
                 choice = unknown("model", entry.reference_model, study.models)
@@ -118,6 +135,10 @@ class Plan:
         given = self._given.algorithms
         entries = {k: each.as_entry(given.get(k, {})) for k, each in self.algorithms.items()}
         return self._given.model_dump() | {"algorithms": entries}
+
+    def original(self, name: str) -> str:
+        """Give a candidate's model. Any other name stays as it is."""
+        return self.candidates[name].model if name in self.candidates else name
 
     def has_own(self, model: str, *functions: str) -> bool:
         """Tell whether the user has written any of these functions for a model."""
@@ -142,22 +163,24 @@ class Plan:
     @cached_property
     def derived_models(self) -> list[str]:
         """These models of the config have no simulator, and so have one derived."""
-        names = dict.fromkeys(self.origins.get(cell.model, cell.model) for cell in self.cells)
+        names = dict.fromkeys(
+            self.origins.get(c.model, self.original(c.model)) for c in self.fitted
+        )
         return [name for name in names if self.models[name].derivation]
 
     def _model(self, name: str, with_program: bool) -> Model:
         """A program that nothing needs is left out, so it is not built and checks no dataset."""
         return self.models[name] if with_program else Model(self.study.models[name])
 
-    def _model_check_size(self, model: str, size: Size) -> int:
-        """Count the simulations of a group's model check, which is 0 if it has none."""
-        cells, entry = self.groups[model, size], self.study.models[model]
+    def _model_check_size(self, model: str, cells: list[Cell]) -> int:
+        """Count the simulations of the check for a model's cells at one N, or give 0 for none."""
+        entry = self.study.models[model]
         if not self.study.model_check or not any(self.fitting(c).model.has_program for c in cells):
             return 0
         largest = max(
-            min(self.cells[c], _FOR_A_MODEL_CHECK_OF_AUTO)
+            min(self.fitted[c], _FOR_A_MODEL_CHECK_OF_AUTO)
             if self.terms(c).is_auto
-            else self.cells[c]
+            else self.fitted[c]
             for c in cells
         )
         wanted = self.study.model_check
@@ -171,13 +194,24 @@ class Plan:
     @cached_property
     def model_checks(self) -> dict[Cell, int]:
         """Each group whose cells use a program has one, with its number of simulations."""
-        sizes = {group: self._model_check_size(*group) for group in self.groups}
+        groups = defaultdict(list)
+        for cell in self.fitted:
+            groups[self.original(cell.model), cell.N].append(cell)
+        sizes = {group: self._model_check_size(group[0], cells) for group, cells in groups.items()}
         return {Cell(m, MODEL_CHECK.name, size): n for (m, size), n in sizes.items() if n}
 
     @cached_property
     def batched(self) -> dict[Cell, int]:
         """This has all that is fitted in batches: the model checks, and then the cells."""
-        return self.model_checks | self.cells
+        return self.model_checks | self.fitted
+
+    @cached_property
+    def dataset_groups(self) -> dict[Group, list[Cell]]:
+        """This has all that is fitted in batches, by the model and N whose datasets it takes."""
+        groups: dict[Group, list[Cell]] = {}
+        for cell in self.fitted | self.model_checks:
+            groups.setdefault((cell.model, cell.N), []).append(cell)
+        return groups
 
     def algorithm(self, name: str) -> Algorithm:
         return MODEL_CHECK if name == MODEL_CHECK.name else self.algorithms[name]
@@ -188,10 +222,12 @@ class Plan:
 
     def study_of(self, cell: Cell) -> Study:
         """Give the study with the level, the ranked draws and the early stop that a cell has."""
+        if cell.model in self.candidates:  # it has no ranks to stop on
+            return self.study.model_copy(update={"stop_early": False})
         return self._study_of_model_checks if cell.algorithm == MODEL_CHECK.name else self.study
 
     def terms(self, cell: Cell) -> Terms:
-        if cell not in self.cells:  # it is a model check
+        if cell not in self.cells:  # it is a model check, or a part of a choice
             return ALONE
         return Terms(self._blocks[cell].simulations == "auto", len(self.groups[cell.model, cell.N]))
 
@@ -202,19 +238,22 @@ class Plan:
         with blaming(f"models.{cell.model}.engine, for {cell.algorithm}"):
             model = model.on_fast_engine(algorithm.settings)
         variables, rank_draws = entry.variables, self.study_of(cell).rank_draws
-        return Fitting(cell.model, model, algorithm, "simulated", variables, rank_draws, cell.N)
+        fitting = Fitting(cell.model, model, algorithm, "simulated", variables, rank_draws, cell.N)
+        if cell.model in self.candidates:
+            return fitting._replace(variables=model.parameters or None, is_of_a_choice=True)
+        return fitting
 
     def simulated_model(self, name: str) -> Model:
         """Give the model whose declarations the simulations must agree with."""
-        algorithms = (self.algorithms[c.algorithm] for c in self.cells if c.model == name)
+        cells = (c for c in self.fitted if name in (c.model, self.original(c.model)))
+        algorithms = (self.algorithms[cell.algorithm] for cell in cells)
         is_fitted = any(algorithm.needs_program for algorithm in algorithms)
         model = self.models[name]
         return self._model(name, is_fitted or bool(model.simulator or model.derivation))
 
     def simulations(self, model: str, size: Size) -> int:
         """A model needs as many datasets at one N as its largest cell or its check has."""
-        cells = [*self.groups[model, size], Cell(model, MODEL_CHECK.name, size)]
-        return max(self.batched.get(cell, 0) for cell in cells)
+        return max(self.batched[cell] for cell in self.dataset_groups[model, size])
 
     def checked_simulations(self, cell: Cell) -> range:
         """A cell's fast engine is compared with the trusted one on these simulations."""
@@ -228,7 +267,7 @@ class Plan:
         return range(1, 1 + timed) if count > timed else range(timed)
 
     def sizes(self, model: str) -> list[Size]:
-        return [size for name, size in self.groups if name == model]
+        return [size for name, size in self.dataset_groups if name == model]
 
     def size_before(self, model: str, size: Size) -> Size:
         """Give the model's next smaller N, whose datasets must differ from this one's."""
@@ -251,6 +290,13 @@ class Plan:
         return [pair for pair in pairs if self.study.models[pair[0]].observed]
 
     @cached_property
+    def weighed_pairs(self) -> list[Pair]:
+        """Pair candidates with their algorithms, where all of a block's have observed data."""
+        entries = self.study.models
+        choices = (c for c in self.choices if all(entries[name].observed for name in c.between))
+        return list(dict.fromkeys((c.model, c.algorithm) for each in choices for c in each.cells))
+
+    @cached_property
     def observed_models(self) -> list[str]:
         """These models' observed data are fitted, if only to give another model its reference."""
         both = ((name, self.reference_model(name) or name) for name, _ in self.observed_pairs)
@@ -270,9 +316,13 @@ class Plan:
             return [resolve("exact", {}, rank_draws)]
         return [resolve("nuts", entry, rank_draws) for entry in _LONG_NUTS if model.has_program]
 
+    def sources(self, name: str) -> list[str]:
+        """Name the models whose simulators make this one's datasets."""
+        return self.candidates[name].rivals if name in self.candidates else [name]
+
     def builds_to_simulate(self, name: str) -> list[Build]:
-        simulator = self.models[name].simulator
-        return list(simulator.builds) if simulator else []
+        simulators = (self.models[source].simulator for source in self.sources(name))
+        return [build for simulator in simulators if simulator for build in simulator.builds]
 
     def builds_to_observe(self, name: str) -> list[Build]:
         return [*self.models[name].builds, *self.builds_to_simulate(name)]
@@ -281,6 +331,7 @@ class Plan:
     def builds(self) -> dict[Path, Build]:
         """This holds everything that must be built for the study, by its path."""
         needed = [build for name in self.observed_models for build in self.builds_to_observe(name)]
-        for cell in self.cells:
+        needed += [b for name, _ in self.weighed_pairs for b in self.builds_to_observe(name)]
+        for cell in self.fitted:
             needed += [*self.fitting(cell).model.builds, *self.builds_to_simulate(cell.model)]
         return {build.path: build for build in needed}

@@ -24,7 +24,7 @@ def provenance(layout: Layout) -> dict[str, Any]:
         "versions": versions,
         "platform": platform.platform(),
         "sha256": layout.fingerprints.files,
-        "cells": [{**cell._asdict(), "store": stores[cell]} for cell in plan.cells],
+        "cells": [{**cell._asdict(), "store": stores[cell]} for cell in plan.fitted],
         "model_checks": [
             {"model": c.model, "N": c.N, "store": stores[c]} for c in plan.model_checks
         ],

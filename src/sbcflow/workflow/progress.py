@@ -68,14 +68,14 @@ class Progress(threading.Thread):
     def __init__(self, layout: Layout) -> None:
         super().__init__(daemon=True)
         self._layout, self._plan = layout, layout.plan
-        self._cells = {fingerprint(*cell): cell for cell in self._plan.cells}
+        self._cells = {fingerprint(*cell): cell for cell in self._plan.fitted}
         self._counts = {
             (cell, sims): Count(len(sims))
-            for cell in self._plan.cells
+            for cell in self._plan.fitted
             for sims, finished in layout.batches(cell)
             if finished
         }
-        self._has_auto = any(self._plan.terms(cell).is_auto for cell in self._plan.cells)
+        self._has_auto = any(self._plan.terms(cell).is_auto for cell in self._plan.fitted)
         self._complete: set[Path] = set()
         self._first_fit: tuple[float, float] | None = None
         self._ending = threading.Event()
@@ -101,17 +101,17 @@ class Progress(threading.Thread):
         work = 0.0
         for cell, count in counts.items():
             seconds, units = next(timed[s] for s in (cell, cell.model, None) if timed[s][1])
-            fits_left = max(self._plan.cells[cell] - count.done - count.spared, 0)
+            fits_left = max(self._plan.fitted[cell] - count.done - count.spared, 0)
             work += fits_left * costs[cell] * seconds / units
         return work
 
     def line(self, *, with_outlook: bool = True) -> str:
         self._read()
-        counts = dict.fromkeys(self._plan.cells, Count())
+        counts = dict.fromkeys(self._plan.fitted, Count())
         for (cell, _), count in self._counts.items():
             counts[cell] = counts[cell].plus(count)
         total = reduce(Count.plus, counts.values())
-        planned = sum(self._plan.cells.values()) - total.spared
+        planned = sum(self._plan.fitted.values()) - total.spared
         finished = min(total.done, planned)
         is_capped = self._has_auto and finished < planned
         total_text = f"at most {planned:,}" if is_capped else f"{planned:,}"

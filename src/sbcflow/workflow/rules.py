@@ -26,8 +26,6 @@ from sbcflow.study.names import (
     MODEL_CHECK_FILES,
     OBSERVED_FILES,
     REFERENCE,
-    STUDY_FIGURE_FILES,
-    TABLES,
 )
 from sbcflow.study.plan import MODEL_CHECK
 from sbcflow.workflow import start
@@ -90,8 +88,8 @@ class Rules:
         self._site = settings.default_resources or {}
         self.folder, self.work = str(layout.folder), str(layout.work)
         self.run = run
-        self.tables = [f"{self.folder}/{name}" for name in TABLES]
-        self.study_figures = [f"{self.folder}/{name}" for name in STUDY_FIGURE_FILES]
+        self.tables = [f"{self.folder}/{name}" for name in layout.tables]
+        self.study_figures = [f"{self.folder}/{name}" for name in layout.study_figures]
         self.observed_files = [f"{self.folder}/{name}" for name in OBSERVED_FILES]
         self.model_check_files = [f"{self.folder}/{name}" for name in MODEL_CHECK_FILES]
         self.group_figures = [str(layout.figures(group)) for group in self.plan.groups]
@@ -135,7 +133,10 @@ class Rules:
         return paths
 
     def all_rank_files(self, _: Any) -> list[str]:
-        return self._results_of(self.plan.cells)
+        return self._results_of(self.plan.fitted)
+
+    def observed_evidences(self, _: Any) -> list[str]:
+        return [str(self.layout.observed_evidence(*pair)) for pair in self.plan.weighed_pairs]
 
     def model_check_inputs(self, _: Any) -> list[str]:
         checks = self.plan.model_checks
@@ -168,7 +169,8 @@ class Rules:
         return paths[: _HEAD_STARTS_FOR_A_CORE * self._slots]
 
     def all_datasets(self, _: Any) -> list[str]:
-        return [str(path) for group in self.plan.groups for path in self.layout.datasets(*group)]
+        groups = self.plan.dataset_groups
+        return [str(path) for group in groups for path in self.layout.datasets(*group)]
 
     def all_builds(self, _: Any) -> list[str]:
         return list(map(str, self.plan.builds))
@@ -227,7 +229,7 @@ class Rules:
         cell = _cell(wildcards)
         paths = [*self.batch_datasets(wildcards), *_paths(self.plan.fitting(cell).model.builds)]
         # A check holds back every fit, but outdates none made before an algorithm needed it.
-        density = cell in self.plan.cells and self.layout.density_check(cell.model, cell.N)
+        density = cell in self.plan.fitted and self.layout.density_check(cell.model, cell.N)
         checks = (density, self.layout.engine_check(cell))
         return paths + [ancient(str(check)) for check in checks if check]
 

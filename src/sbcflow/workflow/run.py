@@ -40,6 +40,8 @@ def _modules(plan: Plan) -> list[str]:
     kinds = dict.fromkeys(jobs.MODULES.values())
     if not plan.observed_pairs:
         del kinds["observed"]
+    if not plan.choices:
+        del kinds["choices"]
     packages = [name for each in plan.algorithms.values() for name in each.method.packages]
     return [*(f"{jobs.__name__}.{kind}" for kind in kinds), *packages]
 

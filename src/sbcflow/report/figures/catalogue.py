@@ -9,10 +9,13 @@ from matplotlib.figure import Figure
 from sbcflow.core.errors import UserError, listed, unknown
 from sbcflow.report.figures.algorithms import Cells, comparison_figures
 from sbcflow.report.figures.cell import cell_figures
+from sbcflow.report.figures.probabilities import model_choice
 from sbcflow.report.figures.sheet import styled
 from sbcflow.report.figures.study import calibration_by_size, overview
 from sbcflow.study.colours import Look
 from sbcflow.study.names import STUDY_FIGURES
+
+_WHY_EMPTY = {"ecdf_by_half": "no halves differ", "probabilities": "no quantity is binary"}
 
 
 def study_figures(
@@ -38,6 +41,13 @@ def draw_study_figure(
         return study_figures(summary, looks, alpha)[name]()
 
 
+def draw_choice_figure(
+    choices: pd.DataFrame, evidences: pd.DataFrame, looks: dict[str, Look], alpha: float
+) -> Figure:
+    with styled():
+        return model_choice(choices, evidences, looks, alpha)
+
+
 def draw_group_figure(name: str, cells: Cells, looks: dict[str, Look]) -> Figure:
     """One figure of a model and N by its bare name, which for a cell's must leave no choice."""
     figures = {key.rpartition("/")[2]: draw for key, draw in group_figures(cells, looks).items()}
@@ -48,5 +58,5 @@ def draw_group_figure(name: str, cells: Cells, looks: dict[str, Look]) -> Figure
     with styled():
         if figure := figures[name]():
             return figure
-    why = "no halves differ" if name == "ecdf_by_half" else "no fits, or all of them, are troubled"
+    why = _WHY_EMPTY.get(name, "no fits, or all of them, are troubled")
     raise UserError(f"{name} would show nothing: {why}.")

@@ -13,6 +13,7 @@ from sbcflow.core.limits import MOST_K_HAT
 from sbcflow.core.variables import Floats
 from sbcflow.report.figures import ranks
 from sbcflow.report.figures.halves import ecdf_by_half
+from sbcflow.report.figures.probabilities import probabilities
 from sbcflow.report.figures.sheet import ALERT, CHANCE, MAX_PANELS, Sheet, log_scale, shortened
 from sbcflow.stats.distance import runaway_fits
 
@@ -199,6 +200,6 @@ def cell_figures(calibration: Calibration, colour: str) -> dict[str, Callable[[]
         alone = f"The {converged.sum():,} converged fits alone; {fit_count(calibration)}."
         for kind in RANK_FIGURES:
             figures[f"{kind}_converged"] = partial(rank_figure, kind, subset, colour, alone)
-    for draw in (ecdf_by_half, estimates, contraction, troubled_fits):
+    for draw in (ecdf_by_half, probabilities, estimates, contraction, troubled_fits):
         figures[draw.__name__] = partial(draw, calibration, colour, count)
     return figures

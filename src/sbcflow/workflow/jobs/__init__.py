@@ -26,12 +26,13 @@ MODULES = {
     **dict.fromkeys(["check_engine", "head_start", "time_trusted"], "engines"),
     **dict.fromkeys(["observe", "compare"], "observed"),
     **dict.fromkeys(["unused", "judge_models"], "model_check"),
+    "weigh": "choices",
     "aggregate": "tables",
     **dict.fromkeys(["plot", "report", "partial"], "figures"),
 }
 # The jobs that run the user's code, and how many of their wildcards name the scope of its inputs.
 _SCOPES = {"simulate": 1, "reference": 1}
-_SCOPES |= dict.fromkeys(["fit", "head_start", "time_trusted", "observe"], 2)
+_SCOPES |= dict.fromkeys(["fit", "head_start", "time_trusted", "observe", "weigh"], 2)
 
 
 def do_job(layout: Layout, name: str, verb: str, wildcards: tuple[str, ...], watch: Watch) -> None:

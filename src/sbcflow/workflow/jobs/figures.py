@@ -8,13 +8,14 @@ from sbcflow.calibration.verdict import Calibration
 from sbcflow.config.grid import parse_size
 from sbcflow.fit.watch import Watch
 from sbcflow.report.figures.catalogue import group_figures, study_figures
+from sbcflow.report.figures.probabilities import model_choice
 from sbcflow.report.figures.saving import save
 from sbcflow.report.figures.sheet import styled
 from sbcflow.report.figures.stock import STOCK
 from sbcflow.report.page import write_report
 from sbcflow.study.fingerprints import require_unchanged
 from sbcflow.study.layout import Layout
-from sbcflow.study.names import figures_folder
+from sbcflow.study.names import CHOICE_FIGURE, figures_folder
 from sbcflow.study.plan import Group, Plan
 from sbcflow.workflow.batch import finished_rows, rows_so_far
 from sbcflow.workflow.jobs.model_check import judged, write_model_checks
@@ -37,8 +38,14 @@ def _plot_group(plan: Plan, group: Group, folder: Path, rows: Rows) -> None:
 
 def _write_report(plan: Plan, folder: Path) -> None:
     summary = read_table(folder, "summary")
+    figures = study_figures(summary, plan.looks, plan.study.alpha) if plan.cells else {}
+    if plan.choices:
+        tables = (read_table(folder, name) for name in ("model_choice", "evidences"))
+        figures[CHOICE_FIGURE] = functools.partial(
+            model_choice, *tables, plan.looks, plan.study.alpha
+        )
     with styled():
-        for name, draw in study_figures(summary, plan.looks, plan.study.alpha).items():
+        for name, draw in figures.items():
             save(figure := draw(), folder / "figures" / name)
             STOCK.give_back(figure)
     write_report(folder, plan.study)

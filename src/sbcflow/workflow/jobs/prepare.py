@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 
+from sbcflow.config.between import label_of
 from sbcflow.config.grid import Size, parse_size, with_size
 from sbcflow.core.errors import blaming
 from sbcflow.fit.scratch import bound_for_a_while
 from sbcflow.fit.watch import Watch
 from sbcflow.observed.reference import posterior_for, reference_for
+from sbcflow.simulate.between import Mixture
 from sbcflow.simulate.functions import Functions
 from sbcflow.simulate.simulation import Simulation, read_simulations, write_simulations
 from sbcflow.simulate.simulator import Simulator
@@ -30,11 +32,31 @@ def reference(layout: Layout, watch: Watch, model: str, fingerprint: str) -> Non
     reference_for(layout, model, watch)
 
 
+def _of_a_candidate(
+    layout: Layout, watch: Watch, name: str, size: Size, sims: range
+) -> Iterator[Simulation]:
+    plan, candidate = layout.plan, layout.plan.candidates[name]
+    models = dict(zip(candidate.between, map(plan.simulated_model, candidate.rivals), strict=True))
+    simulators = {k: Simulator(m, Functions(m.entry), watch.calling) for k, m in models.items()}
+    if 0 in sims:
+        simulator = simulators[candidate.model]
+        if simulator.is_derived:  # it would otherwise advise posterior SBC, which cannot help here
+            simulator.model.require_evidence(simulator.fixed)
+        first = simulator.simulate(plan.seeds(name, size, 0))
+        refuse_slips(simulator, first, plan.size_before(name, size))
+        simulator.model.require_evidence(first.data)
+    mixture = Mixture(simulators, label_of(candidate.between))
+    return (mixture.simulate(candidate.model, plan.seeds(name, size, sim)) for sim in sims)
+
+
 def simulations(
     layout: Layout, watch: Watch, name: str, size: Size, sims: range
 ) -> Iterator[Simulation]:
     """Make some of a model's simulations. Simulation 0 is also searched for slips."""
     plan, posterior = layout.plan, None
+    if name in plan.candidates:
+        yield from _of_a_candidate(layout, watch, name, size, sims)
+        return
     if origin := plan.origins.get(name):
         posterior = posterior_for(layout, origin, plan.simulations(name, size), watch)
     model = plan.simulated_model(name)

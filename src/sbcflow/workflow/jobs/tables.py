@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from sbcflow.calibration.model_check import ModelCheck
-from sbcflow.calibration.recommendation import recommend
+from sbcflow.calibration.recommendation import COLUMNS, recommend
 from sbcflow.calibration.stored import by_model_and_size, read_fits
 from sbcflow.calibration.tables import write_table, write_tables
 from sbcflow.calibration.verdict import NO_FINDING, Calibration
@@ -35,7 +35,7 @@ def _recommendations(folder: Path, summary: pd.DataFrame, tolerance: float) -> p
     for group, cells in by_model_and_size(summary).items():
         seconds = on_shared_simulations(cells, fits_of.get(group, fits[:0]))
         rows.append(recommend(cells, seconds, tolerance))
-    return pd.DataFrame(rows).astype({"N": "Int64"})
+    return pd.DataFrame(rows, columns=COLUMNS).astype({"N": "Int64"})
 
 
 def write_all_tables(layout: Layout, folder: Path, rows: Rows, checks: list[ModelCheck]) -> None:
@@ -48,7 +48,12 @@ def write_all_tables(layout: Layout, folder: Path, rows: Rows, checks: list[Mode
         calibration.of_model = findings.get((cell.model, cell.N), NO_FINDING)
         return calibration, table
 
-    summary = write_tables(folder, map(judged_cell, plan.cells), plan)
+    of_choices = ((cell, rows(cell)) for cell in plan.fitted if cell not in plan.cells)
+    summary = write_tables(folder, map(judged_cell, plan.cells), plan, of_choices)
+    if plan.choices:
+        from sbcflow.workflow.jobs.choices import write_choices  # other studies are spared it
+
+        write_choices(layout, folder, rows, findings)
     recommended, made_from = _recommendations(folder, summary, study.tolerance), provenance(layout)
     write_table(folder / "recommendation.csv", recommended)
     write_text(folder / "summary.txt", summary_text(summary, recommended))

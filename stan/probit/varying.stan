@@ -1,0 +1,20 @@
+// The probit regression of pooled.stan, with a random effect for each group.
+data {
+  int<lower=0> N;
+  int<lower=0> trials;
+  vector[N] x;
+  array[N] int<lower=0, upper=trials> y;
+}
+parameters {
+  real alpha;
+  real beta;
+  real<lower=0> sigma;
+  vector[N] z;
+}
+model {
+  alpha ~ normal(0, 1);
+  beta ~ normal(0, 1);
+  sigma ~ normal(0, 1) T[0, ];
+  z ~ std_normal();
+  y ~ binomial(trials, Phi(alpha + beta * x + sigma * z));
+}
