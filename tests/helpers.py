@@ -76,12 +76,12 @@ def density_of(folder, code, data=None):
 
 
 @contextmanager
-def edited_for_stanli(old="", new=""):
+def edited_for_stanli(old="", new="", *, always=True):
     """Plant a fault in what stanli is given, and leave CmdStan's program as it is."""
     translate = interpreted.translated
 
     def edited(code):
-        assert old in code or "model" not in code
+        assert old in code or "model" not in code or not always
         return translate(code.replace(old, new))
 
     with mock.patch.object(interpreted, "translated", edited):

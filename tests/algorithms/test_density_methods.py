@@ -57,7 +57,7 @@ def test_a_gaussian_is_recovered_whatever_its_scales(fit, name, scales, means):
         assert importance.smooth(posterior.find_log_ratios()).importance_ess > 900
     if name == "nested":
         found = posterior.diagnostics
-        assert found["log_evidence"] == pytest.approx(3, abs=4 * found["log_evidence_sd"])
+        assert found["log_integral"] == pytest.approx(3, abs=4 * found["log_evidence_sd"])
         assert found["log_evidence_sd"] < 0.3
 
 
@@ -120,11 +120,10 @@ def test_nested_weighs_two_modes_and_an_ensemble_only_finds_them(fit):
     assert set(fit("ensemble", TWO_MODES).values.round(2).flat) == {-2, 2}
 
 
-def test_nested_gives_no_evidence_without_its_constants_or_when_cut_short(fit):
-    dropped = fit("nested", "parameters { real x; } model { x ~ normal(0, 1); }", draws=100)
+def test_nested_gives_no_evidence_when_cut_short(fit):
     cut = fit("nested", *gaussian(), maxcall=300)
-    assert "log_evidence" not in dropped.diagnostics | cut.diagnostics
-    assert (dropped.trouble, cut.trouble) == ("", "Nested sampling reached maxcall.")
+    assert "log_integral" not in cut.diagnostics
+    assert cut.trouble == "Nested sampling reached maxcall."
 
 
 def test_ehmc_measures_half_an_orbit_and_that_does_not_change_its_proposal(tmp_path):

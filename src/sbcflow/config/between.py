@@ -62,8 +62,10 @@ def with_candidates(study: Study) -> tuple[Study, dict[str, Candidate]]:
         of_block = [Candidate(name, tuple(block.between)) for name in block.between]
         for candidate in of_block:
             # A label of its own gives each candidate's fits their own random numbers.
-            changes = {"datasets": None, "log_density": False}
-            models[candidate.name] = study.models[candidate.model].model_copy(update=changes)
+            entry = study.models[candidate.model]
+            models[candidate.name] = entry.model_copy(
+                update={"datasets": None, "log_density": False}
+            )
             candidates[candidate.name] = candidate
             if candidate.model in resources:
                 resources[candidate.name] = resources[candidate.model]

@@ -110,12 +110,12 @@ def _sentences(plan: Plan, summary: pd.DataFrame, versions: dict[str, str]) -> I
             f"For the model {model}{f' at N = {sizes}' if sizes else ''}, each algorithm fitted "
             f"{count} datasets, simulated from {source}"
         )
-    for (between, size), count in {(c.between, c.N): n for c, n in plan.choices.items()}.items():
+    for (between, size), datasets in {(c.between, c.N): n for c, n in plan.choices.items()}.items():
         yield (
             f"To test the Bayes factors between {with_size(' and '.join(between), size)}, we drew "
-            f"one of these models at random for each of {count:,} datasets, fitted them all, and "
-            f"compared their posterior probabilities with how often each was true, at a level of "
-            f"{study.alpha:g}"
+            f"one of these models at random for each of {datasets:,} datasets, fitted them all, "
+            "and compared their posterior probabilities with how often each was true, at a level "
+            f"of {study.alpha:g}"
         )
     described = (_algorithm(plan, name) for name in dict.fromkeys(c.algorithm for c in plan.fitted))
     yield f"The algorithms, with default settings unless stated, were {'; '.join(described)}"

@@ -39,7 +39,7 @@ class Tails(NamedTuple):
     def limits(self, level: float) -> tuple[int, int]:
         """The least and the greatest count whose p-value is not under `level`."""
         allowed = np.flatnonzero(2 * np.minimum(self.at_most, self.at_least) >= level)
-        return self.first + allowed[0], self.first + allowed[-1]
+        return self.first + int(allowed[0]), self.first + int(allowed[-1])
 
 
 def count_tails(chances: Floats) -> Tails:
@@ -170,7 +170,7 @@ class Reliability:
             return "irregular"
         if of_score < of_bias:
             return "too sure" if self._score < 0 else "too unsure"
-        is_too_high = self.stated.sum() > self.happened.sum()
+        is_too_high = bool(self.stated.sum() > self.happened.sum())
         if self.average and self.average.p_value < self._p_of_count:
             is_too_high = self.average.is_too_high
         return "too high" if is_too_high else "too low"

@@ -10,7 +10,7 @@ from sbcflow.config.between import Choice
 from sbcflow.core import usersource
 from sbcflow.core.errors import UserError, listed, unknown
 from sbcflow.core.records import fingerprint
-from sbcflow.core.values.files import dataset_files
+from sbcflow.core.values.files import dataset_files, read_values
 from sbcflow.models.opening import A_PROGRAM, PROGRAM_KEY
 from sbcflow.simulate.observed import read_observed
 from sbcflow.study.batches import MAX_JOBS
@@ -98,7 +98,8 @@ def _check_choice(plan: Plan, choice: Choice) -> None:
             )
     observed = {name: read_observed(m.entry) for name, m in models.items() if m.entry.observed}
     for (first, one), (second, other) in itertools.pairwise(observed.items()):
-        for name in next(iter(outcomes.values()), []):
+        in_file = read_values(Path(str(models[first].entry.observed)))
+        for name in next(iter(outcomes.values()), in_file.keys() & other.keys()):
             if not np.array_equal(one.get(name, []), other.get(name, [])):
                 raise UserError(f"{where}: {first} and {second} have different observed {name}.")
 
@@ -116,9 +117,8 @@ def check_study(layout: Layout) -> None:
     for cell in plan.fitted:
         algorithm, model = plan.algorithms[cell.algorithm], plan.models[cell.model]
         if algorithm.needs_program and not model.has_program:
-            raise UserError(
-                f"models.{plan.original(cell.model)}.{PROGRAM_KEY}: {cell.algorithm} needs {A_PROGRAM}."
-            )
+            where = f"models.{plan.original(cell.model)}.{PROGRAM_KEY}"
+            raise UserError(f"{where}: {cell.algorithm} needs {A_PROGRAM}.")
         layout.fingerprints.ranks(cell)  # it reads each method's code, and names what that lacks
     if size != "auto" and sum(plan.fitted.values()) > size * MAX_JOBS:
         raise UserError(f"batch_size: {size} gives over {MAX_JOBS:,} jobs, which is the limit.")

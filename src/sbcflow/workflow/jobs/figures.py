@@ -40,9 +40,9 @@ def _write_report(plan: Plan, folder: Path) -> None:
     summary = read_table(folder, "summary")
     figures = study_figures(summary, plan.looks, plan.study.alpha) if plan.cells else {}
     if plan.choices:
-        tables = (read_table(folder, name) for name in ("model_choice", "evidences"))
+        choices, evidences = (read_table(folder, name) for name in ("model_choice", "evidences"))
         figures[CHOICE_FIGURE] = functools.partial(
-            model_choice, *tables, plan.looks, plan.study.alpha
+            model_choice, choices, evidences, plan.looks, plan.study.alpha
         )
     with styled():
         for name, draw in figures.items():

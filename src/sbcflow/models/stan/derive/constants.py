@@ -113,7 +113,11 @@ def _lacking(density: Density) -> Iterator[CannotRewrite]:
     for term in priors:
         is_users = functions(program.code, f"{term.distribution}_lpdf")
         is_plain = term.variate.kind in ("variable", "indexed")
-        if not is_plain or is_users or (name := subject_of(term.variate)) not in program.parameters:
+        if (
+            not is_plain
+            or is_users
+            or (name := subject_of(term.variate) or "") not in program.parameters
+        ):
             continue
         declared, line = program.types[name], term.statement.line
         prior = f"the prior `{term.distribution}` on `{declared.node.text} {name}`"
