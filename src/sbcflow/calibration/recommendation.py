@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from sbcflow.calibration.stored import rows_of
+from sbcflow.calibration.verdict import FAULTY_MODEL
 from sbcflow.core.errors import listed
 
 _TOO_MANY = 100_000
@@ -28,6 +29,9 @@ def _still_possible(cells: list[dict[str, Any]]) -> str:
 
 def _sentences(cells: list[dict[str, Any]], points: str) -> Iterator[str]:
     """Explain the choice among some rows of the summary, which come fastest first."""
+    if any(FAULTY_MODEL in str(cell["doubts"]) for cell in cells):  # no algorithm is to blame
+        yield f"none, until the model is mended: {FAULTY_MODEL}"
+        return
     good = [cell for cell in cells if cell["good_enough"]]
     rivals = cells[: cells.index(good[0])] if good else cells
     rivals = [cell for cell in rivals if cell["within_tolerance"] != "no"]

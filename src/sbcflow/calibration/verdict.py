@@ -34,6 +34,7 @@ class ModelFinding(NamedTuple):
 
 
 NO_FINDING = ModelFinding()
+FAULTY_MODEL = "the model check found a fault"
 
 
 @dataclass
@@ -144,7 +145,7 @@ class Calibration:
     def lasting_doubts(self) -> list[str]:
         """The doubts that come of the fits themselves, and not of how few they are."""
         fits, usable = len(self.ranked.fits), self.fits_ok
-        doubts = ["the model check found a fault"] if self.of_model.fault else []
+        doubts = [FAULTY_MODEL] if self.of_model.fault else []
         if fits - usable > MAX_TROUBLED * fits:
             doubts.append(f"over {MAX_TROUBLED:.0%} of the fits failed")
         if self.too_short.sum() > MAX_TROUBLED * usable:
