@@ -134,8 +134,9 @@ def every_figure(project):
     """Functions that draw each kind of figure, with failed, troubled and unranked cells."""
     extra = "def quantities(p, data):\n    return {'big': np.exp(9 * p['mu'])}"
     project.write("simulator.py", NORMAL + extra)
-    spoil = "if data['y'][0] > 1: mu[:] = mu[0]"
-    layout = project.use_python(method(after=spoil), 60, scale=0.3).run().layout()
+    spoil = """mu += np.sign(np.mean(data["y"])) / 2  # which half a simulation is in then matters
+    if data["y"][0] > 1: mu[:] = mu[0]"""
+    layout = project.use_python(method(after=spoil), 200, scale=0.3).run().layout()
     ((cell, planned),) = layout.plan.cells.items()
     full = Calibration.of_rows(cell, planned, finished_rows(layout, cell), layout.plan.study)
     full.ranked.fits["k_hat"] = np.linspace(0, 0.8, planned)
@@ -153,7 +154,7 @@ def every_figure(project):
 def test_a_figure_leaves_no_trace_on_those_that_take_its_panels(project, monkeypatch, stock):
     monkeypatch.chdir(project.folder)
     draws = every_figure(project)
-    assert len(draws) == 19
+    assert len(draws) == 20
     for figure in (draw() for draw in draws):
         np.testing.assert_array_equal(as_played(figure), pixels(by_matplotlib(figure, "png")))
     fresh = {draw: png(draw()) for draw in draws}
