@@ -15,6 +15,7 @@ LEVEL = 1e-4
 X = [-1.0, -0.4, 0.1, 0.5, 1.2]
 DATA = {"N": 5, "x": X, "y": [0.3, 1.1, 0.2, 2.0, 0.9], "k": [1, 2, 1, 3, 1], "g": [1, 2, 2, 1, 2]}
 DATA |= {"b": [0, 1, 1, 0, 1], "X": [[v, v * v] for v in X], "Y": [[v, -v] for v in X]}
+DATA["T"] = DATA["y"]
 DECLARED = """data { int N; vector[N] x; vector[N] y; array[N] int k; array[N] int g;
 array[N] int b; matrix[N, 2] X; array[N] vector[2] Y; }
 """

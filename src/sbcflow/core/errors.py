@@ -27,6 +27,7 @@ class NotDerivable(UserError):
         "prior": "no draw from the prior can be derived. Use posterior SBC, with "
         "`posterior: true`, which needs none; or define simulate(rng, data)",
         "replicate": "no draw of new outcomes can be derived. Define replicate(rng, truth, data)",
+        "simulator": "no simulator can be derived. Define simulate(rng, data)",
         "joined": "no model for old and new outcomes together can be derived. Define "
         "join(observed, new)",
     }

@@ -85,7 +85,10 @@ class _Comparison:
         reference = reference_for(launch.laid_out(self.file), self._name, Watch(None))
         assert reference is not None
         if reference.trouble:
-            self._leave_out("posterior SBC", f"it needs the reference, but {reference.trouble}.")
+            remedy = "Name a more careful algorithm as the model's `reference` in the study."
+            self._leave_out(
+                "posterior SBC", f"it needs the reference, but {reference.trouble}. {remedy}"
+            )
         elif reference.most_truths < min(_LEAST_TRUTHS, self._simulations or _LEAST_TRUTHS):
             held = f"the reference holds only {reference.most_truths} independent truths."
             self._leave_out("posterior SBC", held)

@@ -47,6 +47,8 @@ class DerivedStudy:
     def __post_init__(self) -> None:
         if missing := [path for path in (self.program, self.data) if not path.is_file()]:
             raise UserError(f"no file '{missing[0]}'.")
+        if self.program.suffix.lower() in (".json", ".r", ".rdump"):
+            raise UserError(f"{self.program} is a file of data. Give the program first.")
 
     @cached_property
     def model(self) -> Model:

@@ -192,6 +192,7 @@ class Model:
         fixed = read_values(Path(self.entry.data)) if self.entry.data else {}
         if not self.derivation:
             return fixed
+        self.data_names  # noqa: B018 (a mistake in the program is not to be blamed on the data)
         with blaming(file := self.entry.observed or self.entry.data):
             return self.complete_data(fixed | read_values(Path(str(file))))
 

@@ -1,5 +1,7 @@
 """Each form that is handled gives draws from the program's own joint density."""
 
+import json
+
 import numpy as np
 import pytest
 from deriving import (
@@ -13,6 +15,9 @@ from deriving import (
 )
 from scipy import stats
 
+from sbcflow.config.study import ModelEntry
+from sbcflow.core.errors import DrawRefused
+from sbcflow.models.opening import open_model
 from sbcflow.models.stan.cmdstan.program import Program
 
 LINE = "real a; real<lower=0> s;"
@@ -58,6 +63,29 @@ LIKELIHOODS = {
     ),
     "rows of a matrix": likelihood(
         "for (n in 1:N) X[n] ~ multi_normal([a, x[n]], [[s, 0], [0, 1]]);"
+    ),
+    "ragged by segment": likelihood(
+        "int at = 1; for (j in 1:2) { segment(y, at, g[j]) ~ normal(j * a, s); at += g[j]; }"
+    ),
+    "one scale or another": likelihood(
+        "if (N > 9) w ~ normal(a, s); else y ~ normal(a, s);", fixed="vector[N] w = log(y);"
+    ),
+    "two scales": likelihood(
+        "y[1] ~ lognormal(a, s); w[2:N] ~ normal(-a, s);", fixed="vector[N] w = log(y);"
+    ),
+    "truncated by an outcome": likelihood(
+        "for (n in 1:N) x[n] ~ normal(a, 2) T[, y[n] + 0.5]; y ~ normal(a, s);"
+    ),
+    "a local name with two types": likelihood(
+        "{ vector[N] eta = a * x; y ~ normal(eta, s); }"
+        "for (n in 1:N) { real eta = a + x[n]; k[n] ~ poisson_log(eta); }",
+        fixed="{ real s = 2; } for (a in 1:2) {}",
+    ),
+    "a comment with a brace": likelihood("y ~ normal(a, s);").replace(
+        "model {", "model /* y_{n} */ {"
+    ),
+    "an outcome named T": likelihood("T ~ normal(a, s) T[0.1, ];").replace(
+        "vector[N] y", "vector[N] T"
     ),
     "normal glm": likelihood("y ~ normal_id_glm(X, a, [a, s]', s);"),
     "count glms": likelihood(
@@ -161,6 +189,10 @@ PRIORS = {
         "for (j in 1 : size(t)) t[j] ~ normal(1, s); s ~ gamma(9, 9);",
         "t[g]",
     ),
+    "vectorised random walk": prior(
+        "vector[N] t;", "t[2:N] ~ normal(t[1 : N - 1], 0.5); t[1] ~ std_normal();", "t"
+    ),
+    "optional prior": prior("real<lower=0, upper=1> p;", "if (N > 9) p ~ beta(9, 2);", "p"),
     "affine prior": prior("real<lower=-1, upper=1> r;", "(r + 1) / 2 ~ beta(2, 5);", "r"),
     "matrices": prior(
         "cholesky_factor_corr[4] L; array[2] vector[4] t; array[2] simplex[2] p;",
@@ -246,8 +278,36 @@ def test_data_that_the_program_refuses_cause_no_compiling(tmp_path, monkeypatch)
 
 @pytest.mark.slow
 def test_a_distribution_that_stanli_cannot_draw_from_goes_to_cmdstan(tmp_path, rng):
-    model = derived(tmp_path, likelihood("y ~ rayleigh(s);"))
+    """Stan's own angles would lie about 2π − 1 here, outside the usual range of the data."""
+    model = derived(tmp_path, likelihood("y ~ von_mises(a, s);"))
     assert not model.derivation.refusal("replicate")
-    truth = {"a": 0.0, "s": 2.0}
+    truth = {"a": -1.0, "s": 9.0}
     drawn = [model.derivation.replicate(rng, truth, model.given_data)["y"] for _ in range(40)]
-    assert stats.kstest(np.ravel(drawn), stats.rayleigh(scale=2).cdf).pvalue > LEVEL
+    assert stats.kstest(np.ravel(drawn), stats.vonmises(9, loc=-1).cdf).pvalue > LEVEL
+
+
+def test_a_tuple_that_is_unpacked_reaches_the_joined_program(tmp_path):
+    model = derived(
+        tmp_path, likelihood("real m = 0; real t = 1; (m, t) = (a, s); y ~ normal(m, t);")
+    )
+    assert model.derivation.code("joined").count("(m, t) = (a, s);") == 2
+
+
+def test_the_joined_program_counts_a_number_among_vectors_once_for_each(tmp_path):
+    code = likelihood("target += -0.5 * expm1(2 * log(abs(y - a) / s)) - log(s);")
+    (tmp_path / "model.stan").write_text(code)
+    (tmp_path / "data.json").write_text(json.dumps(DATA))
+    entry = ModelEntry(
+        stan=str(tmp_path / "model.stan"), observed=str(tmp_path / "data.json"), outcomes=["y"]
+    )
+    joined = open_model(entry, tmp_path).derivation.code("joined")
+    assert "target += -0.5 * expm1(2 * log(abs(y_new - a) / s)) - log(s);" in joined
+
+
+@pytest.mark.parametrize("bound", ["pi()", "N / 2.0", "log(N)", "x[5]"])
+def test_stan_judges_the_bounds_of_new_outcomes(tmp_path, bound):
+    code = likelihood("y ~ normal(a, s);").replace("vector[N] y", f"vector<upper={bound} + 1>[N] y")
+    model = derived(tmp_path, code)
+    model.derivation.require_within_bounds(model.given_data)
+    with pytest.raises(DrawRefused, match="y"):
+        model.derivation.require_within_bounds(model.given_data | {"y": np.full(5, 9.0)})

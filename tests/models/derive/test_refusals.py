@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
-from deriving import derived, program
+from deriving import DATA, derived, program
 
-from sbcflow.core.errors import DrawRefused
+from sbcflow.core.errors import DrawRefused, UserError
+from sbcflow.models.stan.cmdstan.program import Program
 from sbcflow.models.stan.syntax.old_arrays import with_new_arrays
 
 LINE = "real a; real<lower=0> s;"
@@ -22,9 +23,9 @@ OF_OUTCOMES = {
     "itself or later ones": likelihood(
         "for (n in 2 : N - 1) b[n] ~ bernoulli_logit(a + 4 * s * (b[n - 1] - b[n + 1]));"
     ),
-    "`z`, which cannot be undone": likelihood(
-        "z ~ normal(a, s);", fixed="vector[N] z = (y - mean(y)) / sd(y);"
-    ),
+    "later ones": likelihood("y ~ normal(a, s) T[, U];", fixed="real U = max(y) + 0.1;"),
+    "neither one": likelihood("k ~ poisson(s); target += -N * log1m_exp(-s);"),
+    "nor a mixture": likelihood("target += normal_lpdf(log(y) | a, s) - log(y);"),
     "`abs(y)`, which cannot be undone": likelihood("abs(y) ~ normal(a, s);"),
     "depends on the outcomes": likelihood("for (n in 1:N) if (y[n] > 0) y[n] ~ normal(a, s);"),
     "depends on the parameters": likelihood("for (n in 1:N) if (x[n] > a) y[n] ~ normal(a, s);"),
@@ -42,7 +43,6 @@ OF_OUTCOMES = {
     "list the `outcomes`": likelihood("target += -dot_self(y - a) / s;"),
     "a mix of x, y": likelihood("y - x ~ normal(a, s);"),
     "no likelihood that these data would reach": likelihood("if (N > 9) y ~ normal(a, s);"),
-    "a `reject` that depends": likelihood('y ~ normal(a, s); if (max(y) < a) reject("no");'),
     "weights do not sum to 1": likelihood(
         "for (n in 1:N) target += log_sum_exp(normal_lpdf(y[n] | a, s), normal_lpdf(y[n] | 0, s));"
     ),
@@ -110,11 +110,55 @@ def test_a_parameter_with_no_elements_needs_no_prior(tmp_path, rng):
             likelihood("y ~ normal(a * r, s);", fixed="real r = normal_rng(0, 1);"),
             "line 4 has random numbers",
         ),
+        (likelihood('y ~ normal(a, s); if (max(y) < a) reject("no");'), "line 8 has a `reject`"),
+        (
+            likelihood(
+                "z ~ normal(a, s);",
+                fixed="vector[N] z = (y - mean(y)) / sd(y);",
+                generated="vector[N] y_rep = y;",
+            ),
+            "line 8 has an outcome that is standardised by its own values",
+        ),
     ],
 )
 def test_a_program_with_no_fixed_model_has_no_part_derived(tmp_path, code, reason):
     derivation = derived(tmp_path, code).derivation
     assert all(reason in str(derivation.refusal(p)) for p in ("prior", "replicate", "joined"))
+    assert "Define simulate(rng, data)" in str(derivation.refusal("replicate"))
+
+
+@pytest.mark.parametrize(
+    "statements",
+    [
+        "k ~ poisson(s); target += -N * log1m_exp(-s);",
+        "target += normal_lpdf(y | a, s) - log(s);",
+        "y ~ normal(a, s); add_lp(y, a);",
+    ],
+)
+def test_a_term_that_may_be_the_priors_is_not_stated_twice(tmp_path, statements):
+    functions = "void add_lp(vector y, real a) { a ~ normal(y[1], 1); }"
+    refusal = derived(tmp_path, likelihood(statements, functions=functions)).derivation.refusal(
+        "joined"
+    )
+    assert "line 8 has" in str(refusal)
+    assert "join(observed, new)" in str(refusal)
+
+
+@pytest.mark.parametrize(
+    ("code", "change", "message"),
+    [
+        (likelihood("y ~ normal(a, s);"), {"y": [1, 2]}, "data.json does not match"),
+        (likelihood("y ~ normal(a, s);").replace("int N", "int<lower=9> N"), {}, "N is 5"),
+        (likelihood("y ~ normol(a, s);"), {}, r"^\S*model.stan does not compile"),
+        (program("", "y ~ normal(0, 1);"), {}, "declares no parameters"),
+    ],
+)
+def test_a_mistake_is_named_before_anything_is_compiled(
+    tmp_path, monkeypatch, code, change, message
+):
+    monkeypatch.delattr(Program, "make")
+    with pytest.raises(UserError, match=message):
+        derived(tmp_path, code, DATA | change).derivation.refusal("replicate")
 
 
 def test_the_programs_own_y_rep_serves_where_its_statements_do_not(tmp_path, rng):

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from sbcflow.core.errors import listed
+from sbcflow.core.errors import UserError, listed, unknown
 from sbcflow.models.stan.derive.dependence import (
     DATA,
     FIXED,
@@ -15,12 +15,16 @@ from sbcflow.models.stan.derive.dependence import (
     names_set_by,
     values_read,
 )
+from sbcflow.models.stan.derive.variates import SUMMARIES, is_container, values_moved
 from sbcflow.models.stan.syntax.errors import CannotRewrite
 from sbcflow.models.stan.syntax.flow import Term, adds_to_density, term_of, terms_in
-from sbcflow.models.stan.syntax.queries import variables_in
 from sbcflow.models.stan.syntax.tree import Node
 
 _CUMULATIVE = ("_lcdf", "_lccdf", "_cdf")
+
+
+class NoFixedModel(CannotRewrite):
+    """The program is another model for each dataset, so no part of a simulator can be derived."""
 
 
 @dataclass(frozen=True)
@@ -35,12 +39,6 @@ class Summand:
     def term(self) -> Term | None:
         """The distribution, if the summand is one and no more."""
         return None if self.is_negated else term_of(self.statement, self.node)
-
-    @property
-    def as_statement(self) -> str:
-        if self.node is self.statement:
-            return self.statement.text
-        return f"target += {f'-({self.node.text})' if self.is_negated else self.node.text};"
 
     def refusal(self, form: str) -> CannotRewrite:
         return CannotRewrite(self.node.line, form)
@@ -81,8 +79,14 @@ class Density:
         if statement.kind != "assignment" or statement.children[0].text != "target":
             yield Summand(statement, statement)
             return
-        for summand in summands_of(statement, statement.children[-1]):
+        for summand in self._split(statement, statement.children[-1]):
             yield from self._accumulated(summand) or [summand]
+
+    def _split(self, statement: Node, value: Node) -> list[Summand]:
+        """A number that is added to a container counts for each element, so those stay whole."""
+        summands = list(summands_of(statement, value))
+        has_container = any(is_container(self.program, summand.node) for summand in summands)
+        return [Summand(statement, value)] if has_container else summands
 
     def _accumulated(self, summand: Summand) -> list[Summand]:
         """Look behind a variable that only gathers summands, such as brms's `lprior`."""
@@ -105,7 +109,7 @@ class Density:
                 return []
         if readers != [summand.statement]:
             return []
-        return [part for setter, value in values for part in summands_of(setter, value)]
+        return [part for setter, value in values for part in self._split(setter, value)]
 
     def sources(self, summand: Summand) -> set[str]:
         return self.program.sources(summand.node, *self.program.conditions(summand.statement))
@@ -118,10 +122,10 @@ class Density:
 
     def _data_behind(self, variate: Node) -> list[str]:
         """Name the data whose values go into a variate, leaving out its indices and constants."""
-        program, found = self.program, list(variables_in(variate))
+        program, found = self.program, list(values_moved(variate))
         for name in found:
             for setter in () if name in program.data else program.setting.get(name, ()):
-                found += {*variables_in(setter.children[-1])} - {*found}
+                found += {*values_moved(setter.children[-1])} - {*found}
         data = [name for name in program.data if name in found]
         containers = [n for n in data if program.types[n].dimensions or program.types[n].sizes]
         return containers or data
@@ -130,6 +134,8 @@ class Density:
     def outcomes(self) -> list[str]:
         """The data that the program models. It raises if there are none, or if they are unclear."""
         program, found = self.program, {*(self._listed or ())}
+        if wrong := found - {*program.data}:
+            raise UserError(f"outcomes: {unknown('variable', min(wrong), program.data)}")
         for term in () if found else (t for node in self._statements for t in terms_in(node)):
             if not self.has_parameters(term.variate):
                 if len(behind := self._data_behind(term.variate)) > 1:
@@ -156,13 +162,27 @@ class Density:
             if call.name.endswith(_CUMULATIVE) and self.has_parameters(call)
         )
 
+    def _counts_observations(self, summand: Summand) -> bool:
+        """Tell a summand that grows with the number of outcomes: `-N * log1m_exp(-rate)`."""
+        program = self.program
+        types = [program.types[name] for name in self.outcomes]
+        sizes = values_read(*(size for each in types for size in each.dimensions + each.sizes))
+        nodes = [summand.node, *program.conditions(summand.statement)]
+        named = {variable.name for node in nodes for variable in node.find("variable")}
+        return bool(self.sources(summand) & sizes or named & {*self.outcomes})
+
+    def _has_outcomes(self, summand: Summand) -> bool:
+        return bool(self.sources(summand) & {*self.outcomes})
+
     def _is_of_the_data(self, summand: Summand) -> bool:
         if not (term := summand.term):
-            return bool(self.sources(summand) & {*self.outcomes}) or self._normalises_data(summand)
+            if any(call.name.endswith(_CUMULATIVE) for call in summand.node.find("call")):
+                return self._has_outcomes(summand) or self._normalises_data(summand)
+            return self._has_outcomes(summand) or self._counts_observations(summand)
         if self._is_on_parameters(term):
             return False
         is_on_a_number = not values_read(term.variate)  # as in `1 ~ bernoulli(p)`
-        return is_on_a_number or bool(self.sources(summand) & {*self.outcomes})
+        return is_on_a_number or self._has_outcomes(summand)
 
     @cached_property
     def _varying(self) -> list[Summand]:
@@ -187,23 +207,43 @@ class Density:
         ]
 
     @cached_property
+    def unclear(self) -> list[Summand]:
+        """The likelihood's summands that have no data, and so might be a prior's after all."""
+        written_out = {s.statement for s in self.likelihood if self._has_outcomes(s) and not s.term}
+        return [
+            summand
+            for summand in self.likelihood
+            if not (summand.term or summand.statement in written_out)
+            and not (self._has_outcomes(summand) or self._normalises_data(summand))
+        ]
+
+    @cached_property
     def prior(self) -> list[Summand]:
         return [summand for summand in self._varying if summand not in self.likelihood]
 
+    def _is_standardised(self, variate: Node) -> bool:
+        setters = (s for name in self.program.sources(variate) for s in self.program.setting[name])
+        calls = (call for node in (variate, *setters) for call in node.find("call"))
+        return any(call.name in SUMMARIES and self.has_outcomes(call) for call in calls)
+
     def _refuse_a_model_that_moves(self) -> None:
-        """Other outcomes must leave the parameters and the covariates as they are."""
+        """Other outcomes must leave the parameters, the covariates and the scale as they are."""
         program = self.program
         for declaration in program.statements_in(DATA, PARAMETERS):
             if moved := program.sources(declaration.children[0]) & {*self.outcomes}:
                 name = names_set_by(declaration)[0]
                 form = f"a declaration of `{name}` that depends on the outcome `{min(moved)}`"
-                raise CannotRewrite(declaration.line, form)
+                raise NoFixedModel(declaration.line, form)
         for statement in program.statements_in(FIXED):
             if any(call.name.endswith("_rng") for call in statement.find("call")):
-                raise CannotRewrite(statement.line, "random numbers in the transformed data")
+                raise NoFixedModel(statement.line, "random numbers in the transformed data")
         for statement in self.rejections:
             if self.has_outcomes(*program.conditions(statement)):
-                raise CannotRewrite(statement.line, "a `reject` that depends on the outcomes")
+                raise NoFixedModel(statement.line, "a `reject` that depends on the outcomes")
+        for term in (term for node in self._statements for term in terms_in(node)):
+            if not self.has_parameters(term.variate) and self._is_standardised(term.variate):
+                form = "an outcome that is standardised by its own values; do that in the data"
+                raise NoFixedModel(term.statement.line, form)
 
     @cached_property
     def unaffected(self) -> set[str]:

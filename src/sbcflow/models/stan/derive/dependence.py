@@ -8,9 +8,9 @@ import itertools
 from collections import defaultdict
 from collections.abc import Iterator
 
+from sbcflow.models.stan.derive.scopes import with_distinct_locals
 from sbcflow.models.stan.syntax.declarations import Type, type_of
-from sbcflow.models.stan.syntax.flow import assigned_by
-from sbcflow.models.stan.syntax.queries import MEASURES
+from sbcflow.models.stan.syntax.queries import MEASURES, subject_of
 from sbcflow.models.stan.syntax.tree import Node, blocks, parse
 
 DATA, FIXED, PARAMETERS = "data", "transformed data", "parameters"
@@ -45,15 +45,22 @@ def bodies_of(statement: Node) -> tuple[Node, ...]:
 def names_set_by(statement: Node) -> list[str]:
     if statement.kind == "declaration":
         return [declared.name for declared in statement.parts("declared")]
-    name = assigned_by(statement)
-    return [name] if name and name not in ("target", "jacobian") else []
+    if statement.kind != "assignment":
+        return []
+    targets = [statement.children[0]]
+    for target in targets:  # a tuple is unpacked into several
+        targets += target.children if target.kind == "tuple" else ()
+    return [
+        name for name in map(subject_of, targets) if name and name not in ("target", "jacobian")
+    ]
 
 
 class Dependence:
     """It covers the blocks up to the model block, and ignores the order of their statements."""
 
     def __init__(self, code: str) -> None:
-        self.code, self.blocks = code, blocks(code)
+        self.code = code = with_distinct_locals(code)
+        self.blocks = blocks(code)
         self.enclosing: dict[Node, tuple[Node, ...]] = {}
         """For each simple statement, its block and then each statement that holds it."""
         for name in (DATA, FIXED, PARAMETERS, TRANSFORMED, MODEL):

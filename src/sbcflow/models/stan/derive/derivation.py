@@ -1,7 +1,7 @@
 """The simulator that is derived from a Stan program, as the rest of sbcflow uses it."""
 
 from contextlib import suppress
-from functools import cache
+from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,8 +12,8 @@ from sbcflow.core.shapes import one_draw, shaped
 from sbcflow.core.variables import Floats, Names
 from sbcflow.models.derivation import Part
 from sbcflow.models.model import Values
-from sbcflow.models.stan.constraints import check_constraints
 from sbcflow.models.stan.derive import passes, trials
+from sbcflow.models.stan.derive.dependence import PARAMETERS
 from sbcflow.models.stan.derive.joined import new_names
 from sbcflow.models.stan.derive.outcomes import BEFORE, REPLICATED
 from sbcflow.models.stan.derive.programs import Programs
@@ -83,15 +83,17 @@ class StanDerivation:
     def _try(self, part: Part) -> None:
         # A mistake in the program or in the data is raised here as it is, and is no refusal.
         programs, data = self.programs, self._model.given_data
+        if not self._refusals:
+            trials.try_data(programs)
         is_ours = not self.is_the_users(part)
         if part == "prior" and is_ours:
             trials.require_a_prior_for_all(programs)
             trials.try_prior(programs, self._runner(part, data))
         programs[part]
         if part in ("replicate", "log_lik") and is_ours:
-            self._order(data)
+            order = self._order(data)
             if not self.is_the_users("replicate"):
-                trials.try_outcomes(programs, self.replicate)
+                trials.try_outcomes(programs, self, order)
 
     def refusal(self, part: Part) -> NotDerivable | None:
         if part not in self._refusals:
@@ -100,17 +102,20 @@ class StanDerivation:
                     self._try(part)
                 self._refusals[part] = None
             except NotDerivable as refusal:
-                self._refusals[part] = NotDerivable(part, refusal.cause)
+                is_of_all = refusal.part == "simulator"
+                self._refusals[part] = refusal if is_of_all else NotDerivable(part, refusal.cause)
         return self._refusals[part]
+
+    @cached_property
+    def _admission(self) -> Runner:
+        """The model up to its parameters, by which Stan itself judges a dataset."""
+        return Runner(self.programs.up_to(PARAMETERS), self._model.given_data)
 
     def require_within_bounds(self, data: Values) -> None:
         drawn = {name: np.asarray(data[name]) for name in self.outcomes}
         if any(v.dtype.kind == "i" and np.any(v > _LARGEST_COUNT) for v in drawn.values()):
             raise DrawRefused(f"A count is over {_LARGEST_COUNT:,}.")
-        try:
-            check_constraints(drawn, data, self._model.program.declarations["inputs"])
-        except UserError:
-            raise DrawRefused("An outcome breaks the bounds that it is declared with.") from None
+        self._admission.on(data)({}, 0)
 
     def draw_parameters(self, rng: np.random.Generator, data: Values) -> Values:
         runner = self._runner("prior", data)
@@ -143,9 +148,7 @@ class StanDerivation:
         with programs.refusing("replicate"):
             if (settled := passes.until_settled(one_pass, observed, self._order(data))) is None:
                 summand = programs.likelihood.first_feedback or programs.density.likelihood[0]
-                raise summand.refusal(
-                    "an outcome whose distribution depends on itself or later ones"
-                )
+                raise summand.refusal(trials.IN_A_CIRCLE)
         return self._model.typed(settled, list(observed))
 
     def log_lik(self, names: Names, rows: Floats, data: Values) -> Floats:

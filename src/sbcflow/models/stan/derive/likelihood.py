@@ -36,7 +36,7 @@ class Part:
     @property
     def inputs(self) -> list[Node]:
         """All that the draws are made from."""
-        return [argument for use in self.uses for argument in use.term.arguments]
+        return [node for use in self.uses for node in use.inputs]
 
     def replaced_by(self, lines: Lines) -> Replacement:
         return Replacement(self.summand.statement, [comment_on(self.summand.statement), *lines])
@@ -237,6 +237,12 @@ class Likelihood:
         inputs = (node for part in parts for node in part.inputs)
         return self.program.sources(*inputs) & {*self.density.outcomes}
 
+    def _by_variable(self, parts: list[Part]) -> list[list[Part]]:
+        """Undoing `log_y` sets all of `y`, so the draws of `y` itself come afterwards."""
+        names = dict.fromkeys(part.variate.variable for part in parts)
+        in_order = sorted(names, key=lambda name: name not in self.transformed)
+        return [[part for part in parts if part.variate.variable == name] for name in in_order]
+
     @cached_property
     def stages(self) -> list[list[Part]]:
         """The parts of each outcome, after those of the outcomes that it depends on.
@@ -247,9 +253,15 @@ class Likelihood:
         parts = {y: [part for part in self.parts if self._outcome_of(part) == y] for y in outcomes}
         needs = {y: sorted(self._outcomes_read(parts[y]) - {y}) for y in outcomes}
         try:
-            return [parts[y] for y in TopologicalSorter(needs).static_order() if parts[y]]
+            in_order = list(TopologicalSorter(needs).static_order())
         except CycleError:
+            if mixed := next(
+                (each for each in parts.values() if self._by_variable(each)[1:]), None
+            ):
+                form = "an outcome that is modelled on two scales, and depends on another"
+                raise mixed[0].summand.refusal(form) from None
             return [self.parts]
+        return [stage for y in in_order for stage in self._by_variable(parts[y])]
 
     @cached_property
     def first_feedback(self) -> Summand | None:

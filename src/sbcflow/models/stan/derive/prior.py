@@ -61,6 +61,8 @@ class Prior:
             raise summand.refusal(form)
         if density.has_parameters(*program.conditions(summand.statement)):
             raise summand.refusal("a prior in a branch that depends on the parameters")
+        if term.distribution == "von_mises":
+            raise summand.refusal("a prior that repeats itself around the circle")
         kind = program.types[variate.variable].kind
         is_on_a_surface = any(term.distribution in each for each in _DISTRIBUTIONS_ON.values())
         is_free = kind in _ANY_DISTRIBUTION and not is_on_a_surface
@@ -96,12 +98,13 @@ class Prior:
 
     def _needs(self, use: Use) -> set[str]:
         """Name the parameters that must be drawn before this one."""
-        truncation = use.term.statement.parts("truncation")
-        return self._program.sources(*use.term.arguments, *truncation) & {*self._program.parameters}
+        return self._program.sources(*use.inputs) & {*self._program.parameters}
 
     def _drawing(self, use: Use) -> Lines:
         variate, arguments, family = use.variate, use.term.arguments, use.term.distribution
-        declared, bounds = self._program.types[variate.variable], {}
+        declared = self._program.types[variate.variable]
+        if variate.variable in self._needs(use):
+            return use.drawing(in_turn=True)
         if variate.is_transformed or use.distribution.unit != "number":
             return use.drawing()
         bounds = self._constant_bounds(variate.variable)
@@ -146,7 +149,8 @@ class Prior:
     def _draws_of(self, name: str) -> Lines:
         uses, lines = self._uses_of[name], []
         recursive = [use for use in uses if name in self._needs(use)]
-        is_covered = any(not use.variate.indices for use in uses)
+        conditions = self._program.conditions
+        is_covered = any(not (u.variate.indices or conditions(u.term.statement)) for u in uses)
         if self.is_uniform_by_default(name) and not is_covered:
             if recursive:
                 form = f"a prior that makes the bounded `{name}` depend on itself"

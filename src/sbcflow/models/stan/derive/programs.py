@@ -10,15 +10,21 @@ from typing import TYPE_CHECKING
 from sbcflow.core.errors import NotDerivable, UserError
 from sbcflow.models.derivation import Part
 from sbcflow.models.stan.derive import outcomes
-from sbcflow.models.stan.derive.density import Density
+from sbcflow.models.stan.derive.density import Density, NoFixedModel
+from sbcflow.models.stan.derive.dependence import FIXED, MODEL, PARAMETERS, TRANSFORMED
 from sbcflow.models.stan.derive.joined import joined_program
 from sbcflow.models.stan.derive.likelihood import Likelihood
 from sbcflow.models.stan.derive.prior import Prior
+from sbcflow.models.stan.derive.writing import GENERATED
+from sbcflow.models.stan.syntax import rewrites
+from sbcflow.models.stan.syntax.edits import PREFIX
 from sbcflow.models.stan.syntax.errors import CannotRewrite
 from sbcflow.models.stan.syntax.source import origin, whole_program
 
 if TYPE_CHECKING:
     from sbcflow.models.stan.model import StanModel
+
+_BLOCKS = (FIXED, PARAMETERS, TRANSFORMED, MODEL, GENERATED)
 
 
 class Programs:
@@ -49,7 +55,8 @@ class Programs:
             yield
         except CannotRewrite as error:
             file, line = origin(self.model.entry, error.line)
-            raise NotDerivable(part, f"{file}, line {line} has {error.form}") from None
+            lacking = "simulator" if isinstance(error, NoFixedModel) else part
+            raise NotDerivable(lacking, f"{file}, line {line} has {error.form}") from None
 
     def checked(self, code: str) -> "StanModel":
         """Have stanc judge the types, of which the rewrites know little."""
@@ -67,6 +74,11 @@ class Programs:
         self._by_code[code] = model
         return model
 
+    def up_to(self, block: str) -> "StanModel":
+        """Cut the model before a block, and have it generate a number to show that it has run."""
+        code = rewrites.up_to(whole_program(self.model.entry), _BLOCKS[_BLOCKS.index(block) :])
+        return self.model.variant(code=f"{code}\n{GENERATED} {{ int {PREFIX}has_run = 1; }}\n")
+
     @cached_property
     def draws_by_statements(self) -> bool:
         """Whether the outcomes can be drawn as the statements say, with no need for a `y_rep`."""
@@ -75,6 +87,7 @@ class Programs:
         return False
 
     def _replicate_code(self) -> str:
+        self.density.likelihood  # noqa: B018 (no `y_rep` can mend a model that is not fixed)
         own = None if self.draws_by_statements else outcomes.own_replicate_program(self.density)
         return own or outcomes.replicate_program(self.likelihood)
 

@@ -34,7 +34,7 @@ class Runner:
 
     def __init__(self, model: "StanModel", data: Values, *, suits_stanli: bool = False) -> None:
         """If the program is known to suit stanli, any failure there is put down to the data."""
-        self._model, self._data, self._refusal = model, data, ""
+        self._model, self._data, self.refusal = model, data, ""
         self._binding: Binding | None = None
         self._outputs: dict[str, Any] = {}
         if model.entry.engine == "cmdstan":
@@ -43,7 +43,7 @@ class Runner:
             program = model.interpreted(Form.AS_WRITTEN)
             binding = Binding(program, values_as_json(data).encode(), 0, may_be_empty=True)
         except EngineFailed as failure:
-            self._refusal = str(failure) if suits_stanli else ""
+            self.refusal = str(failure) if suits_stanli else ""
             return
         # stanli leaves out all generated quantities if it cannot run one of them.
         if not binding.has_slow_parts or binding.names != binding.parameter_names:
@@ -51,7 +51,7 @@ class Runner:
 
     def on(self, data: Values) -> "Runner":
         """Give the same program on other data."""
-        return Runner(self._model, data, suits_stanli=bool(self._binding or self._refusal))
+        return Runner(self._model, data, suits_stanli=bool(self._binding or self.refusal))
 
     @cached_property
     def _coordinates(self) -> dict[str, Any]:
@@ -88,8 +88,8 @@ class Runner:
 
     def __call__(self, given: Mapping[str, Any], seed: int) -> Values:
         """Give every variable that has elements. If Stan refuses, `DrawRefused` has its reason."""
-        if self._refusal:
-            raise DrawRefused(self._refusal)
+        if self.refusal:
+            raise DrawRefused(self.refusal)
         if self._binding:
             names, row, complaint = self._in_stanli(self._binding, given, seed)
         else:

@@ -13,8 +13,8 @@ from sbcflow.models.stan.syntax.tree import STRING_OR_COMMENT, Node
 
 type Lines = list[str]
 
-# Strings and comments are matched too, so that the words in them are passed over.
-_VARIABLE = re.compile(rf"{STRING_OR_COMMENT}|(?<![\w.])([A-Za-z]\w*)\b(?!\s*\()")
+# Strings, comments and the `T` of a truncation are matched too, so that they are passed over.
+_VARIABLE = re.compile(rf"{STRING_OR_COMMENT}|\)\s*T\s*\[|(?<![\w.])([A-Za-z]\w*)\b(?!\s*\()")
 _MEASURED = re.compile(rf"\b(?:{'|'.join(MEASURES)})\(\w+\)")
 
 

@@ -43,6 +43,11 @@ class Use:
         return [bound.text for bound in found[0].children[1:]] if found else ["", ""]
 
     @property
+    def inputs(self) -> list[Node]:
+        """All that a draw is made from."""
+        return [*self.term.arguments, *self.term.statement.parts("truncation")]
+
+    @property
     def is_truncated(self) -> bool:
         return any(self._truncation)
 
@@ -97,10 +102,28 @@ class Use:
             form = "a continuous distribution on data that are declared `int`"
             raise CannotRewrite(self.term.statement.line, form)
         arguments = arguments or [argument.text for argument in distribution.arguments]
-        return distribution.draw(self.variate.place, arguments)
+        draw = distribution.draw(self.variate.place, arguments)
+        return self._on_the_circle(draw) if distribution.name == "von_mises" else draw
 
-    def drawing(self, limits: Iterable[Limit] = (), each: str = "{}", whole: str = "{}") -> Lines:
-        """Draw the variate. `each` goes around every drawn number, and `whole` around them all."""
+    def _on_the_circle(self, angle: str) -> str:
+        """Stan draws an angle on any turn of the circle, and the data are declared on one."""
+        lower = self.program.types[self.variate.variable].bounds.get("lower")
+        is_known = lower and is_scalar(self.program, lower) and not self.variate.is_transformed
+        start = f"({lower.text})" if lower and is_known else "(-pi())"
+        return f"{start} + fmod(fmod({angle} - {start}, 2 * pi()) + 2 * pi(), 2 * pi())"
+
+    def drawing(
+        self,
+        limits: Iterable[Limit] = (),
+        each: str = "{}",
+        whole: str = "{}",
+        *,
+        in_turn: bool = False,
+    ) -> Lines:
+        """Draw the variate. `each` goes around every drawn number, and `whole` around them all.
+
+        With `in_turn`, the arguments are worked out anew for each element, from those before it.
+        """
         variate, fresh = self.variate, self.program.fresh
         limits = [*limits, *(pair for pair in zip("<>", self._truncation, strict=True) if pair[1])]
         before, arguments = self._arguments()
@@ -118,8 +141,11 @@ class Use:
             kind += f"[dims({variate.place})[2]]"
         one = self._draw_within(f"{drawn}[{fresh('element')}]", value, limits)
         converted = FROM_ARRAY[variate.axes[0]].format(drawn)
-        lines = [f"array[{self.count}] {kind} {drawn};", *self._over_elements(one)]
-        return braced("", [*before, *lines, variate.set_to(whole.replace("{}", converted))])
+        declared = f"array[{self.count}] {kind} {drawn};"
+        assigned = variate.set_to(whole.replace("{}", converted))
+        if in_turn:
+            return braced("", [declared, *self._over_elements([*before, *one, assigned])])
+        return braced("", [*before, declared, *self._over_elements(one), assigned])
 
     def log_densities(self, into: str, counter: str) -> Lines:
         """Put the log density of each draw at the next places of a vector."""

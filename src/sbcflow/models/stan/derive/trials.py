@@ -1,15 +1,16 @@
 """Try the derived programs on the data, which shows obstacles that the text alone does not."""
 
 import re
-from collections.abc import Callable
 
 import numpy as np
 
 from sbcflow.core.errors import DrawRefused, EngineFailed, UserError
 from sbcflow.core.shapes import one_draw, shaped
-from sbcflow.core.variables import variable_of
+from sbcflow.core.variables import flatten, unflatten, variable_of
+from sbcflow.models.derivation import Derivation
 from sbcflow.models.model import Values
 from sbcflow.models.stan.derive.census import Census, Stage, census_program, read_census
+from sbcflow.models.stan.derive.dependence import FIXED
 from sbcflow.models.stan.derive.likelihood import WRONG_WEIGHTS, Mixture
 from sbcflow.models.stan.derive.programs import Programs
 from sbcflow.models.stan.derive.running import Runner
@@ -20,6 +21,20 @@ from sbcflow.models.stan.syntax.errors import CannotRewrite
 # A prior is refused if its constraints let fewer than so many of its trial draws through.
 _TRIAL_DRAWS, _LEAST_ACCEPTED = 5000, 5
 _TRIAL_POINTS = 20
+IN_A_CIRCLE = "an outcome whose distribution depends on itself or later ones"
+_BAD_DATA = re.compile("mismatch|but must be")
+
+
+def try_data(programs: Programs) -> None:
+    """Name data of the wrong size or out of bounds at once, where CmdStan would need compiling."""
+    model = programs.model
+    if not model.parameters:
+        raise UserError(f"{model.entry.stan} declares no parameters, so there is nothing to infer.")
+    if model.entry.engine != "cmdstan":
+        runner = Runner(programs.up_to(FIXED), model.given_data, suits_stanli=True)
+        if _BAD_DATA.search(runner.refusal):
+            file = model.entry.observed or model.entry.data
+            raise UserError(f"{file} does not match the program's declarations: {runner.refusal}")
 
 
 def _census(programs: Programs, variables: list[str], stages: list[Stage], data: Values) -> Census:
@@ -70,20 +85,39 @@ def try_prior(programs: Programs, runner: Runner) -> None:
     raise CannotRewrite(program.line_of(next(named, program.parameters[0])), form)
 
 
-def try_outcomes(
-    programs: Programs, replicate: Callable[[np.random.Generator, Values, Values], object]
-) -> None:
+def _looks_ahead(
+    derivation: Derivation, truth: Values, old: Values, new: Values, order: list[int]
+) -> bool:
+    """Tell whether changing the last so many outcomes changes the densities of more than those."""
+    names, row = flatten(truth)
+    outcomes, others = {name: old[name] for name in new}, flatten(new)[1]
+    before = derivation.log_lik(names, row[None], old)
+    for count in {1, len(order) // 2, len(order) - 1} - {0}:
+        values = flatten(outcomes)[1]
+        values[order[-count:]] = others[order[-count:]]
+        mixed = old | one_draw(unflatten(outcomes, values[None]), 0)
+        after = derivation.log_lik(names, row[None], mixed)
+        if np.isfinite(after + before).all() and (after != before).sum() > count:
+            return True
+    return False
+
+
+def try_outcomes(programs: Programs, derivation: Derivation, order: list[int]) -> None:
     """Draw at some arbitrary points, which shows up wrong weights and outcomes in a circle."""
     likelihood, model, rng = programs.likelihood, programs.model, np.random.default_rng(0)
-    if not (likelihood.first_feedback or any(isinstance(p, Mixture) for p in likelihood.parts)):
+    feedback, data = likelihood.first_feedback, model.given_data
+    if not (feedback or any(isinstance(part, Mixture) for part in likelihood.parts)):
         return
-    bindings = Bindings(model.interpreted, model.parameters, model.given_data)
+    bindings = Bindings(model.interpreted, model.parameters, data)
     for _ in range(_TRIAL_POINTS):
         try:
             binding = bindings.of(Form.AS_WRITTEN, 0)
             row = binding.constrain(rng.uniform(-1, 1, binding.size))
             truth = one_draw(shaped(binding.parameter_names, row[None]), 0)
-            replicate(rng, truth, model.given_data)
+            new = derivation.replicate(rng, truth, data)
         except (EngineFailed, DrawRefused) as refusal:
             if found := re.search(rf"Line (\d+) has ({WRONG_WEIGHTS})", str(refusal)):
                 raise CannotRewrite(int(found[1]), found[2]) from None
+        else:
+            if feedback and _looks_ahead(derivation, truth, data, new, order):
+                raise feedback.refusal(IN_A_CIRCLE)

@@ -1,9 +1,10 @@
 """What stands left of a `~`: which elements of which variable, and how to undo any transform."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 
 from sbcflow.models.stan.derive.dependence import Dependence
+from sbcflow.models.stan.syntax.queries import MEASURES
 from sbcflow.models.stan.syntax.tree import Node, parse
 
 type Axes = str
@@ -22,7 +23,8 @@ _ELEMENTWISE = {
     "inv_logit",
     "abs",
 }
-_REDUCTIONS = {"mean", "sd", "sum", "min", "max", "pi", "size", "rows", "cols", "num_elements"}
+SUMMARIES = ("mean", "sd", "variance", "min", "max")
+_REDUCTIONS = {*SUMMARIES, "sum", "pi", "size", "rows", "cols", "num_elements"}
 _AS_INDICES = {
     "segment": "{0}[{1} : ({1}) + ({2}) - 1]",
     "head": "{0}[1 : {1}]",
@@ -107,6 +109,27 @@ def is_scalar(program: Dependence, node: Node) -> bool:
     if node.kind not in ("number", "call", "binary", "prefix", "parentheses", "conditional"):
         return False
     return all(is_scalar(program, part) for part in node.children if not part.kind.isupper())
+
+
+def is_container(program: Dependence, node: Node) -> bool:
+    """Tell whether an expression is certain to hold several numbers."""
+    if node.kind in ("variable", "indexed"):
+        return bool(axes_of(program, node))
+    if node.kind == "call" and node.name not in _ELEMENTWISE:
+        return False
+    containers = [part for part in node.children if is_container(program, part)]
+    is_product = node.kind == "binary" and node.children[1].text == "*"
+    return node.kind != "conditional" and len(containers) in ((1,) if is_product else (1, 2))
+
+
+def values_moved(node: Node) -> Iterator[str]:
+    """Yield the variables that an expression may stand for, leaving out indices and summaries."""
+    if node.kind == "variable":
+        yield node.name
+    elif node.kind == "indexed" or (node.kind == "call" and node.name in _AS_INDICES):
+        yield from values_moved(node.children[node.kind == "call"])
+    elif node.kind != "call" or node.name not in (*MEASURES, *SUMMARIES):
+        yield from (name for part in node.children for name in values_moved(part))
 
 
 def expression(text: str) -> Node:

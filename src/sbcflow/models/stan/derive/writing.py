@@ -8,7 +8,7 @@ from sbcflow.models.stan.derive.density import Density
 from sbcflow.models.stan.derive.dependence import DATA, FIXED, PARAMETERS, TRANSFORMED, Dependence
 from sbcflow.models.stan.derive.slices import Lines, Slice, braced, unconstrained
 from sbcflow.models.stan.syntax.declarations import type_of
-from sbcflow.models.stan.syntax.edits import edited, replace
+from sbcflow.models.stan.syntax.edits import edited, opening_of, replace
 from sbcflow.models.stan.syntax.library import commented_definitions
 from sbcflow.models.stan.syntax.tree import blocks
 
@@ -23,7 +23,7 @@ def comment(text: str) -> Lines:
 def _as_written(code: str, name: str) -> Lines:
     if not (block := blocks(code).get(name)):
         return []
-    inside = code[block.children[0].end : block.end - 1].partition("{")[2]
+    inside = code[opening_of(block) : block.end - 1]
     return textwrap.dedent(inside).strip("\n").rstrip().splitlines()
 
 

@@ -1,9 +1,10 @@
 """Change parts of a program's text, and keep all the rest on its own line."""
 
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from sbcflow.models.stan.syntax.tree import Node, blocks
+from sbcflow.models.stan.syntax.tree import STRING_OR_COMMENT, Node, blocks
 
 PREFIX = "sbcflow__"
 """Every name that a rewrite adds starts with this. Stan reserves only names that end in `__`."""
@@ -53,3 +54,9 @@ def prepend(block: Node, text: str) -> Edit:
     """Put text before the first statement of a block."""
     _, *statements = block.children
     return insert(statements[0].start if statements else block.end - 1, f"{text} ")
+
+
+def opening_of(block: Node) -> int:
+    """Give the position just inside a block's first brace. A comment may hold one before it."""
+    marks = re.compile(f"{STRING_OR_COMMENT}|{{").finditer(block.code, block.start)
+    return next(mark.end() for mark in marks if mark[0] == "{")
