@@ -14,13 +14,14 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from sbcflow.calibration.accuracy import Accuracy
 from sbcflow.calibration.choice import Evidences, probabilities_of
 from sbcflow.calibration.ranked import Ranked
-from sbcflow.calibration.verdict import Calibration
 from sbcflow.config.grid import Cell
 from sbcflow.config.study import Study
 from sbcflow.core.records import fingerprint
 from sbcflow.core.variables import Floats
+from sbcflow.stats import uniformity
 from sbcflow.stats.ranks import rank
 
 ALPHA, DRAWS = 0.05, 99
@@ -84,8 +85,8 @@ def verdict_on_a_choice(design: Design, rng: np.random.Generator) -> str:
     return "inconclusive" if evidences.doubts(ALPHA) else "pass"
 
 
-def indicator(design: Design, rng: np.random.Generator) -> Calibration:
-    """Test a cell whose one quantity says whether the mean has a prior, or is 0."""
+def indicator(design: Design, rng: np.random.Generator) -> tuple[bool, bool]:
+    """Say whether a cell with one inclusion indicator fails, and whether its ranks alone would."""
     models, _, log_evidences = design.draw(rng, design.simulations)
     draws = (rng.random((DRAWS, len(models))) < probabilities_of(log_evidences)[:, 1]).astype(float)
     ranks = rank(models.astype(float), draws, lambda _: rng)
@@ -94,7 +95,9 @@ def indicator(design: Design, rng: np.random.Generator) -> Calibration:
     fits = pd.DataFrame({"status": ["ok"] * len(models)})
     cell, is_parameter = Cell("m", "a", design.N), np.array([True])
     ranked = Ranked(cell, len(models), DRAWS, fits, ["included"], is_parameter, *columns)
-    return Calibration.of(ranked, STUDY)
+    accuracy, of_ranks = Accuracy(ranked, STUDY), uniformity.p_value(ranked.counts[0])
+    is_rejected = of_ranks < ALPHA * accuracy.share_of_all_ranks
+    return bool(is_rejected or accuracy.improbable or accuracy.uneven), of_ranks < ALPHA
 
 
 def print_row(design: Design, counts: list[int]) -> None:
@@ -114,8 +117,7 @@ def binary() -> None:
     print("| Evidences | Simulations | Studies | Failed | Ranks alone, with all of `alpha` |")
     for design in BINARY:
         rng = design.rng()
-        cells = (indicator(design, rng) for _ in range(design.studies))
-        failed = [(len(c.rejected), c.quantities["p_value"].item() < ALPHA) for c in cells]
+        failed = [indicator(design, rng) for _ in range(design.studies)]
         print_row(design, np.sum(failed, axis=0).tolist())
 
 

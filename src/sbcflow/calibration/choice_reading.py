@@ -105,10 +105,10 @@ def observed_columns(judged: ModelChoice, fits: list[dict[str, Any]]) -> dict[st
         sds = [fits[model]["log_evidence_sd"] for model in (best, other)]
         sd = None if None in sds else math.hypot(*sds)
         factors.append((log_factor := log_evidences[best] - log_evidences[other], sd))
-        error = "none stated" if sd is None else f"{sd:.2g}"
+        error = "no Monte Carlo error is stated" if sd is None else f"Monte Carlo error {sd:.2g}"
         sentences.append(
             f"The Bayes factor for {names[best]} over {names[other]} is {_factor(log_factor)} "
-            f"(its log is {log_factor:.2f}; Monte Carlo error {error})"
+            f"(its log is {log_factor:.2f}; {error})"
         )
     return {
         "observed_best": names[best],
