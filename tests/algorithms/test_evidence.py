@@ -8,7 +8,7 @@ import pytest
 from helpers import STAN, edited_for_stanli
 from scipy import stats
 
-from sbcflow.core.errors import NoEvidence
+from sbcflow.core.errors import UserError
 from sbcflow.workflow.batch import Batch
 
 pytestmark = pytest.mark.slow
@@ -93,6 +93,6 @@ def test_a_users_integral_of_the_density_gets_the_constants_too(project):
 def test_constants_that_are_not_cmdstans_are_refused(project):
     with (
         edited_for_stanli("target += normal_lpdf(y", "target += 0.5 + normal_lpdf(y", always=False),
-        pytest.raises(NoEvidence, match="does not match CmdStan: the log density with its const"),
+        pytest.raises(UserError, match="does not match CmdStan: the log density with its const"),
     ):
         errors_and_sds(project, {"D": 1}, 2, between=True, method="laplace")

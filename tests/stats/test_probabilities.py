@@ -53,7 +53,8 @@ def test_each_fault_is_found_and_named(rng, shift, scale, fault):
 def test_one_event_that_was_held_all_but_impossible_is_enough():
     stated, happened = np.r_[1e-9, np.full(200, 0.1)], np.arange(201) % 10 == 0
     assert Reliability(stated[1:], happened[1:]).p_value == 1
-    assert Reliability(stated, happened).p_value < 1e-4
+    assert Reliability(stated, happened).p_value == pytest.approx(1e-9 / 0.05)
+    assert Reliability(stated, happened).fault == "too sure"
     assert Reliability(np.r_[0, stated[1:]], happened).p_value < 1e-100
 
 

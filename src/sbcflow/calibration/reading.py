@@ -26,6 +26,8 @@ def covers(counts: Counts) -> str:
 
 def how_often(test: Reliability, event: str) -> str:
     """Say how often an event happens where its stated probability is furthest off."""
+    if test.rests_on_one_event:
+        return f"in one simulation, what was true had a probability of {test.surprise:.1g}"
     clearest = test.clearest
     return (
         f"where it says {clearest.stated:.0%}, {event} {clearest.frequency:.0%} of the time "

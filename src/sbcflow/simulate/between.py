@@ -38,37 +38,38 @@ class Mixture:
     label: str
     """The name from which the datasets' seeds derive."""
 
-    def _draw(self, source: str, rng: np.random.Generator, seeds: Seeds) -> dict[str, Values]:
+    def _draw(self, source: Simulator, rng: np.random.Generator, seeds: Seeds) -> dict[str, Values]:
         """Give one dataset as each model needs it, or raise `DrawRefused` if any refuses it."""
-        simulator, datasets = self.simulators[source], {}
-        with blaming(place := simulator.functions.place_of(seeds)), simulator.calling(place):
-            _, drawn = simulator.draw(rng, seeds)
+        datasets = {}
+        _, drawn = source.draw(rng, seeds)
         for name, fitted in self.simulators.items():
-            with blaming(f"{name}, on a dataset from {place}"), fitted.calling(place):
-                datasets[name] = data = fitted.model.complete_data(
-                    _data_for(fitted, simulator, drawn)
-                )
-                if fitted.is_derived and fitted.model.derivation:
-                    fitted.model.derivation.require_within_bounds(data)
-                if not fitted.accepts(data):
-                    raise DrawRefused("accept() refused it.")
+            with blaming(f"as data for {name}"):
+                data = fitted.model.complete_data(_data_for(fitted, source, drawn))
+                is_accepted = fitted.accepts(data)
+            if not is_accepted:
+                raise DrawRefused(f"The accept() of {name} refused it.")
+            if fitted.is_derived and fitted.model.derivation:
+                fitted.model.derivation.require_within_bounds(data)
+            datasets[name] = data
         return datasets
 
     def simulate(self, model: str, seeds: Seeds) -> Simulation:
         """Make one simulation for the candidate of this model. It has no truth to rank."""
-        rng, names = seeds._replace(datasets=self.label).rng("simulate"), list(self.simulators)
-        drawn_from = []
+        rng = seeds._replace(datasets=self.label).rng("simulate")
+        sources, drawn_from = list(self.simulators.values()), []
         for redraws in range(MAX_REDRAWS):
-            drawn_from.append(int(rng.integers(len(names))))
-            try:
-                data = self._draw(names[drawn_from[-1]], rng, seeds)[model]
-            except DrawRefused as error:
-                refusal = error
-                if any(each.is_folder for each in self.simulators.values()):
-                    raise UserError(
-                        f"{error} A folder of datasets cannot draw again, so none may be refused."
-                    ) from None
-            else:
+            drawn_from.append(int(rng.integers(len(sources))))
+            source = sources[drawn_from[-1]]
+            with blaming(place := source.functions.place_of(seeds)), source.calling(place):
+                try:
+                    data = self._draw(source, rng, seeds)[model]
+                except DrawRefused as error:
+                    refusal = error
+                    if any(each.is_folder for each in sources):
+                        raise UserError(
+                            f"{error} A folder of datasets cannot draw again."
+                        ) from None
+                    continue
                 inits = self.simulators[model].functions.inits(seeds, data)
                 return Simulation(seeds, {}, data, inits, redraws, drawn_from)
         raise UserError(f"{MAX_REDRAWS:,} datasets in a row were refused. The last: {refusal}")

@@ -16,8 +16,9 @@ from sbcflow.core.variables import Floats
 from sbcflow.stats.uniformity import SMALLEST_P
 
 BINS = 5
-# The parts of the level for the number of events, for the log score and for the curve's bins.
-_COUNT_SHARE, _SCORE_SHARE, _CURVE_SHARE = 0.5, 0.25, 0.25
+# The parts of the level for the number of events, the log score, the curve's bins, and the outcome
+# that was least expected.
+_COUNT_SHARE, _SCORE_SHARE, _CURVE_SHARE, _SURPRISE_SHARE = 0.5, 0.2, 0.25, 0.05
 _AT_ONCE = 32
 _STAKES = np.array([1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 0.9])
 _LARGEST_LOG_ODDS = 700
@@ -150,12 +151,24 @@ class Reliability:
         return float(2 * np.exp(min(*bounds, 0)))
 
     @cached_property
-    def _p_values(self) -> tuple[float, float, float]:
+    def surprise(self) -> float:
+        """The least probability that was given to any outcome which came about."""
+        return float(np.where(self.happened, self.stated, 1 - self.stated).min())
+
+    @property
+    def _p_of_surprise(self) -> float:
+        """Bound the chance of any outcome as unlikely. Among many events, a sum would hide one."""
+        chances = np.concatenate([self.stated, 1 - self.stated])
+        return float(chances[chances <= self.surprise].sum())
+
+    @cached_property
+    def _p_values(self) -> tuple[float, float, float, float]:
         of_curve = min(each.p_value for each in self.bins) * len(self.bins)
         return (
             self._p_of_bias / _COUNT_SHARE,
             self._p_of_score / _SCORE_SHARE,
             of_curve / _CURVE_SHARE,
+            self._p_of_surprise / _SURPRISE_SHARE,
         )
 
     @property
@@ -163,9 +176,17 @@ class Reliability:
         return float(np.clip(min(self._p_values), SMALLEST_P, 1))
 
     @property
+    def rests_on_one_event(self) -> bool:
+        """Whether only the least expected outcome shows an error, which the curve may not."""
+        *others, of_surprise = self._p_values
+        return of_surprise < _TELLING < min(others)
+
+    @property
     def fault(self) -> str:
         """Name the clearest way in which the probabilities are off, whether or not by chance."""
-        of_bias, of_score, of_curve = self._p_values
+        of_bias, of_score, of_curve, _ = self._p_values
+        if self.rests_on_one_event:
+            return "too sure"
         if min(of_bias, of_score) > max(of_curve, _TELLING):
             return "irregular"
         if of_score < of_bias:
