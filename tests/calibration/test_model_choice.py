@@ -95,12 +95,12 @@ def test_three_models_are_each_tested(between):
 
 
 def test_datasets_that_only_one_model_refuses_leave_exact_evidences_passing(between):
-    between.write("picky.py", SIMULATOR + "def accept(data): return abs(data['y'].mean()) < 0.6")
+    between.write("picky.py", SIMULATOR + "def accept(data): return abs(data['y'].mean()) > 0.5")
     between.config["models"]["full"]["simulator"] = "picky.py"
     row = judged(between, 600)
     assert row.verdict == "pass"
     assert "of the datasets drawn were refused" in row.reading
-    kept = [2 * stats.norm.cdf(0.6 / np.sqrt(variance + 1 / 5)) - 1 for variance in (0, 1)]
+    kept = [2 * stats.norm.sf(0.5 / np.sqrt(variance + 1 / 5)) for variance in (0, 1)]
     is_full = between.table("evidences").query("model == 'full'").is_true
     assert_share(is_full.sum(), 600, kept[1] / sum(kept))
 

@@ -13,10 +13,14 @@ parameters {
   vector[D] mu;
 }
 model {
-  chance ~ beta(2, 3);
-  successes ~ binomial(12, chance);
-  rate ~ gamma(3, 0.5);
-  events ~ poisson(rate);
+  if (A > 0) {
+    chance ~ beta(2, 3);
+    successes ~ binomial(12, chance);
+  }
+  if (B > 0) {
+    rate ~ gamma(3, 0.5);
+    events ~ poisson(rate);
+  }
   for (c in 1 : C) {
     shares[c] ~ dirichlet(rep_vector(1.5, 4));
     counts[c] ~ multinomial(shares[c]);
