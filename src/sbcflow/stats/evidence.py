@@ -3,10 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from sbcflow.core.variables import Floats
-from sbcflow.stats import chains
 
 _MOST_ITERATIONS, _TOLERANCE = 1000, 1e-9
 
@@ -19,12 +17,14 @@ class Integral(NamedTuple):
 
 def by_importance(log_ratios: Floats) -> Integral:
     """Average the ratios of the density to the proposal, at independent draws from the proposal."""
-    log_mean = float(special.logsumexp(log_ratios) - np.log(len(log_ratios)))
+    log_mean = float(np.logaddexp.reduce(log_ratios) - np.log(len(log_ratios)))
     return Integral(log_mean, float(np.exp(log_ratios - log_mean).std() / len(log_ratios) ** 0.5))
 
 
 def _effective_draws(values: Floats) -> float:
     """Count how many independent values these chains × draws are worth, for their mean."""
+    from sbcflow.stats import chains  # it needs SciPy, which planning a study must not wait for
+
     if not chains.varies(values[..., None]).item():
         return values.size
     return float(np.nan_to_num(chains.mixing(values[..., None]).relative_mcse.item() ** -2, nan=1))
@@ -40,8 +40,8 @@ def by_bridge(at_posterior: Floats, at_proposal: Floats) -> Integral:
     log_balance = np.log(effective / len(at_proposal))
     estimate = float(np.median(at_posterior))
     for _ in range(_MOST_ITERATIONS):
-        above = special.expit(at_proposal - estimate + log_balance)
-        below = special.expit(estimate - at_posterior - log_balance)
+        above = np.exp(-np.logaddexp(0, estimate - at_proposal - log_balance))
+        below = np.exp(-np.logaddexp(0, at_posterior - estimate + log_balance))
         step = np.log(above.mean() / below.mean()) - log_balance
         if not np.isfinite(estimate := estimate + step):
             break
