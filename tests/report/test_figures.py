@@ -70,6 +70,7 @@ def test_every_figure_names_its_cell_and_counts_its_fits(project):
     assert {"coverage", "ecdf_difference_converged", "troubled_fits"} <= set(figures)
     assert calibration.fits_ok < 60
     assert figures.pop("ecdf_by_half") is None
+    assert figures.pop("probabilities") is None
     for figure in figures.values():
         assert "m, a, N = 5" in words(figure)
         assert f"{calibration.fits_ok} of 60 fits usable" in words(figure)

@@ -98,6 +98,8 @@ class Attempt:
             name = self._algorithm.name
             raise UserError(f"algorithm {name} gave {draws.count} draws, but rank_draws is {keep}.")
         wanted = {*stored, *(self.fitting.variables or [])}
+        if self.fitting.is_of_a_choice:  # there is no truth, and an evidence needs every parameter
+            wanted |= {*(self.fitting.model.parameters or columns_by_variable(draws.names))}
         counted = [variable for variable in columns_by_variable(draws.names) if variable in wanted]
         health = Health(draws.only(counted) if draws.has_chains else draws, self._algorithm.method)
         columns, troubles = health.for_ranking(keep, is_weighted=self._is_weighted)

@@ -239,9 +239,7 @@ class Plan:
             model = model.on_fast_engine(algorithm.settings)
         variables, rank_draws = entry.variables, self.study_of(cell).rank_draws
         fitting = Fitting(cell.model, model, algorithm, "simulated", variables, rank_draws, cell.N)
-        if cell.model in self.candidates:
-            return fitting._replace(variables=model.parameters or None, is_of_a_choice=True)
-        return fitting
+        return fitting._replace(is_of_a_choice=cell.model in self.candidates)
 
     def simulated_model(self, name: str) -> Model:
         """Give the model whose declarations the simulations must agree with."""

@@ -40,7 +40,7 @@ def weigh(layout: Layout, watch: Watch, model: str, algorithm: str, fingerprint:
 def _on_observed_data(layout: Layout, choice: Choice, judged: ModelChoice) -> dict[str, object]:
     without = [name for name in choice.between if not layout.plan.study.models[name].observed]
     if 0 < len(without) < len(choice.between):
-        return {"observed_reading": f"There is no Bayes factor: {without[0]} has no `observed`."}
+        return {"observed_reading": f"{without[0]} has no `observed`, so there is no Bayes factor."}
     if without:
         return {}
     paths = [layout.observed_evidence(cell.model, cell.algorithm) for cell in choice.cells]
