@@ -147,7 +147,7 @@ def test_stans_log_lik_catches_a_model_that_ignores_its_data(trouble):
     ("code", "message"),
     [
         ("parameters { real x }", r"(?s)my model.stan does not compile.*line 1"),
-        ("data { real y[3]; }", r"(?s)my model.stan does not compile.*array\[3\] real y"),
+        ("model { target += z; }", r"(?s)my model.stan does not compile.*not in scope"),
         ("#include gone.stan\n", "gone.stan"),
     ],
 )

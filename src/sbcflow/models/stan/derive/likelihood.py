@@ -1,105 +1,20 @@
 """Read each summand of the likelihood as a way to draw outcomes: a distribution, or a mixture."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 
 from sbcflow.models.stan.derive.density import Density, Summand, operator_of, summands_of
 from sbcflow.models.stan.derive.dependence import FIXED, values_read
-from sbcflow.models.stan.derive.slices import Lines, Replacement, braced
+from sbcflow.models.stan.derive.drawable import Drawable, GatheredMixture, Mixture
+from sbcflow.models.stan.derive.slices import Replacement
 from sbcflow.models.stan.derive.statements import Use, comment_on
 from sbcflow.models.stan.derive.variates import Variate, axes_of, variate_of
 from sbcflow.models.stan.syntax.flow import Term, term_of
 from sbcflow.models.stan.syntax.tree import Node
 
-WRONG_WEIGHTS = "a mixture whose weights do not sum to 1"
 _UNKNOWN = "a term of the likelihood that is neither one distribution nor a mixture of some"
-
-
-@dataclass(frozen=True)
-class Part:
-    """One summand of the likelihood. This class serves for one that is a single distribution."""
-
-    summand: Summand
-    uses: list[Use]
-
-    @property
-    def variate(self) -> Variate:
-        return self.uses[0].variate
-
-    @property
-    def count(self) -> str:
-        """How many elements of the pointwise log-likelihood the summand gives."""
-        return self.uses[0].count
-
-    @property
-    def inputs(self) -> list[Node]:
-        """All that the draws are made from."""
-        return [node for use in self.uses for node in use.inputs]
-
-    def replaced_by(self, lines: Lines) -> Replacement:
-        return Replacement(self.summand.statement, [comment_on(self.summand.statement), *lines])
-
-    def drawing(self) -> list[Replacement]:
-        return [self.replaced_by(self.uses[0].drawing())]
-
-    def log_densities(self, into: str, counter: str) -> Lines:
-        return self.uses[0].log_densities(into, counter)
-
-
-@dataclass(frozen=True)
-class Mixture(Part):
-    """A draw is made from every component, and one of those is chosen by the weights."""
-
-    log_weights: str
-    """The text of a vector."""
-    weight_inputs: list[Node]
-
-    @property
-    def count(self) -> str:
-        return "1"
-
-    @property
-    def inputs(self) -> list[Node]:
-        return [*super().inputs, *self.weight_inputs]
-
-    def _choosing(self, candidates: str) -> Lines:
-        line, weights = self.summand.statement.line, self.log_weights
-        return [
-            f'if (abs(log_sum_exp({weights})) > 1e-6) reject("Line {line} has {WRONG_WEIGHTS}.");',
-            self.variate.set_to(f"{candidates}[categorical_rng(softmax({weights}))]"),
-        ]
-
-    def drawing(self) -> list[Replacement]:
-        candidates = ", ".join(use.one_draw() for use in self.uses)
-        return [self.replaced_by(self._choosing(f"{{{candidates}}}"))]
-
-    def log_densities(self, into: str, counter: str) -> Lines:
-        return [f"{counter} += 1;", f"{into}[{counter}] = {self.summand.node.text};"]
-
-
-@dataclass(frozen=True)
-class GatheredMixture(Mixture):
-    """Its components are gathered in a container, as in `lps[k] = log(w[k]) + normal_lpdf(...)`."""
-
-    container: str
-    without_density: str
-    """The gathering statement, with only the weight left in it."""
-
-    def drawing(self) -> list[Replacement]:
-        (use,) = self.uses
-        program, gathering = use.program, use.term.statement
-        candidates, (declaration, *_) = program.fresh("candidates"), program.setting[self.container]
-        kind = "int" if self.variate.is_integer else "real"
-        index = gathering.children[0].text.removeprefix(self.container)
-        declared = [declaration.text, f"array[size({self.container})] {kind} {candidates};"]
-        drawn = [comment_on(gathering), f"{candidates}{index} = {use.one_draw()};"]
-        return [
-            Replacement(declaration, declared),
-            Replacement(gathering, braced("", [*drawn, self.without_density])),
-            self.replaced_by(self._choosing(candidates)),
-        ]
 
 
 class Likelihood:
@@ -142,7 +57,7 @@ class Likelihood:
         name = self.transformed[variate.variable][1].variable
         return self.outcome_behind(replace(variate, variable=name, place=name + variate.indices))
 
-    def undoing(self, parts: list[Part]) -> Iterator[Replacement]:
+    def undoing(self, parts: list[Drawable]) -> Iterator[Replacement]:
         """Give the statements that turn the transformed data back into outcomes, the last first."""
         names = list(dict.fromkeys(part.variate.variable for part in parts))
         for name in (name for name in names if name in self.transformed):
@@ -218,9 +133,9 @@ class Likelihood:
         every_input = [*weights, *(node for nodes in inputs for node in nodes)]
         return Mixture(summand, list(uses), f"[{', '.join(sums)}]'", every_input)
 
-    def _part(self, summand: Summand) -> Part:
+    def _part(self, summand: Summand) -> Drawable:
         if term := summand.term:
-            return Part(summand, [self._use(summand, term)])
+            return Drawable(summand, [self._use(summand, term)])
         node = summand.node
         if (
             node.kind == "call"
@@ -230,21 +145,21 @@ class Likelihood:
             return self._mixture(summand)
         raise summand.refusal(_UNKNOWN)
 
-    def _outcome_of(self, part: Part) -> str:
+    def _outcome_of(self, part: Drawable) -> str:
         return self.outcome_behind(part.variate).variable
 
-    def _outcomes_read(self, parts: list[Part]) -> set[str]:
+    def _outcomes_read(self, parts: list[Drawable]) -> set[str]:
         inputs = (node for part in parts for node in part.inputs)
         return self.program.sources(*inputs) & {*self.density.outcomes}
 
-    def _by_variable(self, parts: list[Part]) -> list[list[Part]]:
+    def _by_variable(self, parts: list[Drawable]) -> list[list[Drawable]]:
         """Undoing `log_y` sets all of `y`, so the draws of `y` itself come afterwards."""
         names = dict.fromkeys(part.variate.variable for part in parts)
         in_order = sorted(names, key=lambda name: name not in self.transformed)
         return [[part for part in parts if part.variate.variable == name] for name in in_order]
 
     @cached_property
-    def stages(self) -> list[list[Part]]:
+    def stages(self) -> list[list[Drawable]]:
         """The parts of each outcome, after those of the outcomes that it depends on.
 
         If two outcomes depend on each other, as two time series may, all parts make one stage.

@@ -4,7 +4,8 @@ import re
 
 from sbcflow.models.stan.derive.density import Density
 from sbcflow.models.stan.derive.dependence import FIXED, MODEL, PARAMETERS, TRANSFORMED
-from sbcflow.models.stan.derive.likelihood import Likelihood, Part
+from sbcflow.models.stan.derive.drawable import Drawable
+from sbcflow.models.stan.derive.likelihood import Likelihood
 from sbcflow.models.stan.derive.slices import (
     Lines,
     Replacement,
@@ -40,7 +41,7 @@ _LOG_LIK = (
 )
 
 
-def _draws(likelihood: Likelihood, stage: list[Part]) -> Lines:
+def _draws(likelihood: Likelihood, stage: list[Drawable]) -> Lines:
     density, program = likelihood.density, likelihood.program
     drawing = [replacement for part in stage for replacement in part.drawing()]
     rejections = [Replacement(node, [node.text]) for node in density.rejections]

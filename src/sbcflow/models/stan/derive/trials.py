@@ -11,7 +11,7 @@ from sbcflow.models.derivation import Derivation
 from sbcflow.models.model import Values
 from sbcflow.models.stan.derive.census import Census, Stage, census_program, read_census
 from sbcflow.models.stan.derive.dependence import FIXED
-from sbcflow.models.stan.derive.likelihood import WRONG_WEIGHTS, Mixture
+from sbcflow.models.stan.derive.drawable import WRONG_WEIGHTS, Mixture
 from sbcflow.models.stan.derive.programs import Programs
 from sbcflow.models.stan.derive.running import Runner
 from sbcflow.models.stan.stanli.bindings import Bindings
