@@ -40,7 +40,7 @@ class Design(NamedTuple):
     fails_over: float = np.inf
     """A fit fails if the dataset's mean is over this."""
 
-    def draw(self, rng: np.random.Generator, count: int) -> tuple[Floats, Floats, Floats]:
+    def draw(self, rng: np.random.Generator, count: int) -> tuple[np.ndarray, Floats, Floats]:
         """Give each dataset's model, its mean, and the log evidences that are stated for it."""
         sds = np.sqrt(np.square(self.prior_sds) + 1 / self.N)
         models = rng.integers(len(sds), size=count)
@@ -91,7 +91,8 @@ def indicator(design: Design, rng: np.random.Generator) -> tuple[bool, bool]:
     draws = (rng.random((DRAWS, len(models))) < probabilities_of(log_evidences)[:, 1]).astype(float)
     ranks = rank(models.astype(float), draws, lambda _: rng)
     arrays = (models, ranks.rank, draws.mean(axis=0), draws.std(axis=0, ddof=1), *ranks[1:])
-    columns = (np.asarray(array, float)[:, None] for array in arrays)
+    truth, place, mean, sd, ties, nan_draws = (np.asarray(a, float)[:, None] for a in arrays)
+    columns = (truth, place, mean, sd, ties, nan_draws)
     fits = pd.DataFrame({"status": ["ok"] * len(models)})
     cell, is_parameter = Cell("m", "a", design.N), np.array([True])
     ranked = Ranked(cell, len(models), DRAWS, fits, ["included"], is_parameter, *columns)

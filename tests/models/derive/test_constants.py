@@ -60,6 +60,7 @@ def test_a_prior_that_lacks_a_constant_is_named(model, parameters, priors, named
         ("ordered[3] s;", "s ~ normal(0, 1); target += lgamma(4);"),
         ("real s;", "target += -0.5 * s ^ 2 - 0.5 * log(2 * pi());"),
         (HALF, "log(s) ~ normal(0, 1); target += -log(s);"),
+        ("real s;", "target += normal_lpdf(0 | s, 1);"),
         ("real s; vector[0] none;", "s ~ normal(0, 1);"),
     ],
 )

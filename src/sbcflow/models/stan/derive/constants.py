@@ -15,7 +15,7 @@ from sbcflow.models.stan.derive.programs import Programs
 from sbcflow.models.stan.syntax.declarations import Type
 from sbcflow.models.stan.syntax.errors import CannotRewrite
 from sbcflow.models.stan.syntax.expressions import evaluate
-from sbcflow.models.stan.syntax.flow import Term
+from sbcflow.models.stan.syntax.flow import Term, terms_in
 from sbcflow.models.stan.syntax.queries import subject_of
 from sbcflow.models.stan.syntax.tree import Node, functions
 
@@ -32,17 +32,23 @@ def _is_finite(declared: Type) -> bool:
     return is_bounded or declared.kind in _SURFACES or "stochastic" in declared.kind
 
 
+def _is_the_users(density: Density, term: Term) -> bool:
+    return bool(functions(density.program.code, f"{term.distribution}_lpdf"))
+
+
+def _is_plain(density: Density, summand: Summand) -> bool:
+    """Whether a summand is one distribution, which can be a prior only for its own variate."""
+    if not (term := summand.term) or term.variate.kind == "number":
+        return False
+    return not (_is_the_users(density, term) and density.has_parameters(term.variate))
+
+
 def _may_hold_a_prior(density: Density, summand: Summand) -> set[str]:
     """Name the parameters to which a summand may give a prior."""
-    if term := summand.term:
-        is_users = functions(density.program.code, f"{term.distribution}_lpdf")
-        if density.has_parameters(term.variate) and is_users:
-            return density.sources(summand)
-        return density.program.sources(term.variate)
-    calls = summand.node.find("call")
-    if density.has_outcomes(summand.node) and not any(c.name.endswith("_lp") for c in calls):
-        inner = (call.children[1] for call in summand.node.find("call") if "_l" in call.name)
-        return density.program.sources(*inner)
+    is_hidden = any(call.name.endswith("_lp") for call in summand.node.find("call"))
+    is_likelihood = not (summand.term or is_hidden) and density.has_outcomes(summand.node)
+    if _is_plain(density, summand) or is_likelihood:
+        return density.program.sources(*(term.variate for term in terms_in(summand.node)))
     return density.sources(summand)
 
 
@@ -55,10 +61,10 @@ def improper_prior(programs: Programs, data: Values) -> CannotRewrite | None:
     """Name a parameter, or an element of one, that has no prior and no finite range."""
     with suppress(CannotRewrite):
         density, program = programs.density, programs.density.program
-        bare = _without_a_prior(density)
-        found = [(name, name) for name in bare]
+        found = [(name, name) for name in _without_a_prior(density)]
+        varying = (each for each in density.summands if density.has_parameters(each.node))
         with suppress(CannotRewrite):  # the census also passes over parameters that are empty
-            if all(each.term for each in density.summands if density.has_parameters(each.node)):
+            if all(_is_plain(density, each) for each in varying):
                 found = list(trials.elements_without_a_prior(programs, data))
         for name, elements in found:
             if not _is_finite(program.types[name]):
@@ -111,7 +117,7 @@ def _lacking(density: Density) -> Iterator[CannotRewrite]:
             form = f"`{declared.node.text} {name}`, whose flat prior lacks its constant"
             yield CannotRewrite(program.line_of(name), f"{form}: state its distribution")
     for term in priors:
-        is_users = functions(program.code, f"{term.distribution}_lpdf")
+        is_users = _is_the_users(density, term)
         is_plain = term.variate.kind in ("variable", "indexed")
         if (
             not is_plain
