@@ -68,7 +68,7 @@ def test_init_never_overwrites(tmp_path):
 def test_the_examples_are_whole_studies(tmp_path, monkeypatch):
     init(tmp_path, None, examples=True)
     monkeypatch.chdir(tmp_path)
-    assert all(laid_out(path).plan.cells for path in tmp_path.glob("config/*.yaml"))
+    assert all(laid_out(path).plan.fitted for path in tmp_path.glob("config/*.yaml"))
     code, output = sbcflow(tmp_path, "run", "config/faults.yaml", "--dry-run")
     assert (code, bool(re.search(r"compile +8\n", output))) == (0, True)
 

@@ -131,6 +131,7 @@ def write_report(folder: Path, study: Study) -> None:
     table = read_model_checks(folder)
     checks = {(row["model"], row["N"]): row for row in ([] if table is None else rows_of(table))}
     choices = [] if (table := read_if_there(folder, "model_choice")) is None else rows_of(table)
+    methods = folder / "methods.txt"  # results from an earlier release have none
     limit = None if len(summary) <= ALL_FIGURES_UP_TO else 1
     write_page(
         folder / "report.html",
@@ -148,7 +149,7 @@ def write_report(folder: Path, study: Study) -> None:
         text=text,
         times_note=text.times_note(summary),
         is_partial=summary["partial"].any() or any(row["partial"] for row in choices),
-        methods=(folder / "methods.txt").read_text(encoding="utf-8"),
+        methods=methods.read_text(encoding="utf-8") if methods.exists() else "",
         has_all_figures=limit is None,
         versions=json.loads((folder / "provenance.json").read_text())["versions"],
     )
