@@ -9,7 +9,7 @@ from scipy import stats
 
 from sbcflow.algorithms import METHODS
 from sbcflow.algorithms.method import Problem
-from sbcflow.algorithms.shared.hamiltonian import Chain
+from sbcflow.models.hamiltonian import Chain
 from sbcflow.algorithms.shared.layers import Flow, autoregressive, sinh_arcsinh
 from sbcflow.core.errors import FitFailed
 from sbcflow.models.opening import open_program

@@ -250,7 +250,7 @@ def shares(project):
 
 @pytest.mark.slow
 def test_a_bound_that_only_stan_can_work_out_is_held_to_as_well(shares):
-    with pytest.raises(UserError, match="lies outside a bound that the Stan program declares"):
+    with pytest.raises(UserError, match="lies outside a bound that the program declares"):
         shares(floor=-5).use(method="laplace").run()
 
 
@@ -395,7 +395,7 @@ def test_a_pass_of_posterior_sbc_says_that_it_cannot_see_the_prior(project):
     project.block |= {"posterior": True, "N": None, "simulations": 100}
     summary = project.run_only("simulate", "fit", "aggregate").summary
     assert summary.verdict == "pass"
-    assert "nor of whether the Stan program's prior is the simulator's" in summary.reading
+    assert "nor of whether the program's prior is the simulator's" in summary.reading
 
 
 @pytest.mark.slow

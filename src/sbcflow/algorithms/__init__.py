@@ -1,7 +1,7 @@
 """The registry of methods, and the algorithms that need no entry in a config."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sbcflow.algorithms import ehmc, ensemble, exact, flow, nested, python, renyi, svgd
@@ -14,7 +14,8 @@ from sbcflow.config.stan_settings import (
     NutsSettings,
     PathfinderSettings,
 )
-from sbcflow.core.errors import UserError, listed, unknown
+from sbcflow.core.errors import UserError, blaming, listed, unknown
+from sbcflow.models.model import Model
 
 METHODS: dict[str, Method[Any]] = {
     "nuts": of_the_library("nuts", NutsSettings, version=1, cost=15),
@@ -53,7 +54,8 @@ class Algorithm:
 
     @property
     def method(self) -> Method[Any]:
-        return METHODS[self.method_name]
+        method = METHODS[self.method_name]
+        return method if self.settings.has_stopping_rule else replace(method, stopping_rule="")
 
     @property
     def needs_density(self) -> bool:
@@ -81,8 +83,10 @@ def completed(name: str, entry: dict[str, Any]) -> dict[str, Any]:
     return base | entry if entry.get("method") in (None, base.get("method")) else dict(entry)
 
 
-def resolve(name: str, entry: dict[str, Any], rank_draws: int) -> Algorithm:
-    """Make the algorithm that an entry in the config describes."""
+def resolve(
+    name: str, entry: dict[str, Any], rank_draws: int, model: Model | None = None
+) -> Algorithm:
+    """Make the algorithm that an entry describes, with the settings of the model's library."""
     given = completed(name, entry)
     method = given.pop("method", None)
     if method is None:
@@ -91,7 +95,12 @@ def resolve(name: str, entry: dict[str, Any], rank_draws: int) -> Algorithm:
         raise UserError(f"algorithms.{name}: write 'method: advi' and 'algorithm: {method}'.")
     if method not in list(METHODS):
         raise UserError(f"algorithms.{name}.method: {unknown('method', method, METHODS)}")
-    settings = validate(METHODS[method].settings, given, "algorithms", name)
+    if model and model.is_python and METHODS[method].is_of_the_library:
+        with blaming(f"{name} on a {model.library} model"):
+            model.require_method(method)
+            settings = validate(model.settings[method], given, "algorithms", name)
+    else:
+        settings = validate(METHODS[method].settings, given, "algorithms", name)
     if (settings.fixed_draws() or rank_draws) < rank_draws:
         raise UserError(
             f"algorithms.{name}: it gives {settings.fixed_draws()} draws, but rank_draws is "

@@ -10,11 +10,11 @@ from collections import deque
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from sbcflow.algorithms.shared.hamiltonian import Chain, StepSize
 from sbcflow.algorithms.shared.unconstrained import Target, on_density
 from sbcflow.config.settings import DEFAULT_DRAWS, SettingsWithInits
 from sbcflow.core.variables import Floats
 from sbcflow.models.draws import Draws
+from sbcflow.models.hamiltonian import Chain, StepSize
 
 # Shares of the tuning, after each of which the metric is estimated; the rest tunes the step alone.
 _WINDOWS = (0.03, 0.04, 0.08, 0.15, 0.5)

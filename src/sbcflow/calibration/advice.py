@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import pandas as pd
@@ -14,6 +15,7 @@ from sbcflow.calibration.stored import HELPED
 from sbcflow.calibration.verdict import Calibration
 from sbcflow.config.grid import Cell
 from sbcflow.core.errors import listed
+from sbcflow.models.model import Model
 from sbcflow.study.plan import Plan
 
 _LONGEST_STEM = 45  # a name has up to 60 characters
@@ -38,10 +40,10 @@ def _as_yaml(value: Any) -> str:
     return value if is_plain else json.dumps(value, ensure_ascii=False)
 
 
-def _essence(entry: Entry, rank_draws: int) -> Entry:
+def _essence(entry: Entry, model: Model, rank_draws: int) -> Entry:
     """Leave out the settings that repeat a default, or that change only what a fit costs."""
     defaults = STANS_DEFAULTS.get(entry["method"], {})
-    settings = resolve("", entry, rank_draws).as_entry().items()
+    settings = resolve("", entry, rank_draws, model).as_entry().items()
     return {k: v for k, v in settings if defaults.get(k) != v and k not in _ONLY_OF_COST}
 
 
@@ -74,10 +76,11 @@ class Options:
         """Take the first remedy that has not failed. `failed` has each algorithm of the group."""
         if self.instead or not plan:
             return Advice(self.instead or self.repair.strip() or _NO_REMEDY)
-        draws = plan.study.rank_draws
-        tried = {name: _essence(plan.algorithms[name].as_entry(), draws) for name in failed}
+        model = self.cell.model
+        essence = partial(_essence, model=plan.models[model], rank_draws=plan.study.rank_draws)
+        tried = {name: essence(plan.algorithm_on(model, name).as_entry()) for name in failed}
         for remedy in self.remedies:
-            same = [name for name in tried if tried[name] == _essence(remedy.entry, draws)]
+            same = [name for name in tried if tried[name] == essence(remedy.entry)]
             if not same:
                 name = _new_name(self.cell.algorithm, remedy, plan.algorithms)
                 config = f"{_as_yaml(name)}: {_as_yaml(remedy.entry)}"
@@ -102,9 +105,9 @@ def _instead(calibration: Calibration) -> str:
 
 def _remedies(calibration: Calibration, plan: Plan) -> Iterator[Remedy]:
     cell = calibration.ranked.cell
-    algorithm = plan.algorithms[cell.algorithm]
+    algorithm = plan.algorithm_on(cell.model, cell.algorithm)
     if of_method := REMEDIES.get(algorithm.method_name):
-        yield from of_method(Symptoms(calibration, algorithm.as_entry()))
+        yield from of_method(Symptoms(calibration, algorithm))
     if plan.models[cell.model].has_program:
         yield _NUTS
 

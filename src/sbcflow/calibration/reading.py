@@ -108,7 +108,7 @@ def _blind_spots(calibration: Calibration) -> Iterator[str]:
     may_leave_data_out = not _is_seen_to_use_all_data(calibration)
     if may_leave_data_out and calibration.has_stans_log_likelihood:
         yield (
-            "Only the Stan program's own log_lik was ranked, which shares its bugs, so unused data "
+            "Only the program's own log_lik was ranked, which shares its bugs, so unused data "
             "would go unnoticed: define log_likelihood() in the simulator"
         )
     elif may_leave_data_out and not calibration.has_log_likelihood:
@@ -118,7 +118,7 @@ def _blind_spots(calibration: Calibration) -> Iterator[str]:
     if calibration.is_posterior:
         yield (
             "The truths are the reference's draws given the observed data, so this says nothing of "
-            "other datasets, nor of whether the Stan program's prior is the simulator's"
+            "other datasets, nor of whether the program's prior is the simulator's"
         )
 
 
@@ -162,7 +162,7 @@ def _notes(calibration: Calibration) -> Iterator[str]:
         yield f"{row.quantity} is NaN, and so not ranked, in {row.unranked:,} of {usable:,} fits"
     reasons = ranked.fits["nan_reason"].dropna()
     if len(reasons) and calibration.quantities["unranked"].any():
-        yield f"Stan's first reason: {' '.join(reasons.iloc[0].split()).rstrip('.')}"
+        yield f"The library's first reason: {' '.join(reasons.iloc[0].split()).rstrip('.')}"
 
 
 def reading(calibration: Calibration) -> str:

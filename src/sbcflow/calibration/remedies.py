@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from sbcflow.algorithms import Algorithm
 from sbcflow.calibration.ranked import JOINT, MAX_TROUBLED
 from sbcflow.calibration.verdict import Calibration
 from sbcflow.config.settings import DEFAULT_DRAWS, FROM_PATHFINDER
@@ -34,17 +35,22 @@ class Remedy(NamedTuple):
 
 
 class Symptoms:
-    """What a failing cell's fits show, with the entry of its algorithm."""
+    """What a failing cell's fits show, with the entry of its algorithm.
 
-    def __init__(self, calibration: Calibration, entry: Entry) -> None:
-        self.entry, self.keep = entry, calibration.study.rank_draws
+    Settings go by Stan's names here, and are turned into those of the model's library.
+    """
+
+    def __init__(self, calibration: Calibration, algorithm: Algorithm) -> None:
+        self.entry, self.keep = algorithm.as_entry(), calibration.study.rank_draws
+        self.settings = algorithm.settings
         self.fits = calibration.ranked.fits[calibration.ranked.ok]
         rejected = calibration.rejected
         self.shapes = set(rejected["shape"][~rejected["quantity"].isin(JOINT)])
         self.has_several_parameters = calibration.ranked.is_parameter.sum() > 1
 
     def setting(self, name: str) -> Any:
-        return (STANS_DEFAULTS.get(self.entry["method"], {}) | self.entry).get(name)
+        value = getattr(self.settings, self.settings.own_name(name) or "", None)
+        return STANS_DEFAULTS.get(self.entry["method"], {}).get(name) if value is None else value
 
     def many(self, flagged: "pd.Series[bool]") -> str:
         """Count the flagged fits, as in "62 of 99 fits", if they are enough to matter."""
@@ -52,7 +58,8 @@ class Symptoms:
         return f"{count:,} of {fits:,} fits" if count > MAX_TROUBLED * fits else ""
 
     def remedy(self, reason: str, label: str, **changes: Any) -> Remedy:
-        return Remedy(reason, label, self.entry | changes)
+        own = {name: v for k, v in changes.items() if (name := self.settings.own_name(k))}
+        return Remedy(reason, label, self.entry | own)
 
     @property
     def lacks_weight(self) -> "pd.Series[bool]":
@@ -91,7 +98,9 @@ def _advi(seen: Symptoms) -> Iterator[Remedy]:
         max(seen.setting("grad_samples"), 10),
     )
     reason = "ADVI may have stopped short of its optimum, so give it a more careful search"
-    yield seen.remedy(reason, "careful", tol_rel_obj=tolerance, grad_samples=samples)
+    # With no stopping rule to tighten, the search must be given more steps.
+    steps = {} if seen.settings.has_stopping_rule else {"iter": 5 * seen.setting("iter")}
+    yield seen.remedy(reason, "careful", tol_rel_obj=tolerance, grad_samples=samples, **steps)
 
 
 def _laplace(seen: Symptoms) -> Iterator[Remedy]:
@@ -112,7 +121,8 @@ def _nuts(seen: Symptoms) -> Iterator[Remedy]:
         reason = f"The chains disagree in {fits}, as they would between modes"
         if_labels = "If the modes only swap labels, order the parameters"
         start = f"{reason}. {if_labels}. If some are minor, start from Pathfinder"
-        yield seen.remedy(start, "pathfinder", inits=FROM_PATHFINDER)
+        if getattr(seen.settings, "takes_pathfinder", False):
+            yield seen.remedy(start, "pathfinder", inits=FROM_PATHFINDER)
         yield Remedy(
             f"{reason}, so try nested sampling, which weighs them", "", {"method": "nested"}
         )

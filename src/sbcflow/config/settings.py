@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, ClassVar
 
-from pydantic import Field, JsonValue, NonNegativeFloat, field_validator
+from pydantic import Field, JsonValue, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator
 
 from sbcflow.config.fields import File, Section
 
@@ -19,6 +19,17 @@ class Settings(Section):
     """Cores for one fit."""
     tries: Tries = 1
     """How often a fit is started, each time with a new seed, before it counts as failed."""
+
+    counterparts: ClassVar[dict[str, str]] = {}
+    """For a library other than Stan, the settings that it has under other names than Stan's."""
+    has_stopping_rule: ClassVar[bool] = True
+    """False if this library's form of the method takes all its steps, and tests nothing."""
+
+    @classmethod
+    def own_name(cls, setting: str) -> str | None:
+        """Name the setting that does what one of Stan's does, if there is one."""
+        own = cls.counterparts.get(setting, setting)
+        return own if own in cls.model_fields else None
 
     def cores(self) -> int:
         """How many cores a job must ask for."""
@@ -46,7 +57,7 @@ class SettingsWithInits(Settings):
         if given != FROM_PATHFINDER:
             return validate(given)
         if not cls.takes_pathfinder:
-            raise ValueError("only the method nuts can start from pathfinder.")
+            raise ValueError("only the method nuts can start from pathfinder, and only Stan's.")
         return given
 
 
@@ -62,3 +73,18 @@ class ApproximationSettings(SettingsWithInits):
 
     def default_draws(self) -> int:
         return DEFAULT_DRAWS * (4 if self.psis else 1)
+
+
+class Lbfgs(Section):
+    """The settings of L-BFGS under SciPy's names, which two libraries' Pathfinder has."""
+
+    maxcor: PositiveInt | None = None
+    """How many updates L-BFGS remembers."""
+    maxiter: PositiveInt | None = None
+    """The cap on each path's iterations."""
+    ftol: PositiveFloat | None = None
+    """Tolerance on the relative change in the objective."""
+    gtol: PositiveFloat | None = None
+    """Tolerance on the gradient's norm."""
+    maxls: PositiveInt | None = None
+    """The cap on the steps of each line search."""

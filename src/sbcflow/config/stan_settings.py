@@ -10,6 +10,7 @@ from sbcflow.config.settings import (
     DEFAULT_DRAWS,
     ApproximationSettings,
     Inits,
+    Settings,
     SettingsWithInits,
     Tries,
 )
@@ -176,3 +177,11 @@ class PathfinderSettings(Bfgs, SettingsWithInits):
         if self.num_single_draws and not self.resamples():
             return self.num_single_draws * self.num_paths
         return self.draws
+
+
+SETTINGS: dict[str, type[Settings]] = {
+    "nuts": NutsSettings,
+    "advi": AdviSettings,
+    "laplace": LaplaceSettings,
+    "pathfinder": PathfinderSettings,
+}

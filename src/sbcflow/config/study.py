@@ -21,6 +21,10 @@ _AUTO_CAP, _POSTERIOR_AUTO_CAP = 5_000, 1_000
 class ModelEntry(Section):
     stan: File | None = None
     """The Stan program. The methods `python` and `exact` can do without one."""
+    pymc: File | None = None
+    """In place of `stan`: a Python file whose `model(data)` returns a PyMC or Bambi model."""
+    numpyro: File | None = None
+    """In place of `stan`: a Python file whose `model` is a NumPyro function of the data."""
     simulator: FileOrFolder | None = None
     """A Python file with `simulate`, a Stan program, or a folder of datasets; or else derived."""
     functions: File | None = None
@@ -54,7 +58,7 @@ class ModelEntry(Section):
     reference_model: Name | None = None
     """Take the reference of this other form of the model, which has the same observed data."""
     log_density: bool = True
-    """Also rank the Stan program's log density, where truth covers all its parameters."""
+    """Also rank the program's log density, where truth covers all its parameters."""
     engine: Literal["auto", "cmdstan", "stanli"] = "auto"
     """What runs Stan's algorithms. `auto` takes stanli, in this process, wherever it can."""
     stanc_options: dict[str, bool | int | str | list[str]] = {}
@@ -67,7 +71,7 @@ class ModelEntry(Section):
     @property
     def program(self) -> str | None:
         """The file that defines the model, in whichever library."""
-        return self.stan
+        return self.stan or self.pymc or self.numpyro
 
     @property
     def simulator_kind(self) -> Literal["derived", "python", "program", "folder"]:
@@ -85,12 +89,25 @@ class ModelEntry(Section):
         return Path(name) if name else None
 
     @model_validator(mode="after")
+    def _keys_suit_the_library(self) -> Self:
+        named = [key for key in ("stan", "pymc", "numpyro") if getattr(self, key)]
+        if len(named) > 1:
+            raise ValueError(f"give `{named[0]}` or `{named[1]}`, not both: each needs an entry.")
+        for key in ("taken_over", "stanc_options", "cpp_options", "user_header"):
+            if named and not self.stan and getattr(self, key):
+                raise ValueError(
+                    f"`{key}` is for a Stan program, and does not go with `{named[0]}`."
+                )
+        return self
+
+    @model_validator(mode="after")
     def _can_be_derived(self) -> Self:
         if self.simulator and self.taken_over:
             raise ValueError("`taken_over` is for a derived simulator: leave out `simulator`.")
         if not self.simulator and not (self.program and (self.observed or self.data)):
             raise ValueError(
-                "give a `simulator`; or `stan` and `observed`, from which one is derived."
+                "give a `simulator`; or `stan` and `observed`, from which one is derived. "
+                "`pymc` or `numpyro` can take the place of `stan`."
             )
         names = [Path(file).name for file in self.taken_over]
         if not {*names} <= {*_DERIVED_PROGRAMS} or len({*names}) < len(names):

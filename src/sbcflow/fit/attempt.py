@@ -60,6 +60,8 @@ class Attempt:
         if inits and isinstance(settings, SettingsWithInits) and settings.inits is None:
             settings = settings.model_copy(update={"inits": inits})
         problem = replace(self.problem, draws=count)
+        if self._algorithm.needs_program:
+            self._bound.compile(self._algorithm.method_name, settings, count)
         while True:
             seed = self.simulation.seeds.seed("fit", self._tally["retries"])
             try:

@@ -107,7 +107,7 @@ class Fitter:
         sim = simulation.seeds.sim
         data = f"simulation {sim}" if fitting.purpose == "simulated" else "observed data"
         attempt = partial(self._attempt, fitting, simulation, folder)
-        may_compile = fitting.algorithm.runs_user_code
+        may_compile = fitting.algorithm.runs_user_code or fitting.model.is_python
         fit = self._watch.fit(f"{cell}, {data}", key, attempt, may_compile=may_compile)
         fit.diagnostics["engine"] = fitting.engine
         return fit
@@ -145,7 +145,8 @@ class Fitter:
     def _to_keep(self, fit: Fit) -> Fit:
         """What the store keeps of a fit, with the name of the job's log if the user's code ran."""
         fitting, recorder = self.fitting, reads.current()
-        if recorder and (fitting.algorithm.runs_user_code or fit.evaluated):
+        is_users = fitting.algorithm.runs_user_code or fitting.model.is_python
+        if recorder and (is_users or fit.evaluated):
             recorder.note_outcome(fit.status)
             fit.diagnostics["inputs"] = recorder.name
         if fitting.purpose == "simulated":

@@ -71,6 +71,7 @@ def rank_fit(
     if fit.status != "ok":
         # The truth is kept, to show where in the prior the fits fail.
         elements, truth = flatten(stored)
+        elements = fitting.model.labels(elements, simulation.data)
         hint = _rounded_outcome(simulation.data, outcomes) if fit.status == "failed" else ""
         message = f"{fit.message.rstrip('.')}. {hint}In {simulation}."
         if fit.diagnostics.get("obstacle") == INCOMPLETE:  # that is the same in every simulation
@@ -100,5 +101,6 @@ def rank_fit(
     variables = functions.variables or list(stored)
     is_parameter[columns_of(tuple(names), {*variables} & {*parameters} or variables)] = True
     ties = partial(simulation.seeds.rng, "ties")
-    columns = ranked_columns(names, np.hstack(blocks), ties, simulation.seeds.sim)
+    labels = list(fitting.model.labels(tuple(names), simulation.data))
+    columns = ranked_columns(labels, np.hstack(blocks), ties, simulation.seeds.sim)
     return row | columns | {"message": fit.message, "is_parameter": is_parameter}

@@ -115,7 +115,8 @@ def _repeat(
         agreement = _agreement(batch, simulation, fit, fitter.find(fingerprint))
 
     variables = [*(fitting.variables or []), *simulation.truth, *fitting.model.parameters]
-    health = Health(fit.draws.only(variables), fitting.algorithm.method)
+    shown = fitting.model.with_labels(fit.draws.only(variables), simulation.data)
+    health = Health(shown, fitting.algorithm.method)
     name, notes = f"{cell}, simulation {sim}", [why, agreement] if why else [agreement]
     ranks = dict(zip(row["quantity"], row.get("rank", []), strict=False))
     close_up = CloseUp(folder, name, fitting.model, simulation, fit, health, notes, first, ranks)

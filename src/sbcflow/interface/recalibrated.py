@@ -5,6 +5,7 @@ import pandas as pd
 from sbcflow.calibration.stored import HELPED, by_model_and_size, rows_of
 from sbcflow.config.grid import Cell
 from sbcflow.config.posterior import original_name
+from sbcflow.core.coordinates import Axis, labelled
 from sbcflow.core.errors import UserError, listed
 from sbcflow.core.variables import flatten
 from sbcflow.interface.observed import Observed
@@ -28,7 +29,11 @@ def recalibrated(cell: Cell, table: pd.DataFrame | None, observed: Observed | No
     posterior = fit.tree["posterior"].to_dataset()
     arrays = {str(name): array.to_numpy() for name, array in posterior.items()}
     names, values = flatten(arrays, (posterior.sizes["chain"], posterior.sizes["draw"]))
-    draws = dict(zip(names, values.reshape(-1, len(names)).T, strict=True))
+    coordinates = {
+        str(name): tuple(Axis(str(axis), tuple(array[axis].values)) for axis in array.dims[2:])
+        for name, array in posterior.items()
+    }
+    draws = dict(zip(labelled(names, coordinates), values.reshape(-1, len(names)).T, strict=True))
     if not helped.keys() & draws.keys():
         raise UserError(f"{cell}: the fit to the observed data has no {listed(helped, 3)}.")
     return pd.DataFrame({q: helped[q].applied_to(draws[q]) for q in draws if q in helped})

@@ -8,17 +8,21 @@ and it declares and computes nothing. Each library extends them.
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 
+from sbcflow.config import stan_settings
 from sbcflow.config.settings import Settings
 from sbcflow.config.study import ModelEntry
+from sbcflow.core.coordinates import Coordinates, labelled
 from sbcflow.core.errors import blaming
 from sbcflow.core.values.files import read_values
 from sbcflow.core.variables import Floats, Names
+from sbcflow.models.density import Density
 from sbcflow.models.derivation import Derivation, Part
 from sbcflow.models.draws import Draws
 
@@ -40,41 +44,15 @@ class Build(Protocol):
         """Whether the file is there, or `make` has only to copy it."""
 
 
-class Density(Protocol):
-    """A bound model's log density on the unconstrained scale, with the Jacobian."""
-
-    size: int
-    densities: int
-    """How often the density has been evaluated so far."""
-    gradients: int
-    """How many of those evaluations took the gradient too."""
-    keeps_constants: bool
-    """Whether the density has all its constants, so that its integral is the evidence."""
-
-    def value(self, point: Floats) -> float:
-        """The log density, which is −infinity wherever the model refuses the point."""
-
-    def gradient(self, point: Floats) -> tuple[float, Floats]:
-        """Give `value` and its gradient, in an array that the next evaluation may overwrite."""
-
-    def gradients_at(self, points: Floats) -> tuple[Floats, Floats]:
-        """Give `gradient` at each row, with −infinity and zeros unless both are finite."""
-
-    def start(self, rng: np.random.Generator, inits: Any = None) -> Floats:
-        """A point with a finite density and gradient, from the setting `inits`."""
-
-    def names(self, *, everything: bool = False) -> Names:
-        """The names of the parameters' elements, or of those of every variable."""
-
-    def constrain(self, points: Floats, rng: np.random.Generator) -> Floats:
-        """Every variable at each row, with NaN for those that cannot be computed."""
-
-
 class Model:
     library = ""
     """The name by which messages call the library."""
     has_program = False
     """Whether a library knows the model, and so can fit it and give its density."""
+    is_python = False
+    """Whether the program is the user's Python, which may read files and is compiled in each job."""
+    settings: Mapping[str, type[Settings]] = stan_settings.SETTINGS
+    """By method, the settings of the library's own algorithms."""
     density_packages: Sequence[str] = ()
     """The installed packages that `BoundModel.density` relies on."""
     simulator: "Model | None" = None
@@ -146,9 +124,25 @@ class Model:
     def install(self) -> None:
         """Find or install what the library needs beyond Python's packages."""
 
+    def require_method(self, method: str) -> None:
+        """Refuse one of the library's own methods, if the package that has it is not installed."""
+
     def versions(self) -> dict[str, str]:
         """The versions of what `install` provides, for the study's provenance."""
         return {}
+
+    def look_at(self, data: Values) -> None:
+        """Show the model a dataset, in case only running on one can tell what its variables are."""
+
+    def coordinates(self, data: Values) -> Coordinates:
+        return {}
+
+    def labels(self, names: Names, data: Values) -> Names:
+        """Give the names by which a user knows these elements, such as `theta[Choate]`."""
+        return labelled(names, self.coordinates(data))
+
+    def with_labels(self, draws: Draws, data: Values) -> Draws:
+        return replace(draws, names=self.labels(draws.names, data))
 
     def declaration(self, name: str) -> str:
         """How the program declares a variable, such as `real<lower=0> tau`."""
@@ -183,21 +177,29 @@ class Model:
         """Draw a truth and its data from the program that is the model's `simulator`."""
         raise NotImplementedError
 
+    def read(self, file: str | None) -> Values:
+        """Read the numbers in one of the model's data files, if it has that file."""
+        return read_values(Path(file), allows_text=self.is_python) if file else {}
+
     @cached_property
     def given_data(self) -> Values:
         """The data that every simulation starts from.
 
         A derived simulator takes its covariates and sizes from the observed data.
         """
-        fixed = read_values(Path(self.entry.data)) if self.entry.data else {}
+        fixed = self.read(self.entry.data)
         if not self.derivation:
             return fixed
         with blaming(file := self.entry.observed or self.entry.data):
-            return self.complete_data(fixed | read_values(Path(str(file))))
+            return self.complete_data(fixed | self.read(file))
 
     def derives(self, part: Part) -> Derivation | None:
         """Give the derivation, if there is one and it has this part."""
         return self.derivation if self.derivation and not self.derivation.refusal(part) else None
+
+    def assumptions(self) -> list[str]:
+        """Sentences on what the derivation takes for granted, which the user should know."""
+        return []
 
     def joined(self) -> "Model":
         """Derive the model of posterior SBC, which takes new outcomes beside the observed ones."""
@@ -241,6 +243,9 @@ class BoundModel:
 
     def keep_script(self, folder: Path | None) -> None:
         """Keep `script_files` from now on, and also write them to `folder` as they grow."""
+
+    def compile(self, method: str, settings: Settings, draws: int) -> None:
+        """Do any compiling that a fit by this method needs, before its clock starts."""
 
     def run(self, method: str, settings: Settings, draws: int, seed: int) -> Draws:
         """Run one of the library's own methods. It raises `FitFailed` if that fails.

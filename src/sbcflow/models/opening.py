@@ -14,6 +14,10 @@ PACKAGES = ("cmdstanpy", "stanli", "bridgestan")
 """Every study's provenance names the versions of these."""
 
 
+def library_of(entry: ModelEntry) -> type[Model]:
+    return next((each for key, each in LIBRARIES.items() if getattr(entry, key)), Model)
+
+
 def open_model(entry: ModelEntry, builds: Path) -> Model:
     """Open the model that an entry describes. Whatever it builds goes into the folder `builds`."""
     for key, library in LIBRARIES.items():

@@ -51,11 +51,12 @@ class Measurements:
         row = vars(fit) | fit.diagnostics | {"model": dataset.name, "algorithm": algorithm.name}
         row |= {"checks": "fail", "draws": None}  # until they are measured
         self.summary = Summary({name: row.get(name) for name in OBSERVED_COLUMNS})
-        self.health = Health(fit.draws.only(dataset.variables), algorithm.method)
+        shown = dataset.model.with_labels(fit.draws, dataset.data)
+        self.health = Health(shown.only(dataset.variables), algorithm.method)
         self.summary.seeds = [each.row() for each in seeded]
         margins = [each.margins() for each in seeded if each.distance]
         if not seeded and fit.status == "ok":
-            margins = [margins_of(fit.draws.names, fit.draws.rows, fit.draws.names)]
+            margins = [margins_of(shown.names, shown.rows, shown.names)]
         self.summary.margins = [row for table in margins for row in rows_of(table)]
         self.checks: list[Check] = []
         self.replicates: dict[str, Outcomes] = {}

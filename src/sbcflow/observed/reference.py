@@ -70,7 +70,7 @@ def fit_reference(
     """Give a model's own reference, with the algorithm that made it and its fit."""
     has_exact = dataset.functions.has("exact_posterior")
     if not (algorithms := layout.plan.reference_algorithms(dataset.name, has_exact=has_exact)):
-        lack, exact = "the model has no exact_posterior or Stan program", resolve("exact", {}, 0)
+        lack, exact = "the model has no exact_posterior or program", resolve("exact", {}, 0)
         return Reference("exact or NUTS", lack), exact, Fit("failed", lack, 0.0)
     for algorithm in algorithms:
         fit = fit_observed(layout, dataset, algorithm, "reference", watch)

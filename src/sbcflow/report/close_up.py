@@ -55,7 +55,7 @@ class CloseUp:
     simulation: Simulation
     fit: Fit
     health: Health
-    """It has the draws of the variables that are shown."""
+    """It has the draws of the variables that are shown, under their labels."""
     notes: list[str]
     first: str | None = None
     """The quantity to show before all others."""
@@ -66,15 +66,17 @@ class CloseUp:
 
     def write_tree(self, outcomes: list[str], drawn: dict[str, dict[str, Any]]) -> None:
         """Write `fit.nc`. `drawn` holds further groups, whose arrays have a leading draws axis."""
-        simulation = self.simulation
+        data, truth = self.simulation.data, self.simulation.truth
+        coordinates = self.model.coordinates(data)
         with _quietly():
-            tree = full_tree(self.fit.draws, simulation.data, simulation.truth, outcomes, drawn)
+            tree = full_tree(self.fit.draws, data, truth, outcomes, drawn, coordinates)
         tree.to_netcdf(self.folder / "fit.nc", engine="h5netcdf")
 
     def _of_draws(self, checks: list[Check]) -> dict[str, Any]:
         """Draw the figures of a fit that has draws, and give the values that its page shows."""
         health, draws = self.health, self.health.draws
-        truth = dict(zip(*flatten(self.simulation.truth), strict=True))
+        names, values = flatten(self.simulation.truth)
+        truth = dict(zip(self.model.labels(names, self.simulation.data), values, strict=True))
         telling = most_telling(health, truth, self.first)
         positive = list(filter(self.model.may_be_positive, columns_by_variable(draws.names)))
         save_figures(self.folder, FitFigures(draws, self.name, telling, positive, truth).all())

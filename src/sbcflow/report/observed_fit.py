@@ -1,6 +1,7 @@
 """The folder of one fit to observed data: a close-up, with its predictions and scores."""
 
 import tempfile
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -109,7 +110,10 @@ def write_observed_fit(
 ) -> None:
     """Write an algorithm's folder. `fits` has one for each seed, and the first is shown in full."""
     name = f"{dataset.name}, {algorithm.name}, observed data"
-    seeded = measure_seeds(dataset, algorithm, fits, reference)
+    model, data = dataset.model, dataset.data
+    reference = reference and replace(reference, names=model.labels(reference.names, data))
+    with_labels = [replace(fit, draws=model.with_labels(fit.draws, data)) for fit in fits]
+    seeded = measure_seeds(dataset, algorithm, with_labels, reference)
     with styled():
         if reference and (figure := marginals(name, seeded, reference, colour)):
             save(figure, folder / MARGINALS)

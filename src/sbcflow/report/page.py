@@ -19,6 +19,7 @@ from sbcflow.calibration.stored import (
 )
 from sbcflow.config.grid import size_text, with_size
 from sbcflow.config.study import Study
+from sbcflow.models.opening import library_of
 from sbcflow.report import text, times
 from sbcflow.report.templates import pictures, write_page
 from sbcflow.study.names import STUDY_FIGURES, figures_folder
@@ -120,22 +121,24 @@ def _groups(
     return groups
 
 
-def _has_stopping_rule(study: Study, algorithm: str) -> bool:
-    entry = BUILT_IN.get(algorithm, {}) | study.algorithms.get(algorithm, {})
-    return bool(METHODS[str(entry["method"])].stopping_rule)
+def _has_stopping_rule(study: Study, model: str, algorithm: str) -> bool:
+    method = str((BUILT_IN.get(algorithm, {}) | study.algorithms.get(algorithm, {}))["method"])
+    settings = library_of(study.models[model]).settings.get(method, METHODS[method].settings)
+    return bool(METHODS[method].stopping_rule and settings.has_stopping_rule)
 
 
 def write_report(folder: Path, study: Study) -> None:
     summary = read_table(folder, "summary")
     table = read_model_checks(folder)
     checks = {(row["model"], row["N"]): row for row in ([] if table is None else rows_of(table))}
+    pairs = set(zip(summary["model"], summary["algorithm"], strict=True))
     limit = None if len(summary) <= ALL_FIGURES_UP_TO else 1
     write_page(
         folder / "report.html",
         "report.html",
         study=study,
         algorithms=list(summary["algorithm"].unique()),
-        with_stopping_rule={a for a in summary["algorithm"] if _has_stopping_rule(study, a)},
+        with_stopping_rule={pair for pair in pairs if _has_stopping_rule(study, *pair)},
         model_checks=list(checks.values()),
         groups=_groups(folder, summary, checks, limit),
         figures=pictures(folder / "figures", STUDY_FIGURES, None),

@@ -11,7 +11,7 @@ from sbcflow.calibration.stored import rows_of
 from sbcflow.config.grid import size_text
 from sbcflow.report import text
 from sbcflow.report.citations import OF_METHODS, REFERENCES
-from sbcflow.report.times import Scale, spelt
+from sbcflow.report.times import STANS_ENGINES, Scale, spelt
 from sbcflow.study.plan import Plan
 
 _ESCAPES = str.maketrans(
@@ -88,9 +88,12 @@ def _sentences(plan: Plan, summary: pd.DataFrame, versions: dict[str, str]) -> I
         )
     described = (_algorithm(plan, name) for name in summary["algorithm"].unique())
     yield f"The algorithms, with default settings unless stated, were {'; '.join(described)}"
-    if engines := sorted(set(summary["engine"].dropna()) - {"python"}):
-        named = (f"{spelt(name)} {versions.get(name, '')}".strip() for name in engines)
-        yield f"Stan's algorithms (Carpenter et al. 2017) ran in {' and '.join(named)}"
+    engines = sorted(set(summary["engine"].dropna()) - {"python"})
+    named = {name: f"{spelt(name)} {versions.get(name, '')}".strip() for name in engines}
+    if of_stan := [named.pop(name) for name in engines if name in STANS_ENGINES]:
+        yield f"Stan's algorithms (Carpenter et al. 2017) ran in {' and '.join(of_stan)}"
+    if named:
+        yield f"Models in Python were fitted by the algorithms of {' and '.join(named.values())}"
     if failed := summary["fits_failed"].sum():
         yield f"Of {made.sum():,} fits, {failed:,} failed and were left out"
     yield (

@@ -2,8 +2,8 @@
 
 One engine may run the same algorithm several times faster than another. So if the cells include
 Stan's algorithms on more than one engine, those are all shown on CmdStan's scale, which is the
-column `cmdstan_seconds`. Otherwise every time is shown as it was measured. Methods that are written
-in Python always keep their own seconds, as do results from a release that recorded no engines.
+column `cmdstan_seconds`. Otherwise every time is shown as it was measured. Other libraries' methods
+and those in Python keep their own seconds, as do results from a release that recorded no engines.
 """
 
 from dataclasses import dataclass
@@ -12,7 +12,8 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-_SPELLINGS = {"cmdstan": "CmdStan", "python": "Python"}
+_SPELLINGS = {"cmdstan": "CmdStan", "python": "Python", "pymc": "PyMC", "numpyro": "NumPyro"}
+STANS_ENGINES = frozenset(["cmdstan", "stanli"])
 SCALED = (
     "Where Stan's algorithms ran on different engines, their times are on CmdStan's scale: "
     "measured if a fit ran there, and otherwise estimated from a few simulations that were timed "
@@ -28,7 +29,7 @@ def _columns(rows: pd.DataFrame) -> tuple["pd.Series[str]", "pd.Series[float]"]:
 
 
 def _is_stans(engines: "pd.Series[str]") -> "pd.Series[bool]":
-    return engines.notna() & (engines != "python")
+    return engines.isin(STANS_ENGINES)
 
 
 def spelt(engine: str) -> str:
@@ -65,7 +66,7 @@ class Scale:
 
     @property
     def is_cmdstans(self) -> bool:
-        return len(set(self.engines) - {"python"}) > 1
+        return len(STANS_ENGINES.intersection(self.engines)) > 1
 
     def seconds(self, rows: pd.DataFrame, measured: str = "median_seconds") -> "pd.Series[float]":
         """The seconds to show for rows of the summary, or for fits if `measured` is "seconds"."""

@@ -12,6 +12,7 @@ from arviz_stats import summary
 from numpy.typing import NDArray
 from scipy import stats
 
+from sbcflow.core.coordinates import Axis, Coordinates
 from sbcflow.core.shapes import real_arrays, shaped
 from sbcflow.core.variables import Floats, variable_of
 from sbcflow.fit.health import Health
@@ -38,10 +39,29 @@ def free(name: str) -> str:
     return f"{name}_" if name in ("chain", "draw") else name
 
 
-def tree_of(groups: dict[str, dict[str, Any]]) -> xr.DataTree:
-    """A DataTree of the groups that are not empty. Elements are numbered from 1, as in Stan."""
+def tree_of(
+    groups: dict[str, dict[str, Any]], coordinates: Coordinates | None = None
+) -> xr.DataTree:
+    """A DataTree of the groups that are not empty. Elements with no label count from 1."""
     filled = {name: {free(k): group[k] for k in group} for name, group in groups.items() if group}
-    return from_dict(filled, index_origin=1, check_conventions=False)
+    shapes = [(name, np.shape(array)) for group in filled.values() for name, array in group.items()]
+    axes = {free(name): each for name, each in (coordinates or {}).items()}
+    taken = {name for name, _ in shapes} | {"chain", "draw"}
+    for name, shape in shapes:  # the data may have a variable of the same name, and another shape
+        sizes = tuple(len(axis.labels) for axis in axes.get(name, ()))
+        if shape[len(shape) - len(sizes) :] != sizes:
+            del axes[name]
+
+    def dimension(axis: Axis) -> str:
+        return f"{axis.name}_" if axis.name in taken else axis.name
+
+    return from_dict(
+        filled,
+        dims={name: list(map(dimension, each)) for name, each in axes.items()},
+        coords={dimension(axis): list(axis.labels) for each in axes.values() for axis in each},
+        index_origin=1,
+        check_conventions=False,
+    )
 
 
 def full_tree(
@@ -50,6 +70,7 @@ def full_tree(
     truth: dict[str, Any],
     outcomes: list[str],
     drawn: dict[str, dict[str, Any]],
+    coordinates: Coordinates,
 ) -> xr.DataTree:
     """The tree of a whole fit. `drawn` holds more groups, of arrays with a leading draws axis."""
     lead = _by_chain(draws).shape[:2]
@@ -67,9 +88,10 @@ def full_tree(
     groups |= {name: by_chain(group) for name, group in drawn.items()}
     groups["observed_data"] = _arrays({name: data[name] for name in outcomes})
     groups["constant_data"] = _arrays({k: v for k, v in data.items() if k not in outcomes})
-    tree = tree_of(groups)
+    tree = tree_of(groups, coordinates)
     if truth:
-        tree["truth"] = tree_of({"constant_data": _arrays(truth)})["constant_data"].to_dataset()
+        of_truth = tree_of({"constant_data": _arrays(truth)}, coordinates)
+        tree["truth"] = of_truth["constant_data"].to_dataset()
     return tree
 
 

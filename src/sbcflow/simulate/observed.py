@@ -10,11 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from sbcflow.config.grid import Size
-from sbcflow.config.study import ModelEntry
 from sbcflow.core.errors import FitFailed, UserError, blaming
 from sbcflow.core.seeds import Seeds
 from sbcflow.core.values.file_rules import NO_GAPS
-from sbcflow.core.values.files import read_values
 from sbcflow.core.variables import columns_of, flatten
 from sbcflow.models.model import Model, Values
 from sbcflow.simulate.simulation import Simulation
@@ -24,10 +22,9 @@ from sbcflow.simulate.slips import misuse_of_rng
 OBSERVED_SIM = -1  # no simulation has this number
 
 
-def read_observed(entry: ModelEntry, which: str = "observed") -> Values:
+def read_observed(model: Model, which: str = "observed") -> Values:
     """The model's `observed` or `held_out` data, together with its fixed data."""
-    fixed = read_values(Path(entry.data)) if entry.data else {}
-    return fixed | read_values(Path(getattr(entry, which)))
+    return model.read(model.entry.data) | model.read(getattr(model.entry, which))
 
 
 class ObservedDataset:
@@ -51,7 +48,7 @@ class ObservedDataset:
     def read(self, which: str) -> Values:
         """The `observed` or `held_out` data, as the model needs them."""
         with self.blamed(which):
-            data = read_observed(self.model.entry, which)
+            data = read_observed(self.model, which)
             for name, value in data.items():
                 if np.isnan(flatten({name: value})[1]).any():
                     raise UserError(f"'{name}' holds NaN. {NO_GAPS}")

@@ -67,9 +67,10 @@ def misuse_of_rng(simulator: Simulator, first: Simulation) -> str | None:
     return None
 
 
-def _reserved_name(first: Simulation) -> str | None:
+def _reserved_name(simulator: Simulator, first: Simulation) -> str | None:
     for name in first.truth:
-        if not name.isidentifier() or name in ("log_likelihood", "log_density"):
+        is_usable = name.isidentifier() or name in simulator.model.parameters
+        if not is_usable or name in ("log_likelihood", "log_density"):
             return f"truth cannot have a variable named '{name}'."
     return None
 
@@ -173,7 +174,7 @@ def refuse_slips(simulator: Simulator, first: Simulation, other_size: Size) -> N
     """Raise for the first slip that is found. `other_size` is another N of the same model."""
     slip = (
         misuse_of_rng(simulator, first)
-        or _reserved_name(first)
+        or _reserved_name(simulator, first)
         or _unknown_outcome(simulator, first)
         or _unvarying_data(simulator, first)
         or _unvarying_truth(simulator, first)

@@ -15,8 +15,8 @@ from sbcflow.study.plan import Plan
 
 def _check_observed(plan: Plan, name: str) -> None:
     entry, where = plan.study.models[name], f"models.{name}"
-    observed = read_observed(entry)
-    for data in [observed, read_observed(entry, "held_out")] if entry.held_out else [observed]:
+    observed = read_observed(model := plan.models[name])
+    for data in [observed, read_observed(model, "held_out")] if entry.held_out else [observed]:
         if entry.predictor and entry.predictor not in data:
             raise UserError(f"{where}.predictor: {unknown('variable', entry.predictor, data)}")
         if lacking := observed.keys() - data.keys():
@@ -28,7 +28,7 @@ def _check_observed(plan: Plan, name: str) -> None:
         source = plan.study.models[other]
         if not source.observed or source.reference_model or not source.reference:
             raise UserError(f"{where}.reference_model: {other} has no reference of its own.")
-        if fingerprint(read_observed(source)) != fingerprint(observed):
+        if fingerprint(read_observed(plan.models[other])) != fingerprint(observed):
             raise UserError(f"{where}.reference_model: {other} has other observed data.")
     for algorithm in plan.reference_algorithms(name):
         if algorithm.needs_program and not plan.models[name].has_program:

@@ -282,7 +282,7 @@ class Fingerprints:
             entry = self._plan.study.models[name]
             pages[name, algorithm] = fingerprint(
                 [name, self._observed_with_reference(name), _with_files(entry.held_out)],
-                [algorithm, self.algorithm(name, self._plan.algorithms[algorithm])],
+                [algorithm, self.algorithm(name, self._plan.algorithm_on(name, algorithm))],
                 [entry.predictor, self._inputs.generation(name, algorithm), _sbcflow_code()],
                 [entry.seeds, self._plan.looks[algorithm]],
             )

@@ -95,7 +95,7 @@ class Plan:
                 with suppress(NotDerivable):  # only a run that must simulate is stopped by that
                     self.models[twin] = self.models[twin].joined()
 
-        names = [*study.algorithms, *(cell.algorithm for cell in self.cells)]
+        pairs = [(cell.model, cell.algorithm) for cell in self.cells]
         for name, entry in self._given.models.items():
             if entry.reference_model and entry.reference_model not in study.models:
                 choice = unknown("model", entry.reference_model, study.models)
@@ -104,13 +104,33 @@ class Plan:
                 if entry.reference not in known:
                     choice = unknown("algorithm", entry.reference, known)
                     raise UserError(f"models.{name}.reference: {choice}")
-                names.append(entry.reference)
-        self.algorithms: dict[str, Algorithm] = {
-            name: resolve(name, study.algorithms.get(name, {}), study.rank_draws)
-            for name in dict.fromkeys(names)
+                pairs.append((name, entry.reference))
+        self._resolved = {pair: self._resolve(*pair) for pair in dict.fromkeys(pairs)}
+        used = {name: algorithm for (_, name), algorithm in self._resolved.items()}
+        self.algorithms = {
+            name: used.get(name) or self._unused(name) for name in [*study.algorithms, *used]
         }
+        """Each algorithm, as one of its models has it. `algorithm_on` has it for a given one."""
         self.looks = looks(self.algorithms)
         self._study_of_model_checks = study.model_copy(update=_MODEL_CHECK_TEST)
+
+    def _resolve(self, model: str, name: str) -> Algorithm:
+        entry = self.study.algorithms.get(name, {})
+        return resolve(name, entry, self.study.rank_draws, self.models[model])
+
+    def _unused(self, name: str) -> Algorithm:
+        """An algorithm that is in no cell must suit the library of at least one model."""
+        *others, last = self.models
+        for model in others:
+            with suppress(UserError):
+                return self._resolve(model, name)
+        return self._resolve(last, name)
+
+    def algorithm_on(self, model: str, name: str) -> Algorithm:
+        """Give an algorithm with the settings that it has in a model's library."""
+        if name == MODEL_CHECK.name:
+            return MODEL_CHECK
+        return self._resolved.get((model, name)) or self._resolve(model, name)
 
     def resolved_config(self) -> dict[str, Any]:
         """Give the config with every default and every built-in algorithm written out."""
@@ -197,7 +217,8 @@ class Plan:
 
     def fitting(self, cell: Cell) -> Fitting:
         """Say how a cell's simulations are fitted, provided that its engine passes its check."""
-        entry, algorithm = self.study.models[cell.model], self.algorithm(cell.algorithm)
+        entry = self.study.models[cell.model]
+        algorithm = self.algorithm_on(cell.model, cell.algorithm)
         model = self._model(cell.model, algorithm.needs_program or entry.log_density)
         with blaming(f"models.{cell.model}.engine, for {cell.algorithm}"):
             model = model.on_fast_engine(algorithm.settings)
@@ -265,10 +286,12 @@ class Plan:
         """List the algorithms to try in turn for a model's own reference."""
         model, rank_draws = self.models[name], self.study.rank_draws
         if isinstance(model.entry.reference, str):
-            return [self.algorithms[model.entry.reference]]
+            return [self.algorithm_on(name, model.entry.reference)]
         if has_exact:
             return [resolve("exact", {}, rank_draws)]
-        return [resolve("nuts", entry, rank_draws) for entry in _LONG_NUTS if model.has_program]
+        own_name = model.settings["nuts"].own_name
+        entries = ({str(own_name(k)): v for k, v in entry.items()} for entry in _LONG_NUTS)
+        return [resolve("nuts", each, rank_draws, model) for each in entries if model.has_program]
 
     def builds_to_simulate(self, name: str) -> list[Build]:
         simulator = self.models[name].simulator

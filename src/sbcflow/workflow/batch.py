@@ -39,7 +39,9 @@ class Batch:
 
     def _read(self, sims: range) -> Iterator[Simulation]:
         for path, held in self._layout.datasets(self._cell.model, self._cell.N, sims).items():
-            yield from read_simulations(path, held, sims)
+            for simulation in read_simulations(path, held, sims):
+                self.fitter.fitting.model.look_at(simulation.data)
+                yield simulation
 
     def simulations(self) -> Iterator[Simulation]:
         return self._read(self._sims)

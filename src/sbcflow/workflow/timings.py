@@ -31,7 +31,7 @@ def _times_as_long(path: Path | None, fast: pa.Table) -> float:
 def with_cmdstan_seconds(layout: Layout, cell: Cell, rows: pa.Table) -> pa.Table:
     """Fill in that column: a fit's own seconds on the trusted engine, and otherwise an estimate."""
     fitting = layout.plan.fitting(cell)
-    if not fitting.algorithm.method.is_of_the_library:
+    if not fitting.algorithm.method.is_of_the_library or fitting.model.is_python:
         return rows
     is_fast = pc.not_equal(rows["engine"], fitting.on_trusted_engine().engine)
     scale = _times_as_long(layout.timings(cell), rows.select(["sim", "seconds"]).filter(is_fast))

@@ -13,8 +13,8 @@ from sbcflow.config.settings import SettingsWithInits
 from sbcflow.core.errors import FitFailed
 from sbcflow.core.values.files import read_values
 from sbcflow.core.variables import Floats
+from sbcflow.models.density import Density
 from sbcflow.models.draws import Draws
-from sbcflow.models.model import Density
 
 
 @dataclass(frozen=True)
@@ -47,24 +47,10 @@ def _fit[S: SettingsWithInits](
             found = find(Target(density, problem.draws, rng, inits), settings)
     except np.linalg.LinAlgError as error:
         raise FitFailed(f"The posterior's scale could not be found: {error}.") from None
-    points, log_q = found.rows, found.log_q
-    if not np.isfinite(points).all():
-        raise FitFailed("The draws are not finite. The posterior may be improper.")
-    values = density.constrain(points, rng).reshape(*found.values.shape[:-1], -1)
-
-    def log_ratios(log_q: Floats) -> Floats:
-        return np.array([density.value(point) for point in points]) - log_q
-
     diagnostics = found.diagnostics | counts(density)
     if getattr(settings, "psis", False):  # here the weights are part of the algorithm
-        diagnostics["densities"] += len(points)
-    return replace(
-        found,
-        names=density.names(everything=True),
-        values=values,
-        diagnostics=diagnostics,
-        find_log_ratios=None if log_q is None else partial(log_ratios, log_q),
-    )
+        diagnostics["densities"] += found.count
+    return replace(density.constrained(found, rng), diagnostics=diagnostics)
 
 
 def on_density[S: SettingsWithInits](

@@ -10,7 +10,7 @@ import stanio
 
 from sbcflow.core.errors import UserError
 from sbcflow.core.values.r_dump import read_r_dump
-from sbcflow.core.values.stan_json import read_stan_json
+from sbcflow.core.values.stan_json import read_stan_json, text_variables
 from sbcflow.core.variables import tidy_dict
 
 _R_DUMP = (".r", ".rdump")
@@ -30,7 +30,7 @@ def naming(path: Path) -> Iterator[None]:
         raise UserError(f"{path}{joint}{error}") from None
 
 
-def read_values(path: Path) -> dict[str, Any]:
+def read_values(path: Path, *, allows_text: bool = False) -> dict[str, Any]:
     """Read CmdStan's JSON, or R dump if the file's name ends in `.R` or `.rdump`."""
     with naming(path):
         if path.suffix.lower() in _OTHER_FORMATS:
@@ -48,7 +48,13 @@ def read_values(path: Path) -> dict[str, Any]:
             raise UserError("the file is empty.")
         if path.suffix.lower() in _R_DUMP:
             return tidy_dict(read_r_dump(text), "it")
-        return read_stan_json(text)
+        return read_stan_json(text, allows_text=allows_text)
+
+
+def read_text_variables(path: Path) -> dict[str, Any]:
+    """Read the variables that `read_values` has left out of a file, since they are text."""
+    is_json = path.suffix.lower() not in _R_DUMP
+    return text_variables(path.read_text(encoding="utf-8-sig")) if is_json else {}
 
 
 def values_as_json(values: Mapping[str, Any]) -> str:

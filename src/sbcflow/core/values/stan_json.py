@@ -15,10 +15,26 @@ _QUOTED_NUMBER = re.compile(r"(?i)\s*[-+]?((\d++\.?\d*|\.\d+)(e[-+]?\d+)?|inf|in
 _STRING_OR_INF = re.compile(r'("(?:[^"\\]|\\.)*+"?)|\bInf\b')
 
 
-def read_stan_json(text: str) -> dict[str, Any]:
-    """Read each variable as a number, an array, a tuple or a list of tuples."""
+def _is_text(value: Any) -> bool:
+    items = value if isinstance(value, list) else [value]
+    is_all_text = all(isinstance(item, str) for item in items)
+    return is_all_text and not all(map(_QUOTED_NUMBER.fullmatch, items))
+
+
+def text_variables(text: str) -> dict[str, Any]:
+    """Read the variables that are a word or a list of words, such as the labels of groups."""
+    return {name: value for name, value in _parse(text).items() if _is_text(value)}
+
+
+def read_stan_json(text: str, *, allows_text: bool = False) -> dict[str, Any]:
+    """Read each variable as a number, an array, a tuple or a list of tuples.
+
+    With `allows_text`, the `text_variables` are left out, where they would be refused.
+    """
     values: dict[str, Any] = {}
     for name, value in _parse(text).items():
+        if allows_text and _is_text(value):
+            continue
         try:
             values |= tidy_dict({name: _convert(value, name, depth=1)}, "it")
         except UserError:

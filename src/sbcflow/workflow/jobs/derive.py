@@ -20,11 +20,12 @@ def derive(layout: Layout, watch: Watch, model: str, stamp: str) -> None:
     require_unchanged(Path(stamp).name == layout.fingerprints.derived[model])
     derivation, folder = layout.plan.models[model].derivation, layout.derived(model)
     assert derivation is not None
-    notes = [_TAKING_OVER]
+    notes = [] if layout.plan.models[model].is_python else [_TAKING_OVER]
     with blaming(f"models.{model}"), watch.calling(f"deriving the simulator of {model}"):
         for part in PARTS:
             if refusal := derivation.refusal(part):
                 notes.append(str(refusal))
             else:
                 write_text(folder / derivation.file_name(part), derivation.code(part))
+        notes += layout.plan.models[model].assumptions()
     write_text(folder / DERIVED_NOTE, "\n\n".join(notes) + "\n")

@@ -21,7 +21,7 @@ def observe(layout: Layout, watch: Watch, model: str, name: str, stamp: str) -> 
     if name == REFERENCE:
         write_reference(folder, dataset, *fit_reference(layout, dataset, watch))
         return
-    algorithm, colour = layout.plan.algorithms[name], layout.plan.looks[name].colour
+    algorithm, colour = layout.plan.algorithm_on(model, name), layout.plan.looks[name].colour
     fits = fit_with_each_seed(layout, dataset, algorithm, watch, folder)
     write_observed_fit(
         folder, dataset, algorithm, fits, reference_for(layout, model, watch), colour

@@ -17,6 +17,7 @@ from sbcflow.config.stan_settings import AdviSettings, NutsSettings
 from sbcflow.core.errors import DataRefused, EngineFailed, FitFailed
 from sbcflow.core.shapes import one_draw, shaped
 from sbcflow.core.variables import Floats
+from sbcflow.models.density import START_RADIUS, START_TRIES
 from sbcflow.models.draws import Draws
 from sbcflow.models.model import Values
 from sbcflow.models.stan.cmdstan import advi
@@ -25,7 +26,7 @@ from sbcflow.models.stan.cmdstan.session import Session
 from sbcflow.models.stan.stanli import approximations, nuts
 from sbcflow.models.stan.stanli.binding import Binding
 from sbcflow.models.stan.stanli.bindings import Bindings
-from sbcflow.models.stan.stanli.density import START_RADIUS, START_TRIES, Density
+from sbcflow.models.stan.stanli.density import Density
 from sbcflow.models.stan.stanli.forms import Form
 
 _RANDOM_POINTS, _REFUSED_POINTS = 4, 2

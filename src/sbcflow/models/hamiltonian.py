@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sbcflow.core.variables import Floats
-from sbcflow.models.model import Density
+from sbcflow.models.density import Density
 
 DIVERGENCE = 1000.0  # Stan's limit on the error in energy
 
