@@ -63,13 +63,7 @@ def _warm_up(
             visited.append((chain.point, chain.slope))
         step_size = tuner.averaged
         if share in _WINDOWS:
-            spread, slope_spread = np.std(visited, axis=0)
-            # This is right for independent normals however little the chain has moved, as in
-            # Seyboldt's nutpie. The last metric is the draws' variance, as in Stan.
-            scales = spread if share == _WINDOWS[-1] else np.sqrt(spread / slope_spread)
-            has_moved = len({point.tobytes() for point, _ in visited}) > 2
-            usable = has_moved & np.isfinite(scales) & (scales > 0)
-            chain.scales = np.where(usable, scales, chain.scales)
+            chain.estimate_scales(visited, by_slopes=share != _WINDOWS[-1])
 
     lengths = []
     for _ in range(settings.iter_lengths):

@@ -27,6 +27,18 @@ class Chain:
         self.value, slope = density.gradient(start)
         self.slope = slope.copy()
 
+    def estimate_scales(self, visited: list[tuple[Floats, Floats]], *, by_slopes: bool) -> None:
+        """Take the metric from some points with their slopes, wherever the chain has moved.
+
+        `by_slopes` is right for independent normals however little it has moved, as in Seyboldt's
+        nutpie. Otherwise the metric is the points' variance, as in Stan.
+        """
+        spread, slope_spread = np.std(visited, axis=0)
+        scales = np.sqrt(spread / slope_spread) if by_slopes else spread
+        has_moved = len({point.tobytes() for point, _ in visited}) > 2
+        usable = has_moved & np.isfinite(scales) & (scales > 0)
+        self.scales = np.where(usable, scales, self.scales)
+
     def move(self, step_size: float, steps: int, explore_up_to: int = 0) -> Transition:
         """Propose the end of `steps` leapfrog steps, and accept it or stay.
 

@@ -19,7 +19,7 @@ from sbcflow.calibration.stored import (
 )
 from sbcflow.config.grid import size_text, with_size
 from sbcflow.config.study import Study
-from sbcflow.models.opening import library_of
+from sbcflow.models.opening import open_model
 from sbcflow.report import text, times
 from sbcflow.report.templates import pictures, write_page
 from sbcflow.study.names import STUDY_FIGURES, figures_folder
@@ -123,7 +123,9 @@ def _groups(
 
 def _has_stopping_rule(study: Study, model: str, algorithm: str) -> bool:
     method = str((BUILT_IN.get(algorithm, {}) | study.algorithms.get(algorithm, {}))["method"])
-    settings = library_of(study.models[model]).settings.get(method, METHODS[method].settings)
+    settings = open_model(study.models[model], Path()).settings.get(
+        method, METHODS[method].settings
+    )
     return bool(METHODS[method].stopping_rule and settings.has_stopping_rule)
 
 

@@ -6,7 +6,7 @@ from sbcflow.core import usersource
 from sbcflow.core.errors import UserError, unknown
 from sbcflow.core.records import fingerprint
 from sbcflow.core.values.files import dataset_files
-from sbcflow.models.opening import A_PROGRAM, PROGRAM_KEY
+from sbcflow.models.opening import A_PROGRAM
 from sbcflow.simulate.observed import read_observed
 from sbcflow.study.batches import MAX_JOBS
 from sbcflow.study.layout import Layout
@@ -87,9 +87,7 @@ def check_study(layout: Layout) -> None:
     for cell in plan.cells:
         algorithm, model = plan.algorithms[cell.algorithm], plan.models[cell.model]
         if algorithm.needs_program and not model.has_program:
-            raise UserError(
-                f"models.{cell.model}.{PROGRAM_KEY}: {cell.algorithm} needs {A_PROGRAM}."
-            )
+            raise UserError(f"models.{cell.model}: {cell.algorithm} needs {A_PROGRAM}.")
         layout.fingerprints.ranks(cell)  # it reads each method's code, and names what that lacks
     if size != "auto" and sum(plan.cells.values()) > size * MAX_JOBS:
         raise UserError(f"batch_size: {size} gives over {MAX_JOBS:,} jobs, which is the limit.")

@@ -1,0 +1,1 @@
+"""Models in NumPyro. Only `model.py` can be imported without NumPyro."""

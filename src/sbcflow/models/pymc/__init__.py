@@ -1,0 +1,1 @@
+"""Models in PyMC and Bambi. Only `model.py` can be imported without PyMC."""
