@@ -18,6 +18,7 @@ from sbcflow.config.stan_settings import Optimizer
 from sbcflow.config.study import MAX_CELLS, MAX_FITS, Block, ModelEntry, Study
 from sbcflow.config.sweeps import MAX_SWEPT
 from sbcflow.core.values import file_rules
+from sbcflow.models.opening import EMBEDDED
 from sbcflow.study.batches import MAX_JOBS
 
 _OPENING = f"""\
@@ -91,11 +92,18 @@ def _page() -> str:
         _table("## Resources\n\nSee [Running on a cluster](cluster.md).", Resources),
         f"\n## An algorithm\n\nThese need no entry: {built_in}. An entry under one of those names\n"
         "changes its settings. Where no default is shown, Stan's own holds. Stan's settings go by\n"
-        "CmdStanPy's names; sbcflow itself sets seeds, output files and precision.\n",
+        "CmdStanPy's names; sbcflow itself sets seeds, output files and precision. For\n"
+        "[PyMC and NumPyro](pymc-and-numpyro.md), `nuts`, `advi`, `laplace` and `pathfinder` have\n"
+        "other settings, which are at the end of this page.\n",
         _table("### Every method", Settings),
         f"| `sweep` | | {_SWEEP} See [Sweep settings](algorithms.md#sweep-settings). |\n",
         *(_table(f"### `method: {n}`", m.settings, Settings) for n, m in METHODS.items()),
         _table("### `opt_args` of `laplace`", Optimizer),
+        *(
+            _table(f"### `method: {method}` in {library.library}", settings, Settings)
+            for library in EMBEDDED.values()
+            for method, settings in library.settings.items()
+        ),
     ]
     return "".join(parts)
 
@@ -103,8 +111,10 @@ def _page() -> str:
 def _schema() -> dict[str, Any]:
     schema = Study.model_json_schema()
     entries = []
-    for name, method in METHODS.items():
-        entries.append(entry := method.settings.model_json_schema())
+    every = [(name, method.settings) for name, method in METHODS.items()]
+    every += [pair for library in EMBEDDED.values() for pair in library.settings.items()]
+    for name, settings in every:
+        entries.append(entry := settings.model_json_schema())
         entry["properties"]["method"] = {"const": name}
         entry["properties"]["sweep"] = {
             "description": _SWEEP,

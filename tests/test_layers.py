@@ -12,8 +12,11 @@ LAYERS = ["core", "stats", "config", "models", "simulate", "algorithms", "study"
 LAYERS += ["calibration", "observed", "report", "workflow", "interface"]
 # What the package's top level offers is the Python interface.
 TOP = "interface"
-LIBRARY = re.compile(r"sbcflow\.models\.stan\b|cmdstanpy|stanli|bridgestan|pymc")
-KEYS_OF_A_LIBRARY = {"stan", "stanc_options", "cpp_options", "user_header"}
+LIBRARY = re.compile(
+    r"sbcflow\.models\.(stan|embedded|pymc|numpyro)\b|cmdstanpy|stanli|bridgestan"
+    r"|pymc|pytensor|bambi|numpyro|jax|blackjax"
+)
+KEYS_OF_A_LIBRARY = {"stan", "pymc", "numpyro", "stanc_options", "cpp_options", "user_header"}
 
 
 def imported_by(code, package):

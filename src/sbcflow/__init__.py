@@ -1,4 +1,4 @@
-"""Simulation-based calibration of inference algorithms on Stan models."""
+"""Simulation-based calibration of inference algorithms on Bayesian models."""
 
 import importlib
 from typing import TYPE_CHECKING, Any

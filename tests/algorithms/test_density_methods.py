@@ -9,9 +9,9 @@ from scipy import stats
 
 from sbcflow.algorithms import METHODS
 from sbcflow.algorithms.method import Problem
-from sbcflow.models.hamiltonian import Chain
 from sbcflow.algorithms.shared.layers import Flow, autoregressive, sinh_arcsinh
 from sbcflow.core.errors import FitFailed
+from sbcflow.models.hamiltonian import Chain
 from sbcflow.models.opening import open_program
 from sbcflow.stats import chains, importance
 

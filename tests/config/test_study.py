@@ -48,7 +48,7 @@ def plan_of(project, text, encoding="utf-8"):
         ("1e-3", "-1", "low_tol.tol_rel_obj: should be greater than 0, but is -1"),
         ("[exact]", "[mean_field]", r"grid\[1\].algorithms: .*Did you mean 'meanfield'"),
         ("[exact]", "[optimizing]", "unknown algorithm 'optimizing'"),
-        ("[exact]", "[nuts]", "models.m.stan: nuts needs a Stan program"),
+        ("[exact]", "[nuts]", "models.m: nuts needs a program, under one of the keys stan, pymc"),
         ("models: m", "models: M", "unknown model 'M'. Did you mean 'm'"),
         ("simulator.py", "gone.py", "no file 'gone.py'"),
         ("name: study", "name: ../elsewhere", "cannot name a folder"),

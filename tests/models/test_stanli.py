@@ -149,5 +149,5 @@ def test_a_setting_named_density_stays_the_users_own(project, argument, settings
 
 
 def test_a_file_that_asks_for_the_density_needs_a_stan_program(project):
-    with pytest.raises(UserError, match=r"a needs .* Stan program"):
+    with pytest.raises(UserError, match=r"a needs a program"):
         project.use_python(GRID).run()

@@ -174,7 +174,7 @@ def test_a_fit_that_hangs_on_the_observed_data_costs_only_itself(study):
         ({"held_out": "part.json"}, {}, "it lacks 'y'"),
         ({"predictor": "yy"}, {}, "Did you mean 'y'"),
         ({"reference": "exakt"}, {}, "Did you mean 'exact'"),
-        ({"reference": "nuts"}, {}, "nuts needs a Stan program"),
+        ({"reference": "nuts"}, {}, "nuts needs a program"),
         ({"reference_model": "n"}, {}, "unknown model 'n'"),
         ({"reference": False}, {"posterior": True}, "from a `reference`"),
         ({"simulator": "plain.py"}, {"posterior": True}, "must define replicate"),

@@ -1,6 +1,6 @@
 """The registry of methods, and the algorithms that need no entry in a config."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
 

@@ -59,7 +59,7 @@ class AdviSettings(ApproximationSettings):
 
 class LaplaceSettings(ApproximationSettings):
     optimize_method: Literal["BFGS", "L-BFGS-B", "Newton-CG", "trust-ncg", "trust-exact"] = "BFGS"
-    """The optimiser. The first two use their own estimate of the Hessian, and the rest its value."""
+    """The optimiser. The first two give an estimate of the Hessian, and the rest its value."""
     maxiter: PositiveInt | None = None
     """The cap on iterations."""
     jacobian: bool = False

@@ -95,9 +95,7 @@ class ModelEntry(Section):
             raise ValueError(f"give `{named[0]}` or `{named[1]}`, not both: each needs an entry.")
         for key in ("taken_over", "stanc_options", "cpp_options", "user_header"):
             if named and not self.stan and getattr(self, key):
-                raise ValueError(
-                    f"`{key}` is for a Stan program, and does not go with `{named[0]}`."
-                )
+                raise ValueError(f"`{key}` is for Stan, and does not go with `{named[0]}`.")
         return self
 
     @model_validator(mode="after")

@@ -17,7 +17,8 @@ _SECONDS_BESIDE_A_FIT, _SECONDS_BESIDE_A_CELL = 0.002, 3
 def _models_fail(plan: Plan) -> bool:
     """Print the model checks at once where that can be done, and then as CmdStan confirms them."""
     first_look(Layout(config := trial.model_check_config(plan)))
-    print("\nCompiling, to confirm the model check against CmdStan.", flush=True)
+    if plan.builds:
+        print("\nCompiling, to confirm the model check against CmdStan.", flush=True)
     checks = trial.model_checks(config)
     print(model_check_text(checks), flush=True)
     return bool(checks["verdict"].eq("fail").any())

@@ -14,13 +14,15 @@ from sbcflow.core.errors import UserError
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="sbcflow", description="Find out which algorithms can be trusted on a Stan model."
+        prog="sbcflow", description="Find out which algorithms can be trusted on your model."
     )
     commands = parser.add_subparsers(dest="command", required=True)
     compare = commands.add_parser(
-        "compare", help="test Stan's approximations on your program and data, with no simulator"
+        "compare", help="test the approximations on your program and data, with no simulator"
     )
-    compare.add_argument("program", type=Path, help="the Stan program")
+    compare.add_argument(
+        "program", type=Path, help="a Stan program, or a PyMC or NumPyro model's file"
+    )
     compare.add_argument("data", type=Path, help="its data, as CmdStan's JSON or R dump")
     compare.add_argument(
         "--algorithms",

@@ -1,10 +1,14 @@
 """`sbcflow compare`: from a program and its data to a verdict, with an answer at each stage."""
 
+import json
 import os
 import textwrap
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
+
+import numpy as np
+import pandas as pd
 
 from sbcflow.calibration.stored import read_table
 from sbcflow.config.posterior import twin_name
@@ -24,6 +28,7 @@ from sbcflow.interface.derived_study import (
 )
 from sbcflow.interface.observed import Observed
 from sbcflow.interface.results import Results, load
+from sbcflow.models.opening import write_program
 from sbcflow.observed.reference import reference_for
 from sbcflow.report.text import model_check_text, summary_text
 from sbcflow.workflow.closing import show_places
@@ -67,9 +72,12 @@ class _Comparison:
         wanted = self._simulations or FIRST_LOOK
         return GridBlock(posterior, min(wanted, most or wanted), not self._simulations)
 
-    def _leave_out(self, kind: str, reason: str) -> None:
-        self._study.notes.append(note := f"There is no {kind}: {reason}")
+    def _note(self, note: str) -> None:
+        self._study.notes.append(note)
         self._say(textwrap.fill(note, 98, break_on_hyphens=False, break_long_words=False))
+
+    def _leave_out(self, kind: str, reason: str) -> None:
+        self._note(f"There is no {kind}: {reason}")
 
     def _on_observed_data(self) -> None:
         self._study.blocks = [self._block(posterior=True)]
@@ -115,6 +123,8 @@ class _Comparison:
         self._require_own_file()
         study = self._study
         self._on_observed_data()
+        for assumption in study.model.assumptions():
+            self._note(assumption)
         posterior = self._posterior_block()
         study.blocks = []
         if posterior:
@@ -132,16 +142,24 @@ class _Comparison:
         return has_verdicts
 
 
-def _as_file(data: Mapping[str, Any], program: Path) -> Path:
+def _holds_words(value: Any) -> bool:
+    is_a_column = np.iterable(value) and not isinstance(value, str) and len(value) > 0
+    return is_a_column and all(isinstance(item, str) for item in value)
+
+
+def _as_file(data: Mapping[str, Any] | pd.DataFrame, program: Path) -> Path:
     """Write data beside the study, under a name that no other data can have."""
-    text = values_as_json(tidy_dict(data, "data"))
+    words = {name: list(value) for name, value in data.items() if _holds_words(value)}
+    text = values_as_json(tidy_dict({k: v for k, v in data.items() if k not in words}, "data"))
+    if words:
+        text = json.dumps(json.loads(text) | words)
     write_text(path := Path(f"{name_for(program)}-{fingerprint(text)[:8]}.json"), text)
     return path
 
 
 def compare(
-    model: str | os.PathLike[str],
-    data: str | os.PathLike[str] | Mapping[str, Any],
+    model: str | os.PathLike[str] | object,
+    data: str | os.PathLike[str] | Mapping[str, Any] | pd.DataFrame | None = None,
     *,
     algorithms: str | Sequence[str] = APPROXIMATIONS,
     simulations: int | None = None,
@@ -149,13 +167,20 @@ def compare(
 ) -> Results | Observed:
     """Find out which algorithms can be trusted on a program and its data, with no simulator.
 
-    The result is the study's `Results`, whose `observed` has the fits to the data. If no SBC was
-    possible, it is only those fits. By default each cell stops once it is settled.
+    `model` is a file, a PyMC or Bambi model, which holds its own data, or a function like a file's
+    `model`. The result is the study's `Results`, whose `observed` has the fits to the data. If no
+    SBC was possible, it is only those fits. By default each cell stops once it is settled.
     """
     if simulations is not None and simulations < 1:
         raise UserError(f"simulations must be at least 1, but is {simulations}.")
-    program = Path(model)
+    if not isinstance(model, str | os.PathLike):
+        program = write_program(model, has_data=data is not None)
+    elif data is None:
+        raise UserError(f"{model} needs its data, as the second argument.")
+    else:
+        program = Path(model)
     names = algorithms.replace(",", " ").split() if isinstance(algorithms, str) else algorithms
-    file = _as_file(data, program) if isinstance(data, Mapping) else Path(data)
+    given = {} if data is None else data
+    file = Path(given) if isinstance(given, str | os.PathLike) else _as_file(given, program)
     comparison = _Comparison(DerivedStudy(program, file, names), simulations, is_quiet=not progress)
     return load(comparison.folder) if comparison.run() else Observed(comparison.folder)

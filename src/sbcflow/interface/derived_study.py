@@ -85,6 +85,7 @@ class DerivedStudy:
                 program=os.path.relpath(self.program, folder),
                 data=os.path.relpath(self.data, folder),
                 algorithms=list(self.algorithms),
+                careful=f"{self.model.settings['advi'].own_name('grad_samples')}: 10",
                 blocks=self.blocks,
                 notes=[" ".join(note.split()) for note in self.notes],
             )

@@ -26,6 +26,8 @@ _EXAMPLES = (
 def _skeleton(program: Path) -> tuple[str, bool]:
     """Write a simulator with a line for each declaration, and say if the program has a size N."""
     model = open_program(program)
+    if model.is_python:
+        raise UserError(f"{program} is a {model.library} model. Give it to `sbcflow compare`.")
     model.install()
 
     def python(name: str) -> str:

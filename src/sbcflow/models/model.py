@@ -50,7 +50,7 @@ class Model:
     has_program = False
     """Whether a library knows the model, and so can fit it and give its density."""
     is_python = False
-    """Whether the program is the user's Python, which may read files and is compiled in each job."""
+    """Whether the program is the user's Python, which may read files and compiles in each job."""
     settings: Mapping[str, type[Settings]] = stan_settings.SETTINGS
     """By method, the settings of the library's own algorithms."""
     density_packages: Sequence[str] = ()

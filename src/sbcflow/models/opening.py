@@ -1,11 +1,11 @@
 """Choose the library that a model's entry in the config is written for."""
 
-from collections.abc import Collection
 from pathlib import Path
 
 from sbcflow.config.study import ModelEntry
 from sbcflow.core import usersource
-from sbcflow.core.errors import UserError
+from sbcflow.core.errors import UserError, listed
+from sbcflow.models.embedded import objects
 from sbcflow.models.embedded.model import EmbeddedModel
 from sbcflow.models.model import Model
 from sbcflow.models.numpyro.model import NumpyroModel
@@ -15,6 +15,7 @@ from sbcflow.models.stan.model import StanModel
 # By the key of the entry that names the program. A new library adds its line here.
 EMBEDDED: dict[str, type[EmbeddedModel]] = {"pymc": PymcModel, "numpyro": NumpyroModel}
 LIBRARIES: dict[str, type[StanModel | EmbeddedModel]] = {"stan": StanModel, **EMBEDDED}
+_KEYS_BY_IMPORT = {name: key for key, each in EMBEDDED.items() for name in each.imports}
 A_PROGRAM = f"a program, under one of the keys {', '.join(LIBRARIES)}"
 PACKAGES = ("cmdstanpy", "stanli", "bridgestan")
 """Every study's provenance names the versions of these."""
@@ -28,19 +29,27 @@ def open_model(entry: ModelEntry, builds: Path) -> Model:
     return Model(entry)
 
 
-def key_of_packages(packages: Collection[str]) -> str | None:
-    """Give the key of the first library that one of these packages belongs to."""
-    return next((k for k, each in EMBEDDED.items() if {*each.imports} & {*packages}), None)
+def write_program(model: object, *, has_data: bool) -> Path:
+    """Write a library's model, or a function that makes one, to a file that a study can name."""
+    if not (packages := objects.packages_of(model) & {*_KEYS_BY_IMPORT}):
+        raise UserError(
+            f"{model!r:.60} is no file, no model of {listed(_KEYS_BY_IMPORT)}, and no function "
+            "that uses one of those."
+        )
+    if objects.is_a_function(model) and not has_data:
+        raise UserError("a model that is a function needs its data, as the second argument.")
+    return objects.write_object(model, packages)
 
 
 def program_key(path: Path) -> str:
     """Give the key under which a model's entry names a program in this file."""
     if path.suffix != ".py":
         return "stan"
-    if key := key_of_packages(usersource.imported_packages(path)):
-        return key
-    packages = ", ".join(name for each in EMBEDDED.values() for name in each.imports)
-    raise UserError(f"{path} imports none of {packages}, so its library is not known.")
+    imported = usersource.imported_packages(path)
+    for package, key in _KEYS_BY_IMPORT.items():  # PyMC is first, since it can sample with NumPyro
+        if package in imported:
+            return key
+    raise UserError(f"{path} imports none of {listed(_KEYS_BY_IMPORT)}: its library is not known.")
 
 
 def open_program(path: Path, observed: Path | None = None) -> Model:

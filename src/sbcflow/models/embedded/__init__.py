@@ -1,1 +1,1 @@
-"""What PyMC and NumPyro share: libraries that are embedded in Python, whose programs must be run."""
+"""What PyMC and NumPyro share: they are embedded in Python, so their programs must be run."""

@@ -104,7 +104,7 @@ class EmbeddedBound(BoundModel):
     ) -> Draws:
         density, rng = self.density(seed), np.random.default_rng(seed)
         with quietly():
-            # Tuning goes first, so that data which no point explains are not held against the truth.
+            # Tuning goes first, so that impossible data are not held against the truth.
             tuning = chain.tuned(density, inits or None, rng)
             points = chain.through(density, self._origin(parameters, density), tuning, steps, rng)
             return Draws(self._outline.all_names, density.constrain(points, rng))

@@ -10,8 +10,8 @@ from sbcflow.core.errors import DrawRefused, NotDerivable, UserError, listed
 from sbcflow.core.variables import Floats, Names, flatten, match
 from sbcflow.models.derivation import Part
 from sbcflow.models.embedded.bound import quietly
-from sbcflow.models.embedded.compiled import split
 from sbcflow.models.embedded.outcomes import Outcomes, find_outcomes, unused_name
+from sbcflow.models.embedded.outline import split
 from sbcflow.models.model import Values
 
 if TYPE_CHECKING:
@@ -64,8 +64,6 @@ class EmbeddedDerivation:
         if not model.base.given.observed:
             terms = f", and only {listed(outline.potentials, 3)}" if outline.potentials else ""
             return [f"no observed variable{terms}"]
-        if part == "log_lik" and not outline.potentials:
-            return []
         found = self.found
         obstacles = [
             f"{listed(outline.potentials, 3)}, in which '{key}' is used beside its distribution"
@@ -88,7 +86,7 @@ class EmbeddedDerivation:
         return ["a prior or another term that depends on an observed variable"] if has_any else []
 
     def _failure_of(self, part: Part) -> list[str]:
-        """Try a draw, since a distribution of the user's own may have a density and nothing more."""
+        """Try a draw, since a distribution of the user's own may have only a density."""
         compiled, given, _ = self._model.base
         try:
             with quietly():

@@ -24,9 +24,10 @@ from sbcflow.core.records import fingerprint
 from sbcflow.core.usercode import UserFile
 from sbcflow.core.values.files import read_text_variables
 from sbcflow.models.embedded.bound import EmbeddedBound, quietly
-from sbcflow.models.embedded.compiled import Observed, Outline, Traced, Tracer
+from sbcflow.models.embedded.compiled import Traced, Tracer
 from sbcflow.models.embedded.derivation import EmbeddedDerivation
 from sbcflow.models.embedded.outcomes import names_in_data
+from sbcflow.models.embedded.outline import Observed, Outline
 from sbcflow.models.model import Model, Values
 
 # Raise this when a seed would give other simulations or draws in an embedded library.
@@ -47,7 +48,7 @@ class EmbeddedModel(Model):
         super().__init__(entry)
         self._path, self._original = Path(str(entry.program)), original
         self._example: Values | None = None
-        self._latest: tuple[Values, Traced] | None = None
+        self._latest: list[tuple[Values, Traced]] = []
         if entry.simulator_kind == "derived":
             self.derivation = original.derivation if original else EmbeddedDerivation(self)
 
@@ -70,7 +71,7 @@ class EmbeddedModel(Model):
         return {name: found for name in self.density_packages if (found := package_version(name))}
 
     def _import(self) -> type[Tracer]:
-        """The libraries are imported before the user's file, since all that that reads is logged."""
+        """Import the libraries before the user's file does, whose every read is logged."""
         self.install()
         with quietly():
             for package in sorted(usersource.imported_packages(self._path) & {*self.imports}):
@@ -156,9 +157,11 @@ class EmbeddedModel(Model):
         return self.base._replace(given=given)
 
     def traced(self, data: Values) -> Traced:
-        if not self._latest or self._latest[0] is not data:
-            self._latest = data, self._with_other_outcomes(data) or self.trace(data)
-        return self._latest[1]
+        """Give the model on a dataset. The last two are kept: the example, and one made from it."""
+        if not (found := next((each for key, each in self._latest if key is data), None)):
+            found = self._with_other_outcomes(data) or self.trace(data)
+        self._latest = [*(pair for pair in self._latest if pair[0] is not data), (data, found)][-2:]
+        return found
 
     def look_at(self, data: Values) -> None:
         self._example = data
@@ -167,11 +170,7 @@ class EmbeddedModel(Model):
     def _outline(self) -> Outline:
         if self.derivation or self._example is None:
             return self.base.compiled.outline
-        if not self._example_traced or self._example_traced[0] is not self._example:
-            self._example_traced = self._example, self.traced(self._example)
-        return self._example_traced[1].compiled.outline
-
-    _example_traced: tuple[Values, Traced] | None = None
+        return self.traced(self._example).compiled.outline
 
     @property
     def parameters(self) -> list[str]:

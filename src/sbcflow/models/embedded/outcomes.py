@@ -12,14 +12,15 @@ import numpy as np
 
 from sbcflow.core.errors import UserError
 from sbcflow.core.variables import Floats
-from sbcflow.models.embedded.compiled import Given, Observed, Traced
+from sbcflow.models.embedded.compiled import Given, Traced
+from sbcflow.models.embedded.outline import Observed
 from sbcflow.models.model import Values
 
 _ROUNDING = 1e-9
 
 
 def names_in_data(observed: Observed, data: Values, keys: Iterable[str]) -> dict[str, str]:
-    """For each observed variable that is one of these `keys` of the data as it is, give that key."""
+    """For each observed variable that equals the data under one of `keys`, give that key."""
     found: dict[str, str] = {}
     for name, value in observed.items():
         free = (key for key in keys if key not in found.values())

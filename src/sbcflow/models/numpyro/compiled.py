@@ -17,7 +17,8 @@ from numpyro.primitives import Messenger
 from sbcflow.config.settings import Settings
 from sbcflow.core.errors import UserError
 from sbcflow.core.variables import Floats
-from sbcflow.models.embedded.compiled import Fit, Given, Observed, Terms, split, usable_name
+from sbcflow.models.embedded.compiled import Fit, Given, Terms
+from sbcflow.models.embedded.outline import Observed, split, usable_name
 from sbcflow.models.model import Values
 from sbcflow.models.numpyro import methods
 from sbcflow.models.numpyro.sites import Site, Sites

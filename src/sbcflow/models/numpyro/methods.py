@@ -1,4 +1,4 @@
-"""NumPyro's own algorithms and BlackJAX's Pathfinder, each compiled as a function of the dataset."""
+"""NumPyro's own algorithms and BlackJAX's Pathfinder, compiled as functions of the dataset."""
 
 import math
 from collections.abc import Callable

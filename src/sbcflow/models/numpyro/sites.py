@@ -9,7 +9,7 @@ import numpyro.distributions as dist
 from numpyro.distributions.transforms import biject_to
 
 from sbcflow.core.errors import UserError
-from sbcflow.models.embedded.compiled import Outline, Shapes, refuse_discrete, usable_name
+from sbcflow.models.embedded.outline import Outline, Shapes, refuse_discrete, usable_name
 
 type Site = dict[str, Any]
 

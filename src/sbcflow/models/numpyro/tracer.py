@@ -11,7 +11,8 @@ import numpy as np
 from sbcflow.core.errors import UserError
 from sbcflow.core.records import fingerprint
 from sbcflow.core.usercode import UserFile
-from sbcflow.models.embedded.compiled import MOST_KEPT, Given, Traced, axes_of, usable_name
+from sbcflow.models.embedded.compiled import Given, Traced, keep
+from sbcflow.models.embedded.outline import coordinates_of
 from sbcflow.models.model import Values
 from sbcflow.models.numpyro.compiled import CompiledNumpyro, in_double_precision, sites_of
 
@@ -66,6 +67,7 @@ class NumpyroTracer:
 
     @in_double_precision
     def trace(self, data: Values, *, is_joined: bool) -> Traced:
+        labels = {name: value for name, value in data.items() if isinstance(value, list)}
         data = {name: value for name, value in data.items() if self.takes(name)}
         kinds = tuple((k, np.shape(v), np.asarray(v).dtype) for k, v in sorted(data.items()))
         if kinds not in self._traced_keys:
@@ -76,23 +78,16 @@ class NumpyroTracer:
         if (compiled := self._compiled.get(key)) is None:
             model = self._function(constants)
             compiled = CompiledNumpyro(model, inputs, self._file.path, is_joined)
-            self._compiled = dict([*self._compiled.items(), (key, compiled)][-MOST_KEPT:])
+            keep(self._compiled, key, compiled)
         observed = compiled.observed(inputs)
         given = Given(inputs, observed, observed if is_joined else {})
-        return Traced(compiled, given, self._coordinates(compiled, observed))
+        dims, coords = (
+            compiled.sites.plates | self._in_file("dims"),
+            labels | self._in_file("coords"),
+        )
+        return Traced(compiled, given, coordinates_of(compiled.outline, observed, dims, coords))
 
-    def _coordinates(self, compiled: CompiledNumpyro, observed: Values) -> dict[str, Any]:
-        """Plates name the axes. The file may have `dims` and `coords` too, as ArviZ takes them."""
-        module, outline = self._file.module, compiled.outline
-        dims, coords = (getattr(module, name, None) for name in ("dims", "coords"))
-        dims = compiled.sites.plates | (dims if isinstance(dims, dict) else {})
-        shapes = outline.parameters | outline.deterministics
-        shapes |= {name: value.shape for name, value in observed.items()}
-        return {
-            own: axes
-            for name in dims
-            if (own := usable_name(name)) in shapes
-            and (
-                axes := axes_of(shapes[own], dims[name], coords if isinstance(coords, dict) else {})
-            )
-        }
+    def _in_file(self, name: str) -> dict[str, Any]:
+        """The file may name axes in `dims`, and label them in `coords`, as ArviZ takes those."""
+        found = getattr(self._file.module, name, None)
+        return found if isinstance(found, dict) else {}

@@ -16,15 +16,8 @@ from pytensor.graph.replace import graph_replace
 from sbcflow.config.settings import Settings
 from sbcflow.core.errors import DrawRefused
 from sbcflow.core.variables import Floats
-from sbcflow.models.embedded.compiled import (
-    Fit,
-    Given,
-    Observed,
-    Outline,
-    Terms,
-    split,
-    usable_name,
-)
+from sbcflow.models.embedded.compiled import Fit, Given, Terms
+from sbcflow.models.embedded.outline import Observed, Outline, split, usable_name
 from sbcflow.models.pymc import methods
 from sbcflow.models.pymc.graph import Graph
 

@@ -1,7 +1,7 @@
 """Tell a PyMC model's structure from its data, so that one compiled model can take many datasets.
 
-A model holds its data as constants in its graph. Those that may be data are its *inputs*. Two models
-whose graphs differ in nothing else have the same `Graph.structure`.
+A model holds its data as constants in its graph. Those that may be data are its *inputs*. Two
+models whose graphs differ in nothing else have the same `Graph.structure`.
 """
 
 from collections.abc import Hashable, Iterator
@@ -91,7 +91,7 @@ class Graph:
         return not containers.isdisjoint(ancestors(self._outputs, blockers=shapes))
 
     def make_settable(self) -> tuple[list[SharedVariable], list[SharedVariable]]:
-        """Change the model in place, and give a shared variable for each input and observed value."""
+        """Give each input and each observed value a shared variable, in the model itself."""
         model = self._model
         replacements = {
             leaf: pytensor.shared(np.array(leaf.data), shape=leaf.type.shape)

@@ -12,25 +12,12 @@ from pytensor.tensor.type import TensorType
 
 from sbcflow.core.errors import UserError
 from sbcflow.core.usercode import UserFile
-from sbcflow.models.embedded.compiled import (
-    MOST_KEPT,
-    Given,
-    Traced,
-    axes_of,
-    refuse_discrete,
-    usable_name,
-)
+from sbcflow.models.embedded.compiled import Given, Traced, keep
+from sbcflow.models.embedded.objects import as_pymc
+from sbcflow.models.embedded.outline import coordinates_of, refuse_discrete, usable_name
 from sbcflow.models.model import Values
 from sbcflow.models.pymc.compiled import CompiledPymc
 from sbcflow.models.pymc.graph import Graph, value_of
-
-
-def as_pymc(model: Any) -> Any:
-    """Give the PyMC model behind one of Bambi's, and anything else as it is."""
-    if not (hasattr(model, "formula") and hasattr(model, "build")):
-        return model
-    model.build()
-    return model.backend.model
 
 
 def _refuse_what_cannot_be_fitted(model: Any, file: object) -> None:
@@ -75,15 +62,7 @@ class PymcTracer:
         if (compiled := self._compiled.get(key)) is None:
             # Compiling changes the model, which the user's file may keep and hand out again.
             compiled = CompiledPymc(cloudpickle.loads(cloudpickle.dumps(model)), is_joined)
-            self._compiled = dict([*self._compiled.items(), (key, compiled)][-MOST_KEPT:])
+            keep(self._compiled, key, compiled)
         given = Given(list(map(value_of, graph.inputs)), observed, observed if is_joined else {})
-        outline = compiled.outline
-        shapes = outline.parameters | outline.deterministics
-        shapes |= {name: value.shape for name, value in observed.items()}
-        coordinates = {
-            own: axes
-            for name, dims in model.named_vars_to_dims.items()
-            if (own := usable_name(name)) in shapes
-            and (axes := axes_of(shapes[own], dims, model.coords))
-        }
-        return Traced(compiled, given, coordinates)
+        dims, coords = model.named_vars_to_dims, model.coords
+        return Traced(compiled, given, coordinates_of(compiled.outline, observed, dims, coords))
