@@ -1,5 +1,6 @@
 """Each form that is handled gives draws from the program's own joint density."""
 
+import numpy as np
 import pytest
 from deriving import (
     DATA,
@@ -10,6 +11,9 @@ from deriving import (
     simulations,
     stein_p_value,
 )
+from scipy import stats
+
+from sbcflow.models.stan.cmdstan.program import Program
 
 LINE = "real a; real<lower=0> s;"
 PRIOR = "a ~ normal(0.5, 0.5); s ~ lognormal(0, 0.2);"
@@ -37,6 +41,24 @@ LIKELIHOODS = {
     "truncated": likelihood("y ~ normal(a * x, s) T[0, 2.5];"),
     "truncated count": likelihood("for (n in 1:N) k[n] ~ poisson(s * exp(a)) T[1, ];"),
     "two outcomes": likelihood("k ~ poisson_log(a * x); y ~ normal(to_vector(k) * a, s);"),
+    "two outcomes, the later first": likelihood(
+        "y ~ normal(centred * a, s); k ~ poisson_log(a * x);",
+        fixed="vector[N] centred = to_vector(k) - mean(k);",
+    ),
+    "two series": likelihood(
+        "for (n in 2:N) { y[n] ~ normal(a * b[n - 1], s); b[n] ~ bernoulli_logit(s * y[n]); }"
+    ),
+    "sizes of other variables": likelihood(
+        "for (n in 1 : rows(mu)) y[n] ~ normal(mu[n], s);",
+        transformed="vector[N] mu = cholesky_decompose([[s]])[1, 1] * a * x;",
+    ),
+    "a variable that changes": likelihood(
+        "y ~ normal(mu, s);",
+        transformed="real c = a; vector[N] mu = c * append_row(0, y[1 : N - 1]); c = 0;",
+    ),
+    "rows of a matrix": likelihood(
+        "for (n in 1:N) X[n] ~ multi_normal([a, x[n]], [[s, 0], [0, 1]]);"
+    ),
     "normal glm": likelihood("y ~ normal_id_glm(X, a, [a, s]', s);"),
     "count glms": likelihood(
         "b ~ bernoulli_logit_glm(X, a, [a, s]'); k ~ neg_binomial_2_log_glm(X, a, [a, -s]', 5);"
@@ -44,15 +66,19 @@ LIKELIHOODS = {
     "binomial logit": likelihood("b ~ binomial_logit(k, a + s * x);"),
     "negative binomial": likelihood("k ~ neg_binomial(4 * s, exp(a));"),
     "categories": likelihood("k ~ categorical_logit([0, a, s]');"),
-    "categorical glm": likelihood("k ~ categorical_logit_glm(X, [0, a, 1]', [[0, s, a], [1, 0, s]]);"),
-    "ordered": likelihood("k ~ ordered_logistic(a * x, [-s, s]'); g ~ ordered_probit(a * x, [s]');"),
+    "categorical glm": likelihood(
+        "k ~ categorical_logit_glm(X, [0, a, 1]', [[0, s, a], [1, 0, s]]);"
+    ),
+    "ordered": likelihood(
+        "k ~ ordered_logistic(a * x, [-s, s]'); g ~ ordered_probit(a * x, [s]');"
+    ),
     "multivariate": likelihood("Y ~ multi_normal([a, -a]', [[s + 1, 0.5], [0.5, 1]]);"),
     "matrix": likelihood("to_vector(X) ~ normal(a * append_row(x, -x), s);"),
     "log": likelihood("log(y) ~ normal(a, s);"),
     "affine": likelihood("(3 - y) / 2 ~ normal(a, s);"),
     "transformed twice": likelihood(
         "z ~ normal(a * x, s);",
-        fixed="vector[N] w; for (n in 1:N) w[n] = log(y[n]); vector[N] z = w * 3 - mean(x);",
+        fixed="vector[N] w; for (n in 1:N) w[n] = log(y[n]); vector[N] z = w * 3 - N;",
     ),
     "log_mix": likelihood(
         "for (n in 1:N) target += log_mix(inv_logit(a), normal_lpdf(y[n] | -1, s),"
@@ -107,7 +133,9 @@ PRIORS = {
         "real<lower=0> s; vector<lower=0>[30] t;", "t ~ normal(0, s); s ~ gamma(9, 9);", "t[g]"
     ),
     "bounds with constants": prior("vector<lower=1, upper=2>[30] t;", "t ~ normal(0, 1);", "t[g]"),
-    "bound by a parameter": prior("real m; real<lower=m> t;", "m ~ std_normal(); t ~ std_normal();", "t"),
+    "bound by a parameter": prior(
+        "real m; real<lower=m> t;", "m ~ std_normal(); t ~ std_normal();", "t"
+    ),
     "ordered with unequal priors": prior(
         "ordered[2] t;", "t[1] ~ normal(1, 0.5); t[2] ~ normal(0, 2);", "t[g]"
     ),
@@ -128,10 +156,10 @@ PRIORS = {
         "t",
         transformed="real s = inv_sqrt(precision);",
     ),
-    "constraint on a transformed parameter": program(
-        "real t; real u;",
-        "t ~ normal(2, 1); u ~ normal(0, 0.2); y ~ normal(t + u, 2);",
-        transformed="real<lower=-50> d = t - u;",
+    "offset and multiplier": prior(
+        "real<lower=0> s; vector<offset=1, multiplier=s>[2] t;",
+        "for (j in 1 : size(t)) t[j] ~ normal(1, s); s ~ gamma(9, 9);",
+        "t[g]",
     ),
     "affine prior": prior("real<lower=-1, upper=1> r;", "(r + 1) / 2 ~ beta(2, 5);", "r"),
     "matrices": prior(
@@ -154,12 +182,14 @@ PRIORS = {
 FORMS = LIKELIHOODS | PRIORS
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", FORMS)
 def test_a_form_is_drawn_from_its_joint_density(tmp_path, form):
     model = derived(tmp_path, FORMS[form])
     pairs = list(simulations(model, 800))
     assert stein_p_value(model, pairs) > LEVEL
-    assert not model.derivation.refusal("log_lik") and not model.derivation.refusal("joined")
+    assert not model.derivation.refusal("log_lik")
+    assert not model.derivation.refusal("joined")
     assert_joined_adds_the_log_lik(model, pairs[:2])
 
 
@@ -195,4 +225,29 @@ def test_the_identity_catches_the_shortcut_of_each_trap(tmp_path, rng, form, sho
 def test_elements_that_are_not_drawn_keep_their_values(tmp_path):
     model = derived(tmp_path, FORMS["autoregression"])
     for _, data in simulations(model, 3):
-        assert data["y"][0] == DATA["y"][0] and (data["y"][1:] != DATA["y"][1:]).all()
+        assert data["y"][0] == DATA["y"][0]
+        assert (data["y"][1:] != DATA["y"][1:]).all()
+
+
+def test_the_log_lik_takes_new_outcomes_beyond_the_declared_bounds(tmp_path):
+    code = likelihood("y ~ normal(a, s);").replace("vector[N] y", "vector<lower=0>[N] y")
+    model = derived(tmp_path, code)
+    new = model.given_data | {"y": -model.given_data["y"]}
+    (log_lik,) = model.derivation.log_lik(("a", "s"), np.array([[0.0, 1.0]]), new)
+    np.testing.assert_allclose(log_lik, stats.norm.logpdf(DATA["y"]))
+
+
+def test_data_that_the_program_refuses_cause_no_compiling(tmp_path, monkeypatch):
+    monkeypatch.delattr(Program, "make")
+    model = derived(tmp_path, FORMS["truncated count"])
+    halves = model.given_data | {"k": model.given_data["k"] + 0.5}
+    assert np.isnan(model.derivation.log_lik(("a", "s"), np.array([[0.0, 1.0]]), halves)).all()
+
+
+@pytest.mark.slow
+def test_a_distribution_that_stanli_cannot_draw_from_goes_to_cmdstan(tmp_path, rng):
+    model = derived(tmp_path, likelihood("y ~ rayleigh(s);"))
+    assert not model.derivation.refusal("replicate")
+    truth = {"a": 0.0, "s": 2.0}
+    drawn = [model.derivation.replicate(rng, truth, model.given_data)["y"] for _ in range(40)]
+    assert stats.kstest(np.ravel(drawn), stats.rayleigh(scale=2).cdf).pvalue > LEVEL
