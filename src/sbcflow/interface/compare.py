@@ -143,8 +143,8 @@ class _Comparison:
 
 
 def _holds_words(value: Any) -> bool:
-    is_a_column = np.iterable(value) and not isinstance(value, str) and len(value) > 0
-    return is_a_column and all(isinstance(item, str) for item in value)
+    items = list(value) if np.iterable(value) and not isinstance(value, str) else []
+    return bool(items) and all(isinstance(item, str) for item in items)
 
 
 def _as_file(data: Mapping[str, Any] | pd.DataFrame, program: Path) -> Path:

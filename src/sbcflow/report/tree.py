@@ -58,7 +58,7 @@ def tree_of(
     return from_dict(
         filled,
         dims={name: list(map(dimension, each)) for name, each in axes.items()},
-        coords={dimension(axis): list(axis.labels) for each in axes.values() for axis in each},
+        coords={dimension(axis): np.array(axis.labels) for each in axes.values() for axis in each},
         index_origin=1,
         check_conventions=False,
     )

@@ -180,7 +180,7 @@ def mixing(*draws: Floats) -> Mixing:
             parts.append(_mixing(block.clip(-1e150, 1e150, out=block)))
     measures = np.hstack(parts)
     # An R-hat or an ESS that cannot be computed must not look well mixed.
-    measures[:3] = np.where(np.isnan(measures[:3]), [[np.inf], [0], [0]], measures[:3])
+    measures[:3] = np.where(np.isnan(measures[:3]), np.array([[np.inf], [0], [0]]), measures[:3])
     return Mixing(*measures)
 
 

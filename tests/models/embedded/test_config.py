@@ -94,6 +94,7 @@ from sbcflow.workflow import jobs
 for module in jobs.MODULES.values():
     importlib.import_module(f"sbcflow.workflow.jobs.{{module}}")
 check_study(Layout(json.loads({json.dumps(study.config)!r})))
-print(sorted({{"pymc", "pytensor", "bambi", "numpyro", "jax"}} & sys.modules.keys()))
+# ArviZ lists jax and numpyro there without loading them.
+print(sorted({{"pymc", "pytensor", "bambi", "numpyro.handlers", "jaxlib"}} & sys.modules.keys()))
 """
     assert subprocess.check_output([sys.executable, "-c", code], cwd=study.folder) == b"[]\n"

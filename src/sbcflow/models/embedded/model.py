@@ -106,7 +106,8 @@ class EmbeddedModel(Model):
     @cached_property
     def _text(self) -> Values:
         """The data that are words, such as labels. Every dataset has those of the model's files."""
-        entry, text = self.entry, {}
+        entry = self.entry
+        text: Values = {}
         for file in filter(None, [entry.data, entry.observed, entry.held_out]):
             self.read(file)  # it names any fault in the file
             found = read_text_variables(Path(file))

@@ -64,7 +64,7 @@ def sites_of(model: Function, inputs: Values, file: object) -> Sites:
     return sites
 
 
-class _Unobserve(Messenger):
+class _Unobserve(Messenger):  # type: ignore[misc]
     """This has some observed sites drawn anew, each in the shape of its observed value."""
 
     def __init__(self, model: Function, names: Iterable[str]) -> None:

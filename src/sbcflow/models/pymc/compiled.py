@@ -16,7 +16,8 @@ from pytensor.graph.replace import graph_replace
 from sbcflow.config.settings import Settings
 from sbcflow.core.errors import DrawRefused
 from sbcflow.core.variables import Floats
-from sbcflow.models.embedded.compiled import Fit, Given, Terms
+from sbcflow.models.draws import Draws
+from sbcflow.models.embedded.compiled import Fit, Given, Starts, Terms
 from sbcflow.models.embedded.outline import Observed, Outline, split, usable_name
 from sbcflow.models.pymc import methods
 from sbcflow.models.pymc.graph import Graph
@@ -48,8 +49,9 @@ class CompiledPymc:
             zip((usable_name(v.name) for v in model.observed_RVs), observed, strict=True)
         )
         self._new: dict[str, Any] = {}
-        self._potentials, self._given = list(model.potentials), None
-        self._algorithms: dict[str, Fit] = {}
+        self._potentials = list(model.potentials)
+        self._given: Given | None = None
+        self._algorithms: dict[str, methods.Run] = {}
         self.initial_point = model.initial_point(0)
         self.size = sum(self.initial_point[value.name].size for value in model.value_vars)
 
@@ -86,7 +88,7 @@ class CompiledPymc:
         likelihood = graph_replace(self.model.logp(self.model.observed_RVs), swaps, strict=False)
         pm.Potential("sbcflow's new outcomes", likelihood, model=self.model)
 
-    def use(self, given: Any) -> None:
+    def use(self, given: Given) -> None:
         """Put a dataset into the shared variables, which every compiled function reads."""
         if given is self._given:
             return
@@ -204,9 +206,9 @@ class CompiledPymc:
         key = repr((method, settings.model_dump(exclude={"inits"})))
         if key not in self._algorithms:
             self._algorithms[key] = methods.COMPILERS[method](self, settings)
-        run: Any = self._algorithms[key]
+        run = self._algorithms[key]
 
-        def fit(given: Given, starts: Any, rng: np.random.Generator) -> Any:
+        def fit(given: Given, starts: Starts, rng: np.random.Generator) -> Draws:
             self.use(given)
             return run(draws, None if getattr(settings, "inits", None) is None else starts, rng)
 
