@@ -45,7 +45,7 @@ def fit(model, data, name, seed=1, **settings):
 @contextmanager
 def uncompiled():
     """PyTensor then runs in NumPy, which is quicker for a model that is hardly used."""
-    import pytensor
+    from sbcflow.models.pymc.graph import interpreted
 
-    with pytensor.config.change_flags(mode="FAST_COMPILE"):
+    with interpreted():
         yield

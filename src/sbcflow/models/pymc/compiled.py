@@ -20,10 +20,8 @@ from sbcflow.models.draws import Draws
 from sbcflow.models.embedded.compiled import Fit, Given, Starts, Terms
 from sbcflow.models.embedded.outline import Observed, Outline, split, usable_name
 from sbcflow.models.pymc import methods
-from sbcflow.models.pymc.graph import Graph
+from sbcflow.models.pymc.graph import Graph, interpreted
 
-# Functions that are called a few times for each fit run in NumPy, and so need no compiler.
-_INTERPRETED = "FAST_COMPILE"
 _BAMBIS_OBSERVATIONS = "__obs__"
 
 
@@ -65,7 +63,6 @@ class CompiledPymc:
             list(self._variables.values()),
             inputs=model.value_vars,
             on_unused_input="ignore",
-            mode=_INTERPRETED,
         )(self.initial_point)
         shapes = [
             (usable_name(k.name), np.shape(v)) for k, v in zip(self._variables, values, strict=True)
@@ -170,14 +167,16 @@ class CompiledPymc:
         return self._at_each(self._unconstrain, given, rows)
 
     def _sampler(self, inputs: list[Any], outputs: list[Any]) -> Callable[..., list[Any]]:
-        function = compile(inputs, outputs, mode=_INTERPRETED, on_unused_input="ignore")
+        with interpreted():
+            function = compile(inputs, outputs, on_unused_input="ignore")
         generators = find_rng_nodes(outputs)
 
         def sample(given: Given, seed: int, *arguments: Floats) -> list[Any]:
             self.use(given)
             reseed_rngs(generators, seed)
             try:
-                return function(*arguments)
+                with interpreted():
+                    return function(*arguments)
             except NotImplementedError as error:
                 raise NotImplementedError(str(error).partition("\n")[0]) from None
             except (ValueError, ParameterValueError, np.linalg.LinAlgError) as error:

@@ -5,6 +5,7 @@ models whose graphs differ in nothing else have the same `Graph.structure`.
 """
 
 from collections.abc import Hashable, Iterator
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -19,10 +20,18 @@ from pytensor.tensor.type import TensorType
 _MOST_AXES = 4  # a list of so few whole numbers may be a shape, which PyTensor must see
 
 
+def interpreted() -> AbstractContextManager[None]:
+    """Within this, PyTensor compiles nothing. That suits a function which is seldom called."""
+    return pytensor.config.change_flags(mode="FAST_COMPILE", cxx="")
+
+
 def value_of(variable: Any) -> Any:
     if isinstance(variable, SharedVariable):
         return variable.get_value()
-    return variable.data if isinstance(variable, Constant) else variable.eval(mode="FAST_COMPILE")
+    if isinstance(variable, Constant):
+        return variable.data
+    with interpreted():
+        return variable.eval()
 
 
 def _is_input(leaf: Any) -> bool:

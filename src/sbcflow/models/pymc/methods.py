@@ -30,6 +30,7 @@ from sbcflow.core.variables import Floats
 from sbcflow.models.draws import Draws
 from sbcflow.models.embedded.compiled import Starts
 from sbcflow.models.embedded.results import NO_MODE, laplace_draws, normal_draws, nuts_draws
+from sbcflow.models.pymc.graph import interpreted
 
 if TYPE_CHECKING:
     from sbcflow.models.pymc.compiled import CompiledPymc
@@ -48,9 +49,9 @@ def _seed(rng: np.random.Generator) -> int:
 def _pymcs_start(compiled: "CompiledPymc", *, has_jitter: bool = False) -> Callable[..., Floats]:
     """Make the function that gives PyMC's initial point."""
     model, logp_dlogp = compiled.model, compiled.logp_dlogp
-    initial_point = make_initial_point_fn(
-        model=model, jitter_rvs=set(model.free_RVs if has_jitter else [])
-    )
+    jittered = set(model.free_RVs if has_jitter else [])
+    with interpreted():
+        initial_point = make_initial_point_fn(model=model, jitter_rvs=jittered)
 
     def start(rng: np.random.Generator) -> Floats:
         for _ in range(_JITTER_TRIES if has_jitter else 1):
@@ -124,7 +125,8 @@ def advi(compiled: "CompiledPymc", settings: AdviSettings) -> Run:
     )
     (group,) = inference.approx.groups
     assert list(group.ordering) == [value.name for value in compiled.model.value_vars]
-    scale = pytensor.function([], group.L if is_full else group.std, mode="FAST_COMPILE")
+    with interpreted():
+        scale = pytensor.function([], group.L if is_full else group.std)
     updated = [each.variable for each in step.maker.inputs if each.update is not None]
     generators = [each for each in updated if isinstance(each.type, RandomType)]
     fresh = {each: each.get_value() for each in updated if each not in generators}

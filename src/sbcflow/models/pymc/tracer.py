@@ -17,7 +17,7 @@ from sbcflow.models.embedded.objects import as_pymc
 from sbcflow.models.embedded.outline import coordinates_of, refuse_discrete, usable_name
 from sbcflow.models.model import Values
 from sbcflow.models.pymc.compiled import CompiledPymc
-from sbcflow.models.pymc.graph import Graph, value_of
+from sbcflow.models.pymc.graph import Graph, interpreted, value_of
 
 
 def _refuse_what_cannot_be_fitted(model: Any, file: object) -> None:
@@ -61,7 +61,8 @@ class PymcTracer:
         key = (graph.structure(), tuple(value.shape for value in observed.values()), is_joined)
         if (compiled := self._compiled.get(key)) is None:
             # Compiling changes the model, which the user's file may keep and hand out again.
-            compiled = CompiledPymc(cloudpickle.loads(cloudpickle.dumps(model)), is_joined)
+            with interpreted():
+                compiled = CompiledPymc(cloudpickle.loads(cloudpickle.dumps(model)), is_joined)
             keep(self._compiled, key, compiled)
         given = Given(list(map(value_of, graph.inputs)), observed, observed if is_joined else {})
         dims, coords = model.named_vars_to_dims, model.coords
