@@ -107,6 +107,9 @@ def _laplace(seen: Symptoms) -> Iterator[Remedy]:
     if seen.setting("jacobian") is False:
         reason = "Without the Jacobian, the mode of a constrained parameter is off, so include it"
         yield seen.remedy(reason, "jacobian", jacobian=True)
+    if "BFGS" in (seen.setting("optimize_method") or ""):
+        reason = "The covariance is only the optimiser's estimate, so take it from the Hessian"
+        yield seen.remedy(reason, "hessian", optimize_method="trust-exact")
     yield from _importance_sampling(seen)
 
 

@@ -91,6 +91,7 @@ class Fitter:
         keeps_draws = folder is not None or fitting.purpose != "simulated"
         with bound_for_a_while(fitting.model, simulation.data) as bound:
             if fitting.is_model_check:
+                bound.compile(fitting.algorithm.name, fitting.algorithm.settings, 0)
                 return Chain(bound, self._functions, simulation, fitting.rank_draws).result()
             if not self._is_density_checked:
                 self._is_density_checked = bound.check_density(simulation.seeds.seed("check"))

@@ -125,7 +125,7 @@ class Model:
         """Find or install what the library needs beyond Python's packages."""
 
     def require_method(self, method: str) -> None:
-        """Refuse one of the library's own methods, if the package that has it is not installed."""
+        """Refuse one of the library's own methods, if it lacks that or the package which has it."""
 
     def versions(self) -> dict[str, str]:
         """The versions of what `install` provides, for the study's provenance."""
@@ -179,7 +179,8 @@ class Model:
 
     def read(self, file: str | None) -> Values:
         """Read the numbers in one of the model's data files, if it has that file."""
-        return read_values(Path(file), allows_text=self.is_python) if file else {}
+        allows_text = bool(self.entry.program) and not self.entry.stan
+        return read_values(Path(file), allows_text=allows_text) if file else {}
 
     @cached_property
     def given_data(self) -> Values:

@@ -61,6 +61,7 @@ class Simulator:
     def _from_folder(self, seeds: Seeds) -> tuple[Values, Values]:
         model, (truth_file, data_file) = self.model, self._files[seeds.sim]
         truth, data = read_values(truth_file), read_values(data_file)
+        model.look_at(self.fixed | data)
         with blaming(truth_file):
             if not truth:
                 raise UserError("it names no variable, so there is nothing to rank.")

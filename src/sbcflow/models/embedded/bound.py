@@ -11,7 +11,7 @@ import numpy as np
 from sbcflow.config.settings import Settings
 from sbcflow.core.errors import FitFailed, NoDensityAtTruth, TruthOnBound, UserError
 from sbcflow.core.values.files import read_values
-from sbcflow.core.variables import Floats, Names, columns_of, flatten, match
+from sbcflow.core.variables import Floats, Names, columns_by_variable, columns_of, flatten, match
 from sbcflow.models.draws import Draws
 from sbcflow.models.embedded import chain
 from sbcflow.models.embedded.density import EmbeddedDensity
@@ -70,6 +70,11 @@ class EmbeddedBound(BoundModel):
         with quietly():
             return self._compiled.unconstrain(self._given, rows[:, columns])
 
+    def _is_outside(self, names: Names, row: Floats) -> bool:
+        """Tell a value beyond a bound from one that has rounded to it, as a simplex's may to 0."""
+        moved = np.where(row == 0, np.finfo(float).tiny, row)
+        return bool(np.isnan(self.points_of(names, moved[None])).any())
+
     def starting_points(self, count: int, seed: int) -> Columns:
         density, rng = self.density(seed), np.random.default_rng(seed)
         with quietly():
@@ -85,7 +90,7 @@ class EmbeddedBound(BoundModel):
     def _origin(self, parameters: Values, density: EmbeddedDensity) -> Floats:
         names, row = flatten(parameters)
         (point,) = self.points_of(names, row[None])
-        if np.isinf(point).any():
+        if not np.isfinite(point).all() and not self._is_outside(names, row):
             raise TruthOnBound("The truth lies on a bound of the parameters.")
         back = density.param_constrain(point)[match(tuple(parameters), names, density.names())]
         # A transform may map a value that it cannot give, such as a simplex's with another sum.
@@ -111,15 +116,16 @@ class EmbeddedBound(BoundModel):
 
     def log_density(self, names: Names, rows: Floats, seed: int) -> Floats:
         points = self.points_of(names, rows)
-        if (is_outside := np.isnan(points).any(axis=1)).any():
-            self.complaint = "A parameter is outside the range of its prior."
-            self.is_outside_bounds = bool(is_outside[0])
+        if not (is_inside := np.isfinite(points).all(axis=1)).all():
+            self.is_outside_bounds = self._is_outside(names, rows[is_inside.argmin()])
+            where = "outside" if self.is_outside_bounds else "on the edge of"
+            self.complaint = f"A parameter is {where} the range of its prior."
         with quietly():
             densities = self._compiled.densities(self._given, points)
-        return np.where(np.isfinite(points).all(axis=1), densities, np.nan)
+        return np.where(is_inside, densities, np.nan)
 
     def variables_at(self, parameters: Values, seed: int) -> Columns:
-        if parameters.keys() >= {*map(str, self.model.parameters)} - self._empty:
+        if parameters.keys() >= columns_by_variable(self._outline.names).keys():
             names, row = flatten(parameters)
         else:
             names, (row,) = self.starting_points(1, seed)
@@ -128,10 +134,6 @@ class EmbeddedBound(BoundModel):
         with quietly():
             (found,) = self._compiled.constrain(self._given, self.points_of(names, row[None]))
         return self._outline.all_names, found
-
-    @property
-    def _empty(self) -> set[str]:
-        return {name for name, shape in self._outline.parameters.items() if 0 in shape}
 
     def log_lik(self, names: Names, rows: Floats) -> Floats:
         """The pointwise log-likelihood at each row, with NaN where the row is refused."""

@@ -18,7 +18,7 @@ import numpy as np
 from sbcflow.config.study import ModelEntry
 from sbcflow.core import usersource
 from sbcflow.core.coordinates import Coordinates
-from sbcflow.core.errors import UserError, unknown
+from sbcflow.core.errors import UserError, listed, unknown
 from sbcflow.core.inputs import package_version
 from sbcflow.core.records import fingerprint
 from sbcflow.core.usercode import UserFile
@@ -65,6 +65,8 @@ class EmbeddedModel(Model):
                 self._require(package)
 
     def require_method(self, method: str) -> None:
+        if method not in self.settings:
+            raise UserError(f"{self.library} has no {method}. It has {listed(self.settings)}.")
         self._require(self.companions.get(method, self.imports[0]))
 
     def versions(self) -> dict[str, str]:
