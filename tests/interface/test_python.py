@@ -101,7 +101,7 @@ def test_ranks_from_anywhere():
     ("name", "verdicts"),
     [
         *[("read_results", []), ("find_a_bug", ["fail", "pass"]), ("compare_algorithms", [])],
-        *[("eight_schools", None), ("tune_advi", [])],
+        *[("eight_schools", None), ("tune_advi", []), ("pymc_model", [])],
     ],
 )
 def test_a_notebook_runs(project, monkeypatch, name, verdicts):
@@ -116,6 +116,7 @@ def test_a_notebook_runs(project, monkeypatch, name, verdicts):
     notebook = nbformat.read(ROOT / "notebooks" / f"{name}.ipynb", 4)
     for cell in notebook.cells:  # one short wave stands in for the minutes of `auto`
         cell.source = cell.source.replace('"max_simulations": 2000', '"max_simulations": 20')
+        cell.source = cell.source.replace("compare(model,", "compare(model, simulations=10,")
     place = {"metadata": {"path": str(project.folder / "notebooks")}}
     NotebookClient(notebook, timeout=300, resources=place).execute()
 

@@ -28,11 +28,13 @@ def assert_near_the_posterior(draws, data, name):
 def test_each_method_follows_the_dataset_and_remembers_no_other(tmp_path, library):
     model = model_of(tmp_path, library, MEANS[library], FIRST)
     for name in ("nuts", "meanfield", "fullrank", "laplace", "pathfinder"):
-        first, second, again = (fit(model, data, name) for data in (FIRST, SECOND, FIRST))
+        # By default PyMC's Laplace has only BFGS's estimate of the Hessian, which is wrong here.
+        exact = {"optimize_method": "trust-exact"} if (library, name) == ("pymc", "laplace") else {}
+        first, second, again = (fit(model, y, name, **exact) for y in (FIRST, SECOND, FIRST))
         assert_near_the_posterior(first, FIRST, name)
         assert_near_the_posterior(second, SECOND, name)
         assert np.array_equal(first.values, again.values), name
-        assert not np.array_equal(first.values, fit(model, FIRST, name, seed=2).values), name
+        assert not np.array_equal(first.values, fit(model, FIRST, name, 2, **exact).values), name
 
     for name in ("ehmc", "svgd", "renyi", "flow"):
         assert_near_the_posterior(fit(model, SECOND, name), SECOND, name)
@@ -52,6 +54,7 @@ def test_pymcs_laplace_is_that_of_fit_laplace(tmp_path):
     draws = fit(model, model.given_data, "laplace", draws=100_000).rows
     points = np.column_stack([draws[:, 0], np.log(draws[:, 1])])
     theirs = fit_laplace(model=model.base.compiled.model, progressbar=False, draws=2)["fit"]
+    theirs = theirs.to_dataset().sel(dict.fromkeys(["rows", "columns"], ["mu", "sigma_log__"]))
     assert points.mean(axis=0) == pytest.approx(theirs["mean_vector"].values, abs=0.005)
     assert np.cov(points.T) == pytest.approx(theirs["covariance_matrix"].values, abs=0.003)
 
