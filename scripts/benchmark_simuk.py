@@ -3,8 +3,9 @@
     ./run python scripts/benchmark_simuk.py pymc
     ./run python scripts/benchmark_simuk.py numpyro --simuk-simulations 40
 
-simuk is timed if it can be imported, as from `pip install --no-deps --target DIR simuk` with DIR on
-PYTHONPATH. Otherwise `--simuk-seconds` gives its time for one simulation.
+simuk is timed if it can be imported, as after `pip install --no-deps --target DIR` of a clone, with
+DIR on PYTHONPATH. Its release 0.2.0 does not run on PyMC 6. Otherwise `--simuk-seconds` gives its
+time for one simulation.
 """
 
 import argparse

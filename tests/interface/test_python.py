@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import nbformat
@@ -115,7 +116,7 @@ def test_a_notebook_runs(project, monkeypatch, name, verdicts):
         project.run()
     notebook = nbformat.read(ROOT / "notebooks" / f"{name}.ipynb", 4)
     for cell in notebook.cells:  # one short wave stands in for the minutes of `auto`
-        cell.source = cell.source.replace('"max_simulations": 2000', '"max_simulations": 20')
+        cell.source = re.sub(r'"max_simulations": \d+', '"max_simulations": 20', cell.source)
         cell.source = cell.source.replace("compare(model,", "compare(model, simulations=10,")
     place = {"metadata": {"path": str(project.folder / "notebooks")}}
     NotebookClient(notebook, timeout=300, resources=place).execute()

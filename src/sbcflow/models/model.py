@@ -173,6 +173,10 @@ class Model:
     def check_truth(self, truth: Values, data: Values, stored: Sequence[str]) -> None:
         """Refuse a truth that breaks the declarations, or whose `stored` variables have none."""
 
+    def differs_when_loaded_again(self, data: Values) -> bool:
+        """Whether the program draws random numbers of its own, so that each job has another."""
+        return False
+
     def draw(self, rng: np.random.Generator, given: Values) -> tuple[Values, Values]:
         """Draw a truth and its data from the program that is the model's `simulator`."""
         raise NotImplementedError

@@ -170,6 +170,17 @@ def _randomness_at_loading(simulator: Simulator, first: Simulation) -> str | Non
     return None
 
 
+def _randomness_in_the_program(simulator: Simulator, first: Simulation) -> str | None:
+    with simulator.calling(simulator.functions.place_of(first.seeds)):
+        differs = simulator.model.differs_when_loaded_again(first.data)
+    if differs:
+        return (
+            f"{simulator.model.entry.program} gives another model each time, so it draws random "
+            "numbers. Put those into the data, or draw them from np.random.default_rng(1)."
+        )
+    return None
+
+
 def refuse_slips(simulator: Simulator, first: Simulation, other_size: Size) -> None:
     """Raise for the first slip that is found. `other_size` is another N of the same model."""
     slip = (
@@ -180,6 +191,7 @@ def refuse_slips(simulator: Simulator, first: Simulation, other_size: Size) -> N
         or _unvarying_truth(simulator, first)
         or _unused_size(simulator, first, other_size)
         or _randomness_at_loading(simulator, first)
+        or _randomness_in_the_program(simulator, first)
     )
     if slip:
         raise UserError(f"{simulator.functions.place_of(first.seeds)}: {slip}")

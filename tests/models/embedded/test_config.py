@@ -67,6 +67,7 @@ def test_keys_of_another_library_are_refused(study, more, message):
 )
 def test_a_missing_extra_gets_its_command(study, monkeypatch, model, method, missing, extra):
     find = importlib.util.find_spec
+    monkeypatch.delitem(sys.modules, missing, raising=False)
     monkeypatch.setattr(importlib.util, "find_spec", lambda n: None if n == missing else find(n))
     study.block |= {"models": model, "algorithms": method}
     with pytest.raises(UserError, match=rf'{method} on a .* pip install "sbcflow\[{extra}\]"'):

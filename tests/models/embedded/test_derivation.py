@@ -159,7 +159,7 @@ ALL, OF_OUTCOMES = set(PARTS), {"replicate", "joined"}
         ),
         (
             "numpyro",
-            '$with numpyro.handlers.scale(scale=2.0):\n  sample("y", dist.Normal(a), obs=data["y"])',
+            '$with numpyro.handlers.scale(scale=2):\n  sample("y", dist.Normal(a), obs=data["y"])',
             {"replicate"},
             "a scale on 'y'",
         ),
@@ -172,7 +172,7 @@ ALL, OF_OUTCOMES = set(PARTS), {"replicate", "joined"}
         (
             "numpyro",
             "$from numpyro.contrib.control_flow import scan\n"
-            'scan(lambda y, seen: (sample("y", dist.Normal(a * y), obs=seen), None), 0.0, data["y"])',
+            'scan(lambda y, o: (sample("y", dist.Normal(a * y), obs=o), None), 0.0, data["y"])',
             {"replicate"},
             "'y' observed within scan()",
         ),
@@ -202,7 +202,7 @@ def test_bambis_priors_stay_as_the_observed_data_made_them_and_its_levels_are_na
     code = (
         "import bambi, pandas\nmodel = lambda d: bambi.Model('y ~ x + (1|g)', pandas.DataFrame(d))"
     )
-    data = '{"x": [1, 3, 2, 5, 4, 0], "y": [2.5, 3, 1, 7, 4, 2], "g": ["a", "b.c", "a", "d", "d", "a"]}'
+    data = '{"x": [1, 3, 2, 5, 4], "y": [2.5, 3, 1, 7, 4], "g": ["a", "b.c", "a", "d", "d"]}'
     model = model_of(tmp_path, "pymc", code, data, whole=True)
     assert not any(map(model.derivation.refusal, PARTS))
     assert "The priors are computed from y" in model.assumptions()[0]
@@ -215,6 +215,16 @@ def test_bambis_priors_stay_as_the_observed_data_made_them_and_its_levels_are_na
         return bound.log_density(names, rows, 0) - bound.derived_log_lik(names, rows).sum()
 
     assert prior(observed | {"y": observed["y"] * 10}) == pytest.approx(prior(observed))
+
+
+@uncompiled()
+def test_whole_numbers_that_are_written_as_reals_can_be_outcomes(tmp_path):
+    code = "import bambi, pandas\n"
+    code += "model = lambda d: bambi.Model('y ~ x', pandas.DataFrame(d), family='bernoulli')"
+    data = DATA | {"y": np.array([0.0, 1, 1, 0, 1, 0])}
+    model = model_of(tmp_path, "pymc", code, data, whole=True)
+    assert not any(map(model.derivation.refusal, PARTS))
+    assert model.given_data["y"].dtype == int
 
 
 @uncompiled()

@@ -54,7 +54,7 @@ def test_pymcs_laplace_is_that_of_fit_laplace(tmp_path):
     draws = fit(model, model.given_data, "laplace", draws=100_000).rows
     points = np.column_stack([draws[:, 0], np.log(draws[:, 1])])
     theirs = fit_laplace(model=model.base.compiled.model, progressbar=False, draws=2)["fit"]
-    theirs = theirs.to_dataset().sel(dict.fromkeys(["rows", "columns"], ["mu", "sigma_log__"]))
+    theirs = theirs.to_dataset().sel(rows=["mu", "sigma_log__"], columns=["mu", "sigma_log__"])
     assert points.mean(axis=0) == pytest.approx(theirs["mean_vector"].values, abs=0.005)
     assert np.cov(points.T) == pytest.approx(theirs["covariance_matrix"].values, abs=0.003)
 

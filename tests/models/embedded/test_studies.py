@@ -95,6 +95,15 @@ def test_fits_are_made_again_when_a_file_that_the_model_reads_changes(project):
     assert project.new_fits() == 5
 
 
+@pytest.mark.apart
+def test_a_model_that_draws_random_numbers_as_it_loads_is_refused(project):
+    body = 'sample("y", dist.Normal(sample("mu", dist.Normal()) * X), obs=data["y"])'
+    project.write("model.py", source("numpyro", body) + "X = np.random.normal(size=5)")
+    project.model["numpyro"] = "model.py"
+    with pytest.raises(sbcflow.UserError, match="model.py gives another model each time"):
+        project.use(method="laplace").run()
+
+
 def test_eight_schools_in_pymc_needs_only_its_file_and_data(tmp_path):
     shutil.copytree(EXAMPLES / "eight_schools", tmp_path, dirs_exist_ok=True)
     study = {

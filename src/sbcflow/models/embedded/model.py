@@ -8,6 +8,7 @@ import importlib
 import importlib.util
 import pkgutil
 import re
+import sys
 from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
@@ -26,8 +27,9 @@ from sbcflow.core.values.files import read_text_variables
 from sbcflow.models.embedded.bound import EmbeddedBound, quietly
 from sbcflow.models.embedded.compiled import Traced, Tracer
 from sbcflow.models.embedded.derivation import EmbeddedDerivation
-from sbcflow.models.embedded.outcomes import names_in_data
-from sbcflow.models.embedded.outline import Observed, Outline
+from sbcflow.models.embedded.outcomes import is_another_model, names_in_data
+from sbcflow.models.embedded.outline import Outline
+from sbcflow.models.embedded.swapping import observed_in, with_new_outcomes, with_outcomes
 from sbcflow.models.model import Model, Values
 
 # Raise this when a seed would give other simulations or draws in an embedded library.
@@ -53,7 +55,8 @@ class EmbeddedModel(Model):
             self.derivation = original.derivation if original else EmbeddedDerivation(self)
 
     def _require(self, package: str) -> None:
-        if not importlib.util.find_spec(package):
+        # ArviZ lists NumPyro as imported, and looking for it would then really import it.
+        if package not in sys.modules and not importlib.util.find_spec(package):
             raise UserError(
                 f"{self._path} needs the package {package.replace('_', '-')}, which is not "
                 f'installed. Install it with: pip install "sbcflow[{self.engine}]"'
@@ -131,38 +134,19 @@ class EmbeddedModel(Model):
         """The model on the data in its files."""
         return self.trace(self.data_in_files)
 
-    def _observed_in(self, data: Values, names: Mapping[str, str]) -> Observed | None:
-        """Take the observed values from the data, unless they have other shapes than the base's."""
-        observed = {}
-        for name, like in self.base.given.observed.items():
-            if (key := names[name]) not in data or np.shape(data[key]) != like.shape:
-                return None
-            observed[name] = np.asarray(data[key]).astype(like.dtype)
-            if not np.array_equal(observed[name], data[key], equal_nan=True):
-                raise UserError(f"'{key}' must hold whole numbers.")
-        return observed
-
-    def _with_other_outcomes(self, data: Values) -> Traced | None:
-        """Swap the observed values with no new trace, if nothing else in the data is new."""
-        if not self.derivation or not (found := self.derivation.found).can_be_swapped:
+    def _swapped(self, data: Values) -> Traced | None:
+        if not (derivation := self.derivation) or not (found := derivation.found).can_be_swapped:
             return None
-        others = (key for key in self.data_in_files if key not in found.names.values())
-        if not all(np.array_equal(data.get(k, ()), self.data_in_files[k]) for k in others):
-            return None
-        if (observed := self._observed_in(data, found.names)) is None:
-            return None
-        given = self.base.given._replace(observed=observed)
-        if self.is_joined:
-            names = {k: self.derivation.new_outcomes[v] for k, v in found.names.items()}
-            if (new := self._observed_in(data, names)) is None:
-                raise UserError("replicate() must give each outcome its observed shape.")
-            given = given._replace(new=new)
-        return self.base._replace(given=given)
+        swapped = with_outcomes(self.base, self.data_in_files, data, found)
+        if not self.is_joined:
+            return swapped
+        names = {name: derivation.new_outcomes[key] for name, key in found.names.items()}
+        return with_new_outcomes(swapped, data, names)
 
     def traced(self, data: Values) -> Traced:
         """Give the model on a dataset. The last two are kept: the example, and one made from it."""
         if not (found := next((each for key, each in self._latest if key is data), None)):
-            found = self._with_other_outcomes(data) or self.trace(data)
+            found = self._swapped(data) or self.trace(data)
         self._latest = [*(pair for pair in self._latest if pair[0] is not data), (data, found)][-2:]
         return found
 
@@ -223,7 +207,8 @@ class EmbeddedModel(Model):
         self.look_at(data)
         if not self.derivation or not (found := self.derivation.found).can_be_swapped:
             return data
-        observed = self._observed_in(data, found.names) or self.trace(data).given.observed
+        observed = observed_in(data, found.names, self.base.given.observed)
+        observed = observed or self.trace(data).given.observed
         return data | {found.names[k]: v if v.ndim else v.item() for k, v in observed.items()}
 
     def check_truth(self, truth: Values, data: Values, stored: Sequence[str]) -> None:
@@ -235,6 +220,11 @@ class EmbeddedModel(Model):
                 raise UserError(
                     f"'{name}' has shape {shape} in truth, but {shapes[name]} in the model."
                 )
+
+    def differs_when_loaded_again(self, data: Values) -> bool:
+        again = type(self)(self.entry, Path())
+        one, other = (each.trace(data) for each in (self._original or self, again))
+        return is_another_model(one, other)
 
     def assumptions(self) -> list[str]:
         return self.derivation.assumptions() if self.derivation else []

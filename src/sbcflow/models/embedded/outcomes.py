@@ -29,10 +29,10 @@ def names_in_data(observed: Observed, data: Values, keys: Iterable[str]) -> dict
     return found
 
 
-def _changed(value: Any) -> Any:
+def _changed(value: Any, *, is_real: bool) -> Any:
     """Give other values of the same kind, so that a sum, an sd or a lag of them differs too."""
     array = np.asarray(value)
-    if array.dtype.kind == "f":
+    if is_real or (array % 1 != 0).any():
         return (np.roll(array, 1, axis=0) if array.ndim else array) * 0.97 + 0.001
     if array.size < 2 or (array == array[0]).all():
         return np.where(array == 0, 1, array - 1).astype(array.dtype)
@@ -78,37 +78,45 @@ def _evaluated(traced: Traced, given: Given) -> tuple[Floats, Floats, Floats]:
     return prior, potentials, np.hstack([log_lik, deterministics])
 
 
+def is_another_model(one: Traced, other: Traced) -> bool:
+    return any(map(_differ, _evaluated(one, one.given), _evaluated(other, other.given)))
+
+
+def _on_changed(trace: Callable[[Values], Traced], base: Traced, data: Values) -> Traced | None:
+    """Give the model on changed data, unless it refuses them or observes other shapes there."""
+    try:
+        other = trace(data)
+    except UserError:  # as when an index no longer fits its coordinates
+        return None
+    ours, theirs = ({k: v.shape for k, v in each.given.observed.items()} for each in (base, other))
+    return other if ours == theirs else None
+
+
 def find_outcomes(
     trace: Callable[[Values], Traced], data: Values, listed: list[str] | None
 ) -> Outcomes:
     """`listed` are the model's `outcomes` in the config. Without them, all the data are tried."""
     base, found = trace(data), Outcomes()
     observed, before = base.given.observed, _evaluated(base, base.given)
-    moved = _evaluated(
-        base, base.given._replace(observed={k: _changed(v) for k, v in observed.items()})
-    )
-    found.has_observed_parents = _differ(before[:2], moved[:2])
+    is_real = {name: value.dtype.kind == "f" for name, value in observed.items()}
+    moved = {name: _changed(value, is_real=is_real[name]) for name, value in observed.items()}
+    after = _evaluated(base, base.given._replace(observed=moved))
+    found.has_observed_parents = _differ(before[:2], after[:2])
 
-    keys = [key for key in listed or data if key in data and np.size(data[key])]
     fed = {name for name in observed if name in (listed or [])}
-    for key in keys:
-        is_observed = bool(names_in_data(observed, data, [key]))
-        if not (is_observed or np.ndim(data[key])):
+    for key in (key for key in listed or data if key in data and np.size(data[key])):
+        same = names_in_data(observed, data, [key])
+        if not same and not isinstance(data[key], np.ndarray):
             continue
-        try:
-            other = trace(data | {key: _changed(data[key])})
-        except UserError:  # as when an index no longer fits its coordinates
-            other = None
-        shapes = other and {name: value.shape for name, value in other.given.observed.items()}
-        if not other or shapes != {name: value.shape for name, value in observed.items()}:
-            if is_observed:  # nothing can show that the rest of the model is free of it
-                fed |= names_in_data(observed, data, [key]).keys()
+        value = _changed(data[key], is_real=any(is_real[name] for name in same))
+        if not (other := _on_changed(trace, base, data | {key: value})):
+            if same:  # nothing can show that the rest of the model is free of it
+                fed |= same.keys()
                 found.sources.append(key)
                 found.in_likelihood.append(key)
             continue
-        if not (
-            changed := {k: v for k, v in observed.items() if _differ(v, other.given.observed[k])}
-        ):
+        changed = {k: v for k, v in observed.items() if _differ(v, other.given.observed[k])}
+        if not changed:
             continue
         fed |= changed.keys()
         found.sources.append(key)

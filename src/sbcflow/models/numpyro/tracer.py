@@ -1,5 +1,6 @@
 """Find the compiled form of the user's NumPyro model that takes a dataset, or make one."""
 
+import copy
 import inspect
 import os
 from collections.abc import Callable, Hashable
@@ -42,7 +43,7 @@ class NumpyroTracer:
     def _function(self, constants: Values) -> Callable[[Values], None]:
         def model(inputs: Values) -> None:
             with self._file.raising(UserError, f"{self._file.path}: model()"):
-                self._file.module.model(**constants, **inputs)
+                self._file.module.model(**copy.deepcopy(constants), **inputs)
 
         return model
 
