@@ -2,6 +2,7 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from sbcflow.calibration.stored import (
 )
 from sbcflow.config.grid import size_text, with_size
 from sbcflow.config.study import Study
-from sbcflow.models.opening import open_model
+from sbcflow.models.opening import EMBEDDED
 from sbcflow.report import text, times
 from sbcflow.report.templates import pictures, write_page
 from sbcflow.study.names import STUDY_FIGURES, figures_folder
@@ -121,26 +122,28 @@ def _groups(
     return groups
 
 
-def _has_stopping_rule(study: Study, model: str, algorithm: str) -> bool:
-    method = str((BUILT_IN.get(algorithm, {}) | study.algorithms.get(algorithm, {}))["method"])
-    settings = open_model(study.models[model], Path()).settings.get(
-        method, METHODS[method].settings
-    )
-    return bool(METHODS[method].stopping_rule and settings.has_stopping_rule)
+def _with_stopping_rule(study: Study, summary: pd.DataFrame) -> Iterator[tuple[str, str]]:
+    """Yield each model and algorithm whose method, in that library, tests its own convergence."""
+    for cell in rows_of(summary):
+        name = cell["algorithm"]
+        method = str((BUILT_IN.get(name, {}) | study.algorithms.get(name, {}))["method"])
+        library = EMBEDDED.get(cell.get("engine") or "")
+        settings = library.settings[method] if library else METHODS[method].settings
+        if METHODS[method].stopping_rule and settings.has_stopping_rule:
+            yield cell["model"], name
 
 
 def write_report(folder: Path, study: Study) -> None:
     summary = read_table(folder, "summary")
     table = read_model_checks(folder)
     checks = {(row["model"], row["N"]): row for row in ([] if table is None else rows_of(table))}
-    pairs = set(zip(summary["model"], summary["algorithm"], strict=True))
     limit = None if len(summary) <= ALL_FIGURES_UP_TO else 1
     write_page(
         folder / "report.html",
         "report.html",
         study=study,
         algorithms=list(summary["algorithm"].unique()),
-        with_stopping_rule={pair for pair in pairs if _has_stopping_rule(study, *pair)},
+        with_stopping_rule=set(_with_stopping_rule(study, summary)),
         model_checks=list(checks.values()),
         groups=_groups(folder, summary, checks, limit),
         figures=pictures(folder / "figures", STUDY_FIGURES, None),
