@@ -14,9 +14,10 @@ _MEND_THE_PROGRAM = (
 )
 _REMEDIES = {
     "Divergences": (
-        "See where they gather in the pair plot. If they are scattered, raise adapt_delta, or its "
-        "like outside Stan. If they gather, as at a small scale parameter, or outlast that, "
-        "reparameterise: for a hierarchical model, try the non-centered form."
+        "See where they gather in the pair plot. If they are scattered, raise adapt_delta (in "
+        "PyMC target_accept, in NumPyro target_accept_prob). If they gather, as at a small scale "
+        "parameter, or outlast that, reparameterise: for a hierarchical model, try the "
+        "non-centered form."
     ),
     "R-hat": (
         "See the traces. Chains that stay apart point to several modes or to parameters that the "

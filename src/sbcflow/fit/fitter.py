@@ -148,7 +148,8 @@ class Fitter:
         fitting, recorder = self.fitting, reads.current()
         is_users = fitting.algorithm.runs_user_code or fitting.model.is_python
         if recorder and (is_users or fit.evaluated):
-            recorder.note_outcome(fit.status)
+            # Only the user's own method can fail for something that is amiss in their set-up.
+            recorder.note_outcome(fit.status if fitting.algorithm.runs_user_code else "ok")
             fit.diagnostics["inputs"] = recorder.name
         if fitting.purpose == "simulated":
             return replace(fit, draws=NO_DRAWS)

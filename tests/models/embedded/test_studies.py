@@ -83,7 +83,7 @@ def test_the_model_check_finds_bugs_beside_a_users_simulator(
 @pytest.mark.apart
 def test_fits_are_made_again_when_a_file_that_the_model_reads_changes(project):
     body = """
-        mu = sample("mu", dist.Normal(0, float(open("scale.txt").read())))
+        mu = sample("mu", dist.Normal(0, float(open("scale.txt").read()), validate_args=False))
         sample("y", dist.Normal(mu, 1), obs=data["y"])
     """
     project.write("model.py", source("numpyro", body))
@@ -91,8 +91,9 @@ def test_fits_are_made_again_when_a_file_that_the_model_reads_changes(project):
     project.model["numpyro"] = "model.py"
     project.use(5, method="laplace")
     assert [project.new_fits(), project.new_fits()] == [5, 0]
-    project.write("scale.txt", "2")
-    assert project.new_fits() == 5
+    project.write("scale.txt", "nan")  # fits that fail are kept too
+    assert [project.new_fits(), project.new_fits()] == [5, 0]
+    assert set(project.table("fits")["status"]) == {"failed"}
 
 
 @pytest.mark.apart
