@@ -195,6 +195,7 @@ class Model:
         fixed = self.read(self.entry.data)
         if not self.derivation:
             return fixed
+        self.data_names  # noqa: B018 (a mistake in the program is not to be blamed on the data)
         with blaming(file := self.entry.observed or self.entry.data):
             return self.complete_data(fixed | self.read(file))
 
