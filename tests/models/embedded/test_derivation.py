@@ -7,7 +7,9 @@ from scipy import stats
 
 from sbcflow.core.errors import UserError
 from sbcflow.core.variables import flatten
+from sbcflow.fit.derived import Derived
 from sbcflow.models.derivation import PARTS
+from sbcflow.observed.scores import _looks_ahead
 
 pytestmark = [pytest.mark.slow, pytest.mark.apart]
 
@@ -225,6 +227,17 @@ def test_whole_numbers_that_are_written_as_reals_can_be_outcomes(tmp_path):
     model = model_of(tmp_path, "pymc", code, data, whole=True)
     assert not any(map(model.derivation.refusal, PARTS))
     assert model.given_data["y"].dtype == int
+
+
+@pytest.mark.parametrize("centres", [False, True])
+@uncompiled()
+def test_held_out_data_are_not_scored_by_a_model_that_centres_them_anew(tmp_path, centres):
+    code = "import bambi, pandas\n"
+    code += (
+        f"model = lambda d: bambi.Model('y ~ x', pandas.DataFrame(d), center_predictors={centres})"
+    )
+    bound = model_of(tmp_path, "pymc", code, whole=True).bind(DATA, tmp_path)
+    assert _looks_ahead(Derived(bound, *bound.starting_points(1, 0), 0), "log_lik") == centres
 
 
 @uncompiled()

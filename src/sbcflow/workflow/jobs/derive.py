@@ -14,13 +14,14 @@ _TAKING_OVER = (
     "Each run writes these programs anew. To change one, copy it out of the results, and list the "
     "copy as the model's `taken_over`."
 )
+_OF_PYTHON = "The model's library does this work itself, so these files only describe it."
 
 
 def derive(layout: Layout, watch: Watch, model: str, stamp: str) -> None:
     require_unchanged(Path(stamp).name == layout.fingerprints.derived[model])
     derivation, folder = layout.plan.models[model].derivation, layout.derived(model)
     assert derivation is not None
-    notes = [] if layout.plan.models[model].is_python else [_TAKING_OVER]
+    notes = [_OF_PYTHON if layout.plan.models[model].is_python else _TAKING_OVER]
     with blaming(f"models.{model}"), watch.calling(f"deriving the simulator of {model}"):
         for part in PARTS:
             if refusal := derivation.refusal(part):
