@@ -237,7 +237,7 @@ def test_held_out_data_are_not_scored_by_a_model_that_centres_them_anew(tmp_path
         f"model = lambda d: bambi.Model('y ~ x', pandas.DataFrame(d), center_predictors={centres})"
     )
     bound = model_of(tmp_path, "pymc", code, whole=True).bind(DATA, tmp_path)
-    assert _looks_ahead(Derived(bound, *bound.starting_points(1, 0), 0), "log_lik") == centres
+    assert _looks_ahead(Derived(bound, *bound.starting_points(1, 0), 0), Derived.log_lik) == centres
 
 
 @uncompiled()

@@ -50,7 +50,7 @@ class EmbeddedDerivation:
 
     @cached_property
     def new_outcomes(self) -> dict[str, str]:
-        taken = self._model.given_data
+        taken = [*self._model.data_in_files, *self.outcomes]
         return {name: unused_name(f"{name}_new", "_new", taken) for name in self.outcomes}
 
     def _obstacles(self, part: Part) -> list[str]:

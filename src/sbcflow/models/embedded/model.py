@@ -171,7 +171,7 @@ class EmbeddedModel(Model):
 
     @property
     def data_names(self) -> list[str]:
-        data = self.given_data | (self._example or {})
+        data = self.data_in_files | (self._example or {})
         added = self.outcomes if self.derivation else []
         return list(dict.fromkeys([*filter(self._tracer.takes, data), *added]))
 
