@@ -35,8 +35,8 @@ def _sample_stats(draws: Draws) -> dict[str, Any]:
 
 
 def free(name: str) -> str:
-    """A variable's name, with `_` added if ArviZ reserves it for a dimension."""
-    return f"{name}_" if name in ("chain", "draw") else name
+    """A variable's name, with `_` for a label's `/`, or added if ArviZ has such a dimension."""
+    return f"{name}_" if name in ("chain", "draw") else name.replace("/", "_")
 
 
 def tree_of(

@@ -107,6 +107,8 @@ def test_a_model_that_draws_random_numbers_as_it_loads_is_refused(project):
 
 def test_eight_schools_in_pymc_needs_only_its_file_and_data(tmp_path):
     shutil.copytree(EXAMPLES / "eight_schools", tmp_path, dirs_exist_ok=True)
+    data = tmp_path / "data.json"
+    data.write_text(data.read_text().replace("Hotchkiss", "N/A $x^$"))  # labels may hold anything
     study = {
         "name": "schools",
         "alpha": 0.001,
