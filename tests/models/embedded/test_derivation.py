@@ -1,5 +1,7 @@
 """What comes from a PyMC or NumPyro model, and what is refused."""
 
+import re
+
 import numpy as np
 import pytest
 from embedding import DATA, model_of, source, uncompiled
@@ -269,5 +271,6 @@ def test_plates_name_the_axes_and_the_file_or_the_data_label_them(tmp_path):
 )
 @uncompiled()
 def test_a_model_that_cannot_be_fitted_says_why(tmp_path, library, body, message):
-    with pytest.raises(UserError, match=message):
+    with pytest.raises(UserError) as raised:
         model_of(tmp_path, library, body).given_data  # noqa: B018
+    assert re.search(message, str(raised.value)), raised.value
