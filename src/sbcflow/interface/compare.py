@@ -112,7 +112,6 @@ class _Comparison:
             else "Prior SBC, on all the datasets that the prior allows:"
         )
         # These targets end well even if some algorithm fails on every dataset.
-        # A block of prior SBC outdates the observed data's pages, though none of their fits.
         at_last = [str(self.folder / "report.html"), "observed"]
         self._run(*(at_last if is_last else ["aggregate", "model_check"]))
         model = twin_name(self._name) if block.posterior else self._name

@@ -138,6 +138,7 @@ def write_report(folder: Path, study: Study) -> None:
     table = read_model_checks(folder)
     checks = {(row["model"], row["N"]): row for row in ([] if table is None else rows_of(table))}
     limit = None if len(summary) <= ALL_FIGURES_UP_TO else 1
+    methods = folder / "methods.txt"  # tables that were stored in format 1 have none
     write_page(
         folder / "report.html",
         "report.html",
@@ -152,7 +153,7 @@ def write_report(folder: Path, study: Study) -> None:
         text=text,
         times_note=text.times_note(summary),
         is_partial=summary["partial"].any(),
-        methods=(folder / "methods.txt").read_text(encoding="utf-8"),
+        methods=methods.read_text(encoding="utf-8") if methods.exists() else "",
         has_all_figures=limit is None,
         versions=json.loads((folder / "provenance.json").read_text())["versions"],
     )

@@ -258,9 +258,10 @@ class Fingerprints:
 
     def _observed(self, name: str) -> str:
         plan, study, model = self._plan, self._plan.study, self._plan.models[name]
+        sizes = [] if "prior" in plan.derived_parts(name) else plan.sizes(name)
         return fingerprint(
             [self._simulator(name), _with_files(model.entry.observed), model.fingerprint],
-            [plan.seeds(name, None, 0), plan.sizes(name), study.rank_draws, study.timeout],
+            [plan.seeds(name, None, 0), sizes, study.rank_draws, study.timeout],
             model.requires_fast_engine,
         )
 
