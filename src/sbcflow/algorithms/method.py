@@ -10,8 +10,9 @@ import numpy as np
 from sbcflow.config.settings import Settings
 from sbcflow.config.study import ModelEntry
 from sbcflow.core.usercode import UserFile
+from sbcflow.models.density import Density
 from sbcflow.models.draws import Draws
-from sbcflow.models.model import BoundModel, Density
+from sbcflow.models.model import BoundModel
 from sbcflow.simulate.functions import Functions
 from sbcflow.stats.evidence import Integral
 

@@ -61,6 +61,9 @@ class Attempt:
         if inits and isinstance(settings, SettingsWithInits) and settings.inits is None:
             settings = settings.model_copy(update={"inits": inits})
         problem = replace(self.problem, draws=count)
+        if self._algorithm.needs_program:
+            method = self._algorithm.method.library_method or self._algorithm.method_name
+            self._bound.compile(method, settings, count)
         while True:
             seed = self.simulation.seeds.seed("fit", self._tally["retries"])
             try:

@@ -93,6 +93,7 @@ class Fitter:
         keeps_draws = folder is not None or fitting.purpose != "simulated"
         with bound_for_a_while(fitting.model, simulation.data) as bound:
             if fitting.is_model_check:
+                bound.compile(fitting.algorithm.name, fitting.algorithm.settings, 0)
                 return Chain(bound, self._functions, simulation, fitting.rank_draws).result()
             if not self._is_density_checked:
                 self._is_density_checked = bound.check_density(simulation.seeds.seed("check"))
@@ -111,7 +112,7 @@ class Fitter:
         sim = simulation.seeds.sim
         data = f"simulation {sim}" if fitting.purpose == "simulated" else "observed data"
         attempt = partial(self._attempt, fitting, simulation, folder)
-        may_compile = fitting.algorithm.runs_user_code
+        may_compile = fitting.algorithm.runs_user_code or fitting.model.is_python
         fit = self._watch.fit(f"{cell}, {data}", key, attempt, may_compile=may_compile)
         fit.diagnostics["engine"] = fitting.engine
         return fit
@@ -149,8 +150,10 @@ class Fitter:
     def _to_keep(self, fit: Fit) -> Fit:
         """What the store keeps of a fit, with the name of the job's log if the user's code ran."""
         fitting, recorder = self.fitting, reads.current()
-        if recorder and (fitting.algorithm.runs_user_code or fit.evaluated):
-            recorder.note_outcome(fit.status)
+        is_users = fitting.algorithm.runs_user_code or fitting.model.is_python
+        if recorder and (is_users or fit.evaluated):
+            # Only the user's own method can fail for something that is amiss in their set-up.
+            recorder.note_outcome(fit.status if fitting.algorithm.runs_user_code else "ok")
             fit.diagnostics["inputs"] = recorder.name
         if fitting.purpose == "simulated" or fitting.is_of_a_choice:
             return replace(fit, draws=NO_DRAWS)

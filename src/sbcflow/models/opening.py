@@ -3,13 +3,20 @@
 from pathlib import Path
 
 from sbcflow.config.study import ModelEntry
+from sbcflow.core import usersource
+from sbcflow.core.errors import UserError, listed
+from sbcflow.models.embedded import objects
+from sbcflow.models.embedded.model import EmbeddedModel
 from sbcflow.models.model import Model
+from sbcflow.models.numpyro.model import NumpyroModel
+from sbcflow.models.pymc.model import PymcModel
 from sbcflow.models.stan.model import StanModel
 
 # By the key of the entry that names the program. A new library adds its line here.
-LIBRARIES = {"stan": StanModel}
-PROGRAM_KEY = " or ".join(LIBRARIES)
-A_PROGRAM = f"a {' or '.join(each.library for each in LIBRARIES.values())} program"
+EMBEDDED: dict[str, type[EmbeddedModel]] = {"pymc": PymcModel, "numpyro": NumpyroModel}
+LIBRARIES: dict[str, type[StanModel | EmbeddedModel]] = {"stan": StanModel, **EMBEDDED}
+_KEYS_BY_IMPORT = {name: key for key, each in EMBEDDED.items() for name in each.imports}
+A_PROGRAM = f"a program, under one of the keys {', '.join(LIBRARIES)}"
 PACKAGES = ("cmdstanpy", "stanli", "bridgestan")
 """Every study's provenance names the versions of these."""
 
@@ -22,9 +29,27 @@ def open_model(entry: ModelEntry, builds: Path) -> Model:
     return Model(entry)
 
 
-def program_key(_: Path) -> str:
+def write_program(model: object, *, has_data: bool) -> Path:
+    """Write a library's model, or a function that makes one, to a file that a study can name."""
+    if not (packages := objects.packages_of(model) & {*_KEYS_BY_IMPORT}):
+        raise UserError(
+            f"{model!r:.60} is no file, no model of {listed(_KEYS_BY_IMPORT)}, and no function "
+            "that uses one of those."
+        )
+    if objects.is_a_function(model) and not has_data:
+        raise UserError("a model that is a function needs its data, as the second argument.")
+    return objects.write_object(model, packages)
+
+
+def program_key(path: Path) -> str:
     """Give the key under which a model's entry names a program in this file."""
-    return PROGRAM_KEY
+    if path.suffix != ".py":
+        return "stan"
+    imported = usersource.imported_packages(path)
+    for package, key in _KEYS_BY_IMPORT.items():  # PyMC is first, since it can sample with NumPyro
+        if package in imported:
+            return key
+    raise UserError(f"{path} imports none of {listed(_KEYS_BY_IMPORT)}: its library is not known.")
 
 
 def open_program(path: Path, observed: Path | None = None) -> Model:

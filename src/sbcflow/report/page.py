@@ -2,6 +2,7 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from sbcflow.calibration.stored import (
 )
 from sbcflow.config.grid import size_text, with_size
 from sbcflow.config.study import Study
+from sbcflow.models.opening import EMBEDDED
 from sbcflow.report import text, times
 from sbcflow.report.templates import pictures, write_page
 from sbcflow.study.names import CHOICE_FIGURE, STUDY_FIGURES, figures_folder
@@ -121,9 +123,19 @@ def _groups(
     return groups
 
 
-def _has_stopping_rule(study: Study, algorithm: str) -> bool:
-    entry = BUILT_IN.get(algorithm, {}) | study.algorithms.get(algorithm, {})
-    return bool(METHODS[str(entry["method"])].stopping_rule)
+def _with_stopping_rule(study: Study, summary: pd.DataFrame) -> Iterator[tuple[str, str]]:
+    """Yield each model and algorithm whose method, in that library, tests its own convergence."""
+    for cell in rows_of(summary):
+        name = cell["algorithm"]
+        method = str((BUILT_IN.get(name, {}) | study.algorithms.get(name, {}))["method"])
+        library = EMBEDDED.get(cell.get("engine") or "")
+        settings = (
+            library.settings[METHODS[method].library_method]
+            if library
+            else METHODS[method].settings
+        )
+        if METHODS[method].stopping_rule and settings.has_stopping_rule:
+            yield cell["model"], name
 
 
 def write_report(folder: Path, study: Study) -> None:
@@ -131,14 +143,14 @@ def write_report(folder: Path, study: Study) -> None:
     table = read_model_checks(folder)
     checks = {(row["model"], row["N"]): row for row in ([] if table is None else rows_of(table))}
     choices = [] if (table := read_if_there(folder, "model_choice")) is None else rows_of(table)
-    methods = folder / "methods.txt"  # results from an earlier release have none
     limit = None if len(summary) <= ALL_FIGURES_UP_TO else 1
+    methods = folder / "methods.txt"  # tables that were stored in format 1 have none
     write_page(
         folder / "report.html",
         "report.html",
         study=study,
         algorithms=list(summary["algorithm"].unique()),
-        with_stopping_rule={a for a in summary["algorithm"] if _has_stopping_rule(study, a)},
+        with_stopping_rule=set(_with_stopping_rule(study, summary)),
         model_checks=list(checks.values()),
         groups=_groups(folder, summary, checks, limit),
         figures=pictures(folder / "figures", STUDY_FIGURES, None),

@@ -10,8 +10,8 @@ from sbcflow.config.between import Choice
 from sbcflow.core import usersource
 from sbcflow.core.errors import UserError, listed, unknown
 from sbcflow.core.records import fingerprint
-from sbcflow.core.values.files import dataset_files, read_values
-from sbcflow.models.opening import A_PROGRAM, PROGRAM_KEY
+from sbcflow.core.values.files import dataset_files
+from sbcflow.models.opening import A_PROGRAM
 from sbcflow.simulate.observed import read_observed
 from sbcflow.study.batches import MAX_JOBS
 from sbcflow.study.layout import Layout
@@ -20,8 +20,8 @@ from sbcflow.study.plan import Plan
 
 def _check_observed(plan: Plan, name: str) -> None:
     entry, where = plan.study.models[name], f"models.{name}"
-    observed = read_observed(entry)
-    for data in [observed, read_observed(entry, "held_out")] if entry.held_out else [observed]:
+    observed = read_observed(model := plan.models[name])
+    for data in [observed, read_observed(model, "held_out")] if entry.held_out else [observed]:
         if entry.predictor and entry.predictor not in data:
             raise UserError(f"{where}.predictor: {unknown('variable', entry.predictor, data)}")
         if lacking := observed.keys() - data.keys():
@@ -33,7 +33,7 @@ def _check_observed(plan: Plan, name: str) -> None:
         source = plan.study.models[other]
         if not source.observed or source.reference_model or not source.reference:
             raise UserError(f"{where}.reference_model: {other} has no reference of its own.")
-        if fingerprint(read_observed(source)) != fingerprint(observed):
+        if fingerprint(read_observed(plan.models[other])) != fingerprint(observed):
             raise UserError(f"{where}.reference_model: {other} has other observed data.")
     for algorithm in plan.reference_algorithms(name):
         if algorithm.needs_program and not plan.models[name].has_program:
@@ -96,9 +96,11 @@ def _check_choice(plan: Plan, choice: Choice) -> None:
                 f"{where}: {first} models {listed(its)}, but {second} models {listed(others)}. A "
                 "Bayes factor needs the same data in both. If they are, list them as `outcomes`."
             )
-    observed = {name: read_observed(m.entry) for name, m in models.items() if m.entry.observed}
+    observed = {
+        name: read_observed(plan.models[name]) for name, m in models.items() if m.entry.observed
+    }
     for (first, one), (second, other) in itertools.pairwise(observed.items()):
-        in_file = read_values(Path(str(models[first].entry.observed)))
+        in_file = plan.models[first].read(models[first].entry.observed)
         for name in next(iter(outcomes.values()), in_file.keys() & other.keys()):
             if not np.array_equal(one.get(name, []), other.get(name, [])):
                 raise UserError(f"{where}: {first} and {second} have different observed {name}.")
@@ -117,8 +119,8 @@ def check_study(layout: Layout) -> None:
     for cell in plan.fitted:
         algorithm, model = plan.algorithms[cell.algorithm], plan.models[cell.model]
         if algorithm.needs_program and not model.has_program:
-            where = f"models.{plan.original(cell.model)}.{PROGRAM_KEY}"
-            raise UserError(f"{where}: {cell.algorithm} needs {A_PROGRAM}.")
+            name = plan.original(cell.model)
+            raise UserError(f"models.{name}: {cell.algorithm} needs {A_PROGRAM}.")
         layout.fingerprints.ranks(cell)  # it reads each method's code, and names what that lacks
     if size != "auto" and sum(plan.fitted.values()) > size * MAX_JOBS:
         raise UserError(f"batch_size: {size} gives over {MAX_JOBS:,} jobs, which is the limit.")

@@ -274,14 +274,15 @@ class Fingerprints:
 
     def _observed(self, name: str) -> str:
         plan, study, model = self._plan, self._plan.study, self._plan.models[name]
+        sizes = [] if "prior" in plan.derived_parts(name) else plan.sizes(name)
         return fingerprint(
             [self._simulator(name), _with_files(model.entry.observed), model.fingerprint],
-            [plan.seeds(name, None, 0), plan.sizes(name), study.rank_draws, study.timeout],
+            [plan.seeds(name, None, 0), sizes, study.rank_draws, study.timeout],
             model.requires_fast_engine,
         )
 
     def observed_evidence(self, name: str, algorithm: str) -> str:
-        method = self.algorithm(name, self._plan.algorithms[algorithm])
+        method = self.algorithm(name, self._plan.algorithm_on(name, algorithm))
         generation = self._inputs.generation(name, algorithm)
         return fingerprint(self._observed(name), method, generation, _sbcflow_code("report"))
 
@@ -303,7 +304,7 @@ class Fingerprints:
             entry = self._plan.study.models[name]
             pages[name, algorithm] = fingerprint(
                 [name, self._observed_with_reference(name), _with_files(entry.held_out)],
-                [algorithm, self.algorithm(name, self._plan.algorithms[algorithm])],
+                [algorithm, self.algorithm(name, self._plan.algorithm_on(name, algorithm))],
                 [entry.predictor, self._inputs.generation(name, algorithm), _sbcflow_code()],
                 [entry.seeds, self._plan.looks[algorithm]],
             )

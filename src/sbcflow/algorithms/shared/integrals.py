@@ -8,8 +8,8 @@ import numpy as np
 from sbcflow.algorithms.shared.normal import Normal
 from sbcflow.core.errors import FitFailed
 from sbcflow.core.variables import Floats
+from sbcflow.models.density import Density
 from sbcflow.models.draws import Draws
-from sbcflow.models.model import Density
 from sbcflow.stats.evidence import Integral, by_importance
 
 _NEWTON_STEPS, _HALVINGS, _LEAST_GAIN = 50, 30, 1e-8

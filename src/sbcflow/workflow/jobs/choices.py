@@ -31,7 +31,9 @@ def weigh(layout: Layout, watch: Watch, model: str, algorithm: str, fingerprint:
     dataset = observed_dataset(layout.plan, model, watch)
     with dataset.blamed():
         layout.plan.simulated_model(model).require_evidence(dataset.data)
-    fit = fit_observed(layout, dataset, layout.plan.algorithms[algorithm], "observed", watch)
+    fit = fit_observed(
+        layout, dataset, layout.plan.algorithm_on(model, algorithm), "observed", watch
+    )
     found = {name: fit.diagnostics.get(name) for name in _OF_THE_FIT}
     found |= {"status": fit.status, "message": fit.message}
     write_text(layout.observed_evidence(model, algorithm), json.dumps(found, default=float))
