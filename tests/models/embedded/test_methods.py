@@ -43,7 +43,7 @@ def test_each_method_follows_the_dataset_and_remembers_no_other(tmp_path, librar
     nested = fit(model, SECOND, "nested")
     assert_near_the_posterior(nested, SECOND, "nested")
     evidence, found = stats.norm.logpdf(SECOND["y"], 0, 2**0.5).sum(), nested.diagnostics
-    assert found["log_evidence"] == pytest.approx(evidence, abs=4 * found["log_evidence_sd"])
+    assert found["log_integral"] == pytest.approx(evidence, abs=4 * found["log_evidence_sd"])
 
 
 def test_pymcs_laplace_is_that_of_fit_laplace(tmp_path):

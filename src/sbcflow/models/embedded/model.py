@@ -19,7 +19,7 @@ import numpy as np
 from sbcflow.config.study import ModelEntry
 from sbcflow.core import usersource
 from sbcflow.core.coordinates import Coordinates
-from sbcflow.core.errors import UserError, listed, unknown
+from sbcflow.core.errors import NoEvidence, UserError, listed, unknown
 from sbcflow.core.inputs import package_version
 from sbcflow.core.records import fingerprint
 from sbcflow.core.usercode import UserFile
@@ -183,6 +183,13 @@ class EmbeddedModel(Model):
         if self.entry.outcomes is not None or (data := self._example) is None:
             return self.entry.outcomes or []
         return list(names_in_data(self.traced(data).given.observed, data, data).values())
+
+    def require_evidence(self, data: Values) -> None:
+        if flat := self.traced(data).compiled.outline.flat:
+            raise NoEvidence(
+                f"{self.entry.program} has the parameter `{flat[0]}`, whose prior is flat and so "
+                "improper. The model then has no evidence. Give the parameter a proper prior."
+            )
 
     def is_scalar(self, name: str) -> bool:
         return self._outline.parameters.get(name) == ()

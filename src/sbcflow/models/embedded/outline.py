@@ -63,6 +63,8 @@ class Outline:
     """The terms of the density that are no distribution, as in "the Potential 'penalty'"."""
     against_prior: list[str] = field(default_factory=list)
     """What else keeps the prior from being drawn, as in "a flat prior on 'mu'"."""
+    flat: list[str] = field(default_factory=list)
+    """The parameters that have a flat prior."""
     against_replicate: list[str] = field(default_factory=list)
     reused: list[str] = field(default_factory=list)
     """The observed variables whose data the library knows to be used elsewhere too."""

@@ -57,6 +57,7 @@ class Sites:
         self.outline.parameters[usable_name(name)] = shape
         if _has_layer(site, dist.ImproperUniform):
             self.outline.against_prior.append(f"a flat prior on '{name}'")
+            self.outline.flat.append(name)
         elif _has_layer(site, dist.MaskedDistribution) or _is_scaled(site):
             ignored = f"a mask or a scale on '{name}', which forward sampling ignores"
             self.outline.against_prior.append(ignored)

@@ -29,10 +29,14 @@ def _side_by_side(variables: Iterable[Any]) -> Any:
     return pt.concatenate([pt.flatten(each).astype(float) for each in variables])
 
 
+def _is_flat(variable: Any) -> bool:
+    return isinstance(variable.owner.op, pm.Flat | pm.HalfFlat)
+
+
 def _against_prior(model: Any) -> Iterator[str]:
     for variable in model.free_RVs:
         op, transform = variable.owner.op, model.rvs_to_transforms[variable]
-        if isinstance(op, pm.Flat | pm.HalfFlat):
+        if _is_flat(variable):
             yield f"a flat prior on '{variable.name}'"
         elif transform and type(transform) is not type(_default_transform(op, variable)):
             yield f"a transform on '{variable.name}', which forward sampling ignores"
@@ -72,6 +76,7 @@ class CompiledPymc:
             deterministics=dict(shapes[len(model.free_RVs) :]),
             potentials=[f"the Potential '{each.name}'" for each in model.potentials],
             against_prior=list(_against_prior(model)),
+            flat=[each.name for each in model.free_RVs if _is_flat(each)],
             reused=reused,
         )
         if is_joined:
