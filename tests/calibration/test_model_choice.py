@@ -133,7 +133,7 @@ def test_each_model_keeps_its_own_fixed_data(between):
         ({"simulations": "auto"}, "not auto"),
         ({"posterior": True}, "leave out `posterior`"),
         ({"algorithms": "nuts"}, "nuts gives no evidence. These methods do: .*bridge"),
-        ({"algorithms": "bridge"}, "models.null.stan.*: bridge needs"),
+        ({"algorithms": "bridge"}, "models.null: bridge needs"),
     ],
 )
 def test_a_block_that_cannot_run_is_refused(between, change, message):
