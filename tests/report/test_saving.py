@@ -154,7 +154,7 @@ def every_figure(project):
 def test_a_figure_leaves_no_trace_on_those_that_take_its_panels(project, monkeypatch, stock):
     monkeypatch.chdir(project.folder)
     draws = every_figure(project)
-    assert len(draws) == 20
+    assert len(draws) == 21
     for figure in (draw() for draw in draws):
         np.testing.assert_array_equal(as_played(figure), pixels(by_matplotlib(figure, "png")))
     fresh = {draw: png(draw()) for draw in draws}

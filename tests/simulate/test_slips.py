@@ -250,7 +250,7 @@ def shares(project):
 
 @pytest.mark.slow
 def test_a_bound_that_only_stan_can_work_out_is_held_to_as_well(shares):
-    with pytest.raises(UserError, match="lies outside a bound that the program declares"):
+    with pytest.raises(UserError, match="lies outside a bound that the Stan program declares"):
         shares(floor=-5).use(method="laplace").run()
 
 

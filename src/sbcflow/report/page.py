@@ -156,7 +156,7 @@ def write_report(folder: Path, study: Study) -> None:
         figures=pictures(folder / "figures", STUDY_FIGURES, None),
         choices=choices,
         choice_figures=pictures(folder / "figures", {CHOICE_FIGURE: "Calibration curves"}),
-        has_observed=any(study.models[model].observed for model in summary["model"].unique())
+        has_observed=any(v.observed for k, v in study.models.items() if k in {*summary["model"]})
         and not summary["partial"].any(),
         text=text,
         times_note=text.times_note(summary),

@@ -143,7 +143,7 @@ class Reliability:
         stated, log_odds = self.stated, self._log_odds
         sd = np.sqrt(log_odds**2 @ (stated * (1 - stated)))
         tilts = np.geomspace(1 / 16, 16, 25)
-        tilts = np.sign(self._score) * np.concatenate([tilts, tilts / max(sd, 1e-6)])
+        tilts = np.sign(self._score) * np.concatenate([tilts, tilts / np.maximum(sd, 1e-6)])
         with np.errstate(divide="ignore"):
             log_no, log_yes = np.log1p(-stated), np.log(stated)
         total = log_odds @ self.happened
