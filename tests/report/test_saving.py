@@ -132,7 +132,7 @@ def plain():
 
 def every_figure(project):
     """Functions that draw each kind of figure, with failed, troubled and unranked cells."""
-    extra = "def quantities(p, data):\n    return {'big': np.exp(9 * p['mu'])}"
+    extra = "def quantities(p, data):\n    return {'big': np.exp(9 * p['mu']), 'up': p['mu'] > 0}"
     project.write("simulator.py", NORMAL + extra)
     spoil = """mu += np.sign(np.mean(data["y"])) / 2  # which half a simulation is in then matters
     if data["y"][0] > 1: mu[:] = mu[0]"""
